@@ -1,0 +1,44 @@
+//! What a caller may ask of a run, apart from the plan and the seed.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicU64};
+
+use crate::metric::Metric;
+
+/// No option changes a result, unless it stops the run.
+#[derive(Clone, Debug, Default)]
+pub struct Options {
+    pub limits: Limits,
+    /// Metrics to follow over time. Neither probes nor the user's own.
+    pub series: Vec<Metric>,
+    /// How many windows each series has.
+    pub buckets: usize,
+    pub progress: Option<Arc<Progress>>,
+}
+
+/// Counted, never timed, so a run that stops does so at the same point everywhere.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Limits {
+    pub max_events: u64,
+    /// Live items and copies.
+    pub max_live: u64,
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        Limits { max_events: 20_000_000_000, max_live: 50_000_000 }
+    }
+}
+
+/// Shared between any number of runs and whoever waits for them.
+#[derive(Debug, Default)]
+pub struct Progress {
+    /// Each run adds [`Progress::PER_RUN`] in all, as its simulated time passes.
+    pub done: AtomicU64,
+    /// Set this to stop the runs early.
+    pub cancelled: AtomicBool,
+}
+
+impl Progress {
+    pub const PER_RUN: u64 = 1000;
+}

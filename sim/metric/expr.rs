@@ -1,0 +1,77 @@
+//! Arithmetic and comparisons over metrics, in seconds, bytes and dollars.
+
+/// An expression whose metrics are `T`s: names as written, or [`Metric`](super::Metric)s once
+/// resolved. A comparison is 1 when it holds and 0 when it does not.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Expr<T> {
+    Number(f64),
+    Term(T),
+    Binary(Operator, Box<[Expr<T>; 2]>),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Operator {
+    Add,
+    Subtract,
+    Multiply,
+    Divide,
+    Min,
+    Max,
+    Less,
+    AtMost,
+    Equal,
+    Unequal,
+    AtLeast,
+    Greater,
+    /// Within 10% of the right-hand side.
+    Near,
+}
+
+impl<T> Expr<T> {
+    /// Null if any term is null, or on a division by zero.
+    pub fn value(&self, read: &mut impl FnMut(&T) -> Option<f64>) -> Option<f64> {
+        match self {
+            Expr::Number(number) => Some(*number),
+            Expr::Term(term) => read(term),
+            Expr::Binary(operator, sides) => {
+                operator.apply(sides[0].value(read)?, sides[1].value(read)?)
+            }
+        }
+    }
+
+    /// A null value fails.
+    pub fn holds(&self, read: &mut impl FnMut(&T) -> Option<f64>) -> bool {
+        self.value(read).is_some_and(|value| value != 0.0)
+    }
+
+    pub fn terms(&self) -> Vec<&T> {
+        match self {
+            Expr::Number(_) => Vec::new(),
+            Expr::Term(term) => vec![term],
+            Expr::Binary(_, sides) => sides.iter().flat_map(Expr::terms).collect(),
+        }
+    }
+}
+
+impl Operator {
+    pub fn apply(self, left: f64, right: f64) -> Option<f64> {
+        // So that `10% * 30 == 3` holds, in spite of binary fractions.
+        let equal = || (left - right).abs() <= 1e-14 * left.abs().min(right.abs());
+        let value = match self {
+            Operator::Add => left + right,
+            Operator::Subtract => left - right,
+            Operator::Multiply => left * right,
+            Operator::Divide => left / right,
+            Operator::Min => left.min(right),
+            Operator::Max => left.max(right),
+            Operator::Less => f64::from(left < right && !equal()),
+            Operator::AtMost => f64::from(left < right || equal()),
+            Operator::Equal => f64::from(equal()),
+            Operator::Unequal => f64::from(!equal()),
+            Operator::AtLeast => f64::from(left > right || equal()),
+            Operator::Greater => f64::from(left > right && !equal()),
+            Operator::Near => f64::from((left - right).abs() <= (0.1 + 1e-14) * right.abs()),
+        };
+        value.is_finite().then_some(value)
+    }
+}

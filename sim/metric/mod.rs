@@ -1,0 +1,9 @@
+//! The one vocabulary of metrics, expressions over it, and the result of a run.
+
+mod expr;
+mod result;
+mod stat;
+
+pub use expr::{Expr, Operator};
+pub use result::{Catalog, Metrics, Moment, MomentKind, Run, Series};
+pub use stat::*;

@@ -1,0 +1,90 @@
+//! What one run of one variant on one seed gives.
+
+use std::sync::Arc;
+
+use indexmap::IndexMap;
+
+use super::Metric;
+use crate::units::{Span, Time};
+
+/// Every metric of a variant by its full name, in report order.
+pub type Catalog = IndexMap<String, Metric>;
+
+#[derive(Clone, Debug)]
+pub struct Run {
+    pub metrics: Metrics,
+    /// A digest of each item's state and time, the kills and the meters' totals.
+    pub fingerprint: u64,
+    /// The limit that cut the run short, and its cause. The figures are then partial.
+    pub stopped: Option<String>,
+    /// Faults that never bit, deadlocks, backlogs still growing and the like, as sentences.
+    pub warnings: Vec<String>,
+    pub events: u64,
+    /// The turning points, in order of time.
+    pub timeline: Vec<Moment>,
+    /// The series that were asked for, in the same order.
+    pub series: Vec<Series>,
+}
+
+/// A value for each name of a catalog, in seconds, bytes and dollars.
+#[derive(Clone, Debug)]
+pub struct Metrics {
+    pub catalog: Arc<Catalog>,
+    pub values: Vec<Option<f64>>,
+}
+
+impl Metrics {
+    /// `None` if the metric is null or unknown.
+    pub fn get(&self, name: &str) -> Option<f64> {
+        self.values[self.catalog.get_index_of(name)?]
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (&str, Option<f64>)> {
+        self.catalog.keys().map(String::as_str).zip(self.values.iter().copied())
+    }
+}
+
+/// One kind of thing happening to one component, however often it did.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Moment {
+    pub kind: MomentKind,
+    /// A path such as `worker.api`.
+    pub component: String,
+    pub first: Time,
+    pub last: Time,
+    pub count: u64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum MomentKind {
+    /// A fault or rule began.
+    Began,
+    Ended,
+    OutOfMemory,
+    /// A replica died by a `crash` step, by `on_error = "crash"` or in its start-up.
+    Crashed,
+    /// A fault, host, supervisor or scale-in killed it.
+    Killed,
+    /// A supervisor passed its budget.
+    GaveUp,
+    /// A queue refused, dropped or blocked a copy for lack of room.
+    Full,
+    Expired,
+    DeadLettered,
+    LeaseExpired,
+    Blocked,
+    Unblocked,
+    TimedOut,
+    BreakerOpened,
+    /// A webhook provider switched the endpoint off, or an idle queue was deleted.
+    Disabled,
+}
+
+/// A metric over consecutive windows of equal length, from time zero.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Series {
+    pub metric: Metric,
+    pub step: Span,
+    /// The metric over each window, as its [`Shape`](super::Shape) defines.
+    pub values: Vec<Option<f64>>,
+}

@@ -1,0 +1,258 @@
+//! Every metric: its name, what it measures, and how it behaves over a window of time.
+
+use crate::units::*;
+
+/// One figure of one run, with its names resolved.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Metric {
+    /// For one source, or for all that are not `background`.
+    Items(Option<SourceId>, ItemStat),
+    Run(RunStat),
+    Queue(QueueId, QueueStat),
+    Topic(TopicId, TopicStat),
+    Worker(WorkerId, WorkerStat),
+    /// Runs that ended with this error code.
+    WorkerErrors(WorkerId, Code),
+    /// Summed over the worker's steps that share this one's name.
+    Step(StepId, StepStat),
+    Supervisor(SupervisorId, SupervisorStat),
+    Host(HostId, HostStat),
+    Link(LinkId, LinkStat),
+    Resource(ResourceId, ResourceStat),
+    Table(TableId, TableStat),
+    Webhook(WebhookId, WebhookStat),
+    Meter(MeterId, MeterStat),
+    Trigger(TriggerId, TriggerStat),
+    Probe(ProbeId),
+    Custom(CustomId),
+}
+
+/// What a metric means over a window of time.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Shape {
+    /// It accumulates; a window gives the increase.
+    Total,
+    /// It holds at an instant; a window gives the value at its end.
+    Level,
+    /// The highest level; a window gives the highest within it.
+    Peak,
+    /// One total divided by another; a window divides their increases.
+    Mean,
+    /// A statistic of latency; a window covers the items completed within it.
+    Latency,
+}
+
+/// The description of a metric, apart from the component that it belongs to.
+#[derive(Clone, Copy, Debug)]
+pub struct Stat {
+    pub name: &'static str,
+    pub dimension: Dimension,
+    pub shape: Shape,
+    pub about: &'static str,
+}
+
+impl Metric {
+    /// `None` for probes and the user's own metrics, which the plan describes.
+    pub fn stat(self) -> Option<Stat> {
+        Some(match self {
+            Metric::Items(_, stat) => stat.describe(),
+            Metric::Run(stat) => stat.describe(),
+            Metric::Queue(_, stat) => stat.describe(),
+            Metric::Topic(_, stat) => stat.describe(),
+            Metric::Worker(_, stat) => stat.describe(),
+            Metric::WorkerErrors(..) => WorkerStat::Errors.describe(),
+            Metric::Step(_, stat) => stat.describe(),
+            Metric::Supervisor(_, stat) => stat.describe(),
+            Metric::Host(_, stat) => stat.describe(),
+            Metric::Link(_, stat) => stat.describe(),
+            Metric::Resource(_, stat) => stat.describe(),
+            Metric::Table(_, stat) => stat.describe(),
+            Metric::Webhook(_, stat) => stat.describe(),
+            Metric::Meter(_, stat) => stat.describe(),
+            Metric::Trigger(_, stat) => stat.describe(),
+            Metric::Probe(_) | Metric::Custom(_) => return None,
+        })
+    }
+}
+
+macro_rules! stats {
+    ($($(#[$doc:meta])* $group:ident {
+        $($variant:ident $name:literal $dimension:ident $shape:ident $about:literal,)*
+    })*) => {$(
+        $(#[$doc])*
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+        pub enum $group {
+            $(#[doc = $about] $variant,)*
+        }
+
+        impl $group {
+            pub const ALL: &[$group] = &[$($group::$variant),*];
+
+            pub fn describe(self) -> Stat {
+                match self {
+                    $($group::$variant => Stat {
+                        name: $name,
+                        dimension: Dimension::$dimension,
+                        shape: Shape::$shape,
+                        about: $about,
+                    },)*
+                }
+            }
+        }
+    )*};
+}
+
+stats! {
+    /// What became of items. Named alone for the totals, or after `source.NAME.`.
+    ItemStat {
+        Offered "offered" COUNT Total "Items born.",
+        Completed "completed" COUNT Total "Items that finished every required stage.",
+        Failed "failed" COUNT Total "Items whose source saw an error, or whose handler ended in one that nothing retries.",
+        Lost "lost" COUNT Total "Items accepted and then left with no copy at a required stage.",
+        LostCrash "lost.crash" COUNT Total "Lost when a replica, queue or host died.",
+        LostOverflow "lost.overflow" COUNT Total "Lost from a full queue.",
+        LostExpiry "lost.expiry" COUNT Total "Lost to a TTL, to shedding or with an idle queue.",
+        LostPurge "lost.purge" COUNT Total "Lost when a queue was purged.",
+        LostRefused "lost.refused" COUNT Total "Lost because a refused `send` was ignored, or a topic had no queue.",
+        LostWebhook "lost.webhook" COUNT Total "Webhook events of which no delivery was handled.",
+        LostDiscarded "lost.discarded" COUNT Total "Discarded after their last delivery.",
+        DeadLettered "dead_lettered" COUNT Total "Items parked after their last delivery.",
+        Pending "pending" COUNT Level "Items still in the system.",
+        PendingOldest "pending.oldest" TIME Level "The age of the oldest pending item; null with none.",
+        Duplicates "duplicates" COUNT Total "Finished runs beyond the first at one stage.",
+        OutOfOrder "out_of_order" COUNT Total "Items that reached an `ordered` step after a younger item of their key.",
+        Attempts "attempts" COUNT Total "Sends and calls made by sources, retries included, over the whole run.",
+        Timeouts "timeouts" COUNT Total "Attempts by sources that timed out, over the whole run.",
+        Throughput "throughput" RATE Mean "`completed` per second of the measured span.",
+        LatencyMean "latency.mean" TIME Latency "Mean time from birth to completion; null with no completions.",
+        LatencyP50 "latency.p50" TIME Latency "Median latency.",
+        LatencyP90 "latency.p90" TIME Latency "90th percentile of latency.",
+        LatencyP95 "latency.p95" TIME Latency "95th percentile of latency.",
+        LatencyP99 "latency.p99" TIME Latency "99th percentile of latency.",
+        LatencyP999 "latency.p999" TIME Latency "99.9th percentile of latency.",
+        LatencyMax "latency.max" TIME Latency "The longest latency.",
+    }
+
+    /// Figures of the run as a whole.
+    RunStat {
+        Cost "cost" MONEY Total "The sum of the meters; null with no meter.",
+        CostUnpadded "cost.unpadded" MONEY Level "`cost`, with each percentile meter at its `projected` bill.",
+        Deadlocked "deadlocked" COUNT Level "Slots that wait for something that can never come.",
+        TimeToDetect "time_to_detect" TIME Level "From the first fault, kill, failure or loss to the next firing of a `when` rule.",
+        TimeToRecover "time_to_recover" TIME Level "From the end of the last fault until the backlog is back where it was and nothing more fails; null if that never comes.",
+        Elapsed "time" TIME Total "Simulated time so far.",
+    }
+
+    QueueStat {
+        Sends "sends" COUNT Total "Copies accepted.",
+        Rejected "rejected" COUNT Total "Copies refused, because the queue was full or down.",
+        Deliveries "deliveries" COUNT Total "Hand-overs to a replica, prefetch included.",
+        Redeliveries "redeliveries" COUNT Total "Deliveries of a copy beyond its first.",
+        Acks "acks" COUNT Total "Acknowledgements accepted.",
+        Dropped "dropped" COUNT Total "Copies pushed out of the full queue.",
+        Expired "expired" COUNT Total "Copies removed by the TTL, by shedding or by idle expiry.",
+        Lost "lost" COUNT Total "Copies destroyed while they waited, for any reason.",
+        DeadLettered "dead_lettered" COUNT Total "Copies that used up their deliveries.",
+        LeasesExpired "leases_expired" COUNT Total "Leases that ran out.",
+        EmptyPolls "empty_polls" COUNT Total "Polls that took nothing.",
+        Depth "depth" COUNT Level "Copies waiting.",
+        DepthMax "depth.max" COUNT Peak "The greatest depth.",
+        DepthMean "depth.mean" COUNT Mean "Depth averaged over time.",
+        InFlight "in_flight" COUNT Level "Copies delivered and not yet acknowledged, or waiting out a backoff.",
+        Bytes "bytes" BYTES Level "The size of the copies waiting.",
+        Age "age" TIME Level "How long the oldest waiting copy has waited; zero with none.",
+    }
+
+    TopicStat {
+        Sends "sends" COUNT Total "Attempts to publish.",
+    }
+
+    WorkerStat {
+        Runs "runs" COUNT Total "Runs started.",
+        Finished "finished" COUNT Total "Runs that ended with no error.",
+        Errors "errors" COUNT Total "Runs that ended in an error; `errors.CODE` counts one code.",
+        Duplicates "duplicates" COUNT Total "Finished runs of a stage that had already finished.",
+        Wasted "wasted" COUNT Total "Runs that ended after their caller had gone or their item had failed, or whose acknowledgement was refused.",
+        Kills "kills" COUNT Total "Replica deaths of any cause.",
+        MemoryKills "kills.memory" COUNT Total "Replica deaths at a memory limit.",
+        Replicas "replicas" COUNT Level "The number of replicas asked for.",
+        ReplicasMax "replicas.max" COUNT Peak "The most replicas asked for.",
+        ReplicasUp "replicas.up" COUNT Level "Replicas alive and past their start-up.",
+        ReplicaTime "replica_time" TIME Total "Time summed over replicas, restarting and draining ones included.",
+        Busy "busy" COUNT Level "Runs in progress.",
+        BusyTime "busy_time" TIME Total "Time summed over runs.",
+        Utilization "utilization" COUNT Mean "The share of slot time in use; null with unlimited concurrency.",
+        Memory "memory" BYTES Level "The memory limit of one replica; null with none.",
+        MemoryMax "memory.max" BYTES Peak "The most memory that one replica used.",
+    }
+
+    /// Named after `worker.NAME.steps.STEP.`.
+    StepStat {
+        Runs "runs" COUNT Total "Times that the step began.",
+        Errors "errors" COUNT Total "Times that it ended in an error.",
+        Attempts "attempts" COUNT Total "For `send` and `call`: attempts, retries included.",
+        Timeouts "timeouts" COUNT Total "For `send` and `call`: attempts that timed out.",
+    }
+
+    SupervisorStat {
+        Restarts "restarts" COUNT Total "Times that everything in it died together.",
+    }
+
+    HostStat {
+        Kills "kills" COUNT Total "Times that the host died.",
+        Memory "memory" BYTES Level "Memory in use.",
+        MemoryMax "memory.max" BYTES Peak "The most memory in use.",
+        BlockedTime "blocked_time" TIME Total "Time for which publishers connected to it were blocked.",
+    }
+
+    LinkStat {
+        Bytes "bytes" BYTES Total "Bytes moved in both directions.",
+        BytesIn "bytes_in" BYTES Total "Bytes moved in.",
+        BytesOut "bytes_out" BYTES Total "Bytes moved out.",
+        Transfers "transfers" COUNT Total "Transfers started.",
+    }
+
+    ResourceStat {
+        Acquired "acquired" COUNT Total "Units or tokens granted.",
+        Timeouts "timeouts" COUNT Total "Requests that gave up or were refused.",
+        InUse "in_use" COUNT Level "Units held.",
+        InUseMax "in_use.max" COUNT Peak "The most units held.",
+        Waiting "waiting" COUNT Level "Requests waiting.",
+        WaitingMax "waiting.max" COUNT Peak "The most requests waiting.",
+    }
+
+    TableStat {
+        Reads "reads" COUNT Total "`read` steps run.",
+        Writes "writes" COUNT Total "`write` steps run.",
+        Deletes "deletes" COUNT Total "`delete` steps run.",
+        Hits "hits" COUNT Total "Reads that found their entry.",
+        Misses "misses" COUNT Total "Reads that did not.",
+        Entries "entries" COUNT Level "Entries written and still held.",
+        Bytes "bytes" BYTES Level "The size of those entries.",
+    }
+
+    WebhookStat {
+        Events "events" COUNT Total "Events accepted.",
+        Deliveries "deliveries" COUNT Total "Deliveries begun, one per event and live subscription.",
+        Redundant "redundant" COUNT Total "Deliveries beyond the first of each event.",
+        Attempts "attempts" COUNT Total "Requests made, retries included.",
+        Failed "failed" COUNT Total "Deliveries given up.",
+        Subscribes "subscribes" COUNT Total "Subscriptions made by steps.",
+        Unsubscribes "unsubscribes" COUNT Total "Subscriptions ended by steps.",
+        Subscriptions "subscriptions" COUNT Level "Live subscriptions.",
+        SubscriptionsMax "subscriptions.max" COUNT Peak "The most live subscriptions.",
+        Disabled "disabled" COUNT Total "Times that the provider switched the endpoint off.",
+    }
+
+    MeterStat {
+        Cost "cost" MONEY Total "The bill, with an unfinished period padded as idle.",
+        Projected "projected" MONEY Level "The bill if the run's traffic went on to the end of the period.",
+    }
+
+    /// Named after `fault.NAME.` or `rule.NAME.`.
+    TriggerStat {
+        Fired "fired" COUNT Total "Times that it began.",
+        Hits "hits" COUNT Total "Replicas killed, copies purged, and work that met its other effects.",
+        First "first" TIME Level "When it first began; null if never.",
+    }
+}

@@ -1,0 +1,265 @@
+//! The components that items pass through, and their keys.
+
+use std::sync::Arc;
+
+use super::key::{keyed, words};
+use super::{Backoff, Kind, Part, Program};
+use crate::units::*;
+
+words! {
+    Overflow { Reject "reject", DropOldest "drop-oldest", Block "block" }
+    Order { Fifo "fifo", Lifo "lifo", Priority "priority" }
+    Ack { After "after", Before "before" }
+    LateAck { Accept "accept", Refuse "refuse" }
+    OnCrash { Requeue "requeue", WaitLease "wait-lease", SameReplica "same-replica" }
+    PollWhen { Always "always", Idle "idle" }
+    ScaleIn { Drain "drain", Kill "kill" }
+    AtLimit { Kill "kill", Block "block" }
+    ResourceBy { All "all", Key "key" }
+    TableBy { Key "key", Item "item" }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum DeadLetter {
+    Queue(QueueId),
+    Discard,
+}
+
+keyed! {
+    Queue {
+        name: String = String::new(),
+        /// Set for a mailbox, which is emptied when this worker's last replica dies and refuses
+        /// until one is up again.
+        mailbox_of: Option<WorkerId> = None,
+    }
+    keys {
+        /// A disabled queue refuses, and a topic skips it. What it holds can still be taken.
+        "enabled" enabled: bool = true, Kind::Flag;
+        /// The most items waiting.
+        "capacity" capacity: u64 = UNLIMITED, Kind::Limit;
+        /// The most bytes waiting.
+        "max_bytes" max_bytes: Bytes = Bytes::UNLIMITED, Kind::Bytes;
+        /// What a full queue does with one more.
+        "overflow" overflow: Overflow = Overflow::Reject, Overflow::KIND;
+        /// The error code of a rejection.
+        "code" code: Code = Code::REJECTED, Kind::Code;
+        /// Which waiting item is taken next.
+        "order" order: Order = Order::Fifo, Order::KIND;
+        /// How long after it was accepted a waiting item is dropped. A change applies to those
+        /// already waiting.
+        "ttl" ttl: Span = Span::FOREVER, Kind::Span;
+        /// Sheds a call, as it is taken, if its caller will wait no longer than this.
+        "min_remaining" min_remaining: Option<Span> = None, Kind::Span;
+        /// Whether an item is acknowledged after its run or as the run starts.
+        "ack" ack: Ack = Ack::After, Ack::KIND;
+        /// How long after a delivery an unacknowledged item is delivered again.
+        "lease" lease: Span = Span::FOREVER, Kind::Span, Positive;
+        /// How often a live holder renews its lease.
+        "renew" renew: Option<Span> = None, Kind::Span, Positive;
+        /// Whether an acknowledgement counts once its lease has run out. One that counts deletes
+        /// the item.
+        "late_ack" late_ack: LateAck = LateAck::Accept, LateAck::KIND;
+        /// The most deliveries of one item, the first included.
+        "max_deliveries" max_deliveries: u64 = UNLIMITED, Kind::Limit, Positive;
+        /// Whether a delivery that ends in the replica's death counts towards that.
+        "count_crashes" count_crashes: bool = true, Kind::Flag;
+        /// Where a dead replica's items go: `wait-lease` if there is a lease, else `requeue`.
+        "on_crash" on_crash: Option<OnCrash> = None, OnCrash::KIND;
+        /// Makes a failed item wait out its lease, in place of a backoff.
+        "redeliver.lease" redeliver_on_lease: bool = false, Kind::Flag;
+        /// Where items go past `max_deliveries`. With none they are parked; `discard` loses them.
+        "dead_letter" dead_letter: Option<DeadLetter> = None, Kind::DeadLetter;
+        /// Makes items dead-lettered into this queue pending again, so that finishing here
+        /// completes them.
+        "redrive" redrive: bool = false, Kind::Flag;
+        /// Keys hash to this many partitions, each with one item in progress at a time.
+        /// `unlimited` gives each key its own.
+        "partitions" partitions: Option<u64> = None, Kind::Limit, Positive;
+        /// The host whose memory holds its unacknowledged items, and with which it dies.
+        "host" host: Option<HostId> = None, Kind::Name(&["host"]), Fixed;
+        /// Host memory taken by each item, beyond its size.
+        "overhead" overhead: Bytes = Bytes::ZERO, Kind::Bytes, Fixed;
+        /// Whether its items survive its death.
+        "durable" durable: bool = true, Kind::Flag;
+        /// Deletes the queue once it has had no live consumer for this long.
+        "idle_expiry" idle_expiry: Span = Span::FOREVER, Kind::Span, Positive;
+        /// No item waits for, or is lost with, a copy sent here.
+        "optional" optional: bool = false, Kind::Flag;
+    }
+    group redeliver: Backoff = Backoff::default();
+}
+
+keyed! {
+    Topic {
+        name: String = String::new(),
+    }
+    keys {
+        /// A disabled topic refuses.
+        "enabled" enabled: bool = true, Kind::Flag;
+        /// The queues that each get a copy.
+        "queues" queues: Arc<[Part]> = Arc::new([]), Kind::Names(&["queue"]);
+        /// Delivers to none unless all accept, as one transaction would.
+        "atomic" atomic: bool = false, Kind::Flag;
+    }
+}
+
+keyed! {
+    Worker {
+        name: String = String::new(),
+        steps: Program = Program::default(),
+        /// Run by each replica whenever it starts, before it takes items. An error kills it.
+        startup: Program = Program::default(),
+    }
+    keys {
+        /// A disabled worker is scaled to no replicas.
+        "enabled" enabled: bool = true, Kind::Flag;
+        /// The queue that it takes items from; by default the one with its own name.
+        "consume" consume: QueueId = QueueId(0), Kind::Name(&["queue"]);
+        /// Processes, each with its own memory and slots.
+        "replicas" replicas: u64 = 1, Kind::Count;
+        /// Slots per replica.
+        "concurrency" concurrency: u64 = 1, Kind::Limit;
+        /// The most items that a replica holds, running ones included; by default `concurrency`.
+        "prefetch" prefetch: Option<u64> = None, Kind::Limit, Positive;
+        /// Takes items only at multiples of this interval.
+        "poll" poll: Option<Span> = None, Kind::Span, Positive;
+        /// With `idle`, a replica that has finished its items polls again at once.
+        "poll_when" poll_when: PollWhen = PollWhen::Always, PollWhen::KIND;
+        /// The most items that a replica takes in one poll; by default as many as it has room for.
+        "batch" batch: Option<u64> = None, Kind::Limit, Positive;
+        /// A replica dies at the instant that it passes this.
+        "memory" memory: Bytes = Bytes::UNLIMITED, Kind::Bytes;
+        /// The memory of an idle replica.
+        "base_memory" base_memory: Bytes = Bytes::ZERO, Kind::Bytes;
+        /// Cancels a run that takes this long, with the error `timeout`.
+        "timeout" timeout: Span = Span::FOREVER, Kind::Span, Positive;
+        /// How long a replica must live for its restart backoff to start over.
+        "restart.reset" restart_reset: Span = Span::seconds(600), Kind::Span;
+        /// Whether a surplus replica finishes its runs or is killed.
+        "scale_in" scale_in: ScaleIn = ScaleIn::Drain, ScaleIn::KIND;
+        /// How long a draining replica has before it is killed.
+        "grace" grace: Span = Span::FOREVER, Kind::Span;
+        /// The host whose memory it shares, and with which it dies.
+        "host" host: Option<HostId> = None, Kind::Name(&["host"]), Fixed;
+    }
+    group restart: Backoff = Backoff { first: Dist::Fixed(Span::SECOND.0), ..Backoff::default() };
+}
+
+keyed! {
+    Supervisor {
+        name: String = String::new(),
+    }
+    keys {
+        /// A disabled supervisor never gives up.
+        "enabled" enabled: bool = true, Kind::Flag;
+        /// What dies together once the budget is passed.
+        "children" children: Arc<[Part]> = Arc::new([]), Kind::Paths(&["worker", "queue", "supervisor"]), Fixed;
+        /// The most deaths among its children that it tolerates within `window`.
+        "max_restarts" max_restarts: u64 = UNLIMITED, Kind::Limit;
+        /// The span over which deaths are counted.
+        "window" window: Span = Span::seconds(5), Kind::Span;
+        /// How long everything stays down.
+        "restart" restart: Dist = Dist::Fixed(Span::SECOND.0), Kind::SpanDist;
+    }
+}
+
+keyed! {
+    Host {
+        name: String = String::new(),
+    }
+    keys {
+        /// A disabled host has no limit.
+        "enabled" enabled: bool = true, Kind::Flag;
+        /// Memory shared by the workers and queues on it.
+        "memory" memory: Bytes = Bytes::UNLIMITED, Kind::Bytes;
+        /// Memory in use with nothing on it.
+        "base_memory" base_memory: Bytes = Bytes::ZERO, Kind::Bytes;
+        /// `kill` takes down everything on it once it passes `memory`; `block` stops publishers
+        /// while it is full.
+        "at_limit" at_limit: AtLimit = AtLimit::Kill, AtLimit::KIND;
+        /// The hosts whose publishers it blocks; by default itself.
+        "blocks" blocks: Option<Arc<[Part]>> = None, Kind::Names(&["host"]);
+        /// How long it stays down.
+        "restart" restart: Dist = Dist::Fixed(Span::SECOND.0), Kind::SpanDist;
+    }
+}
+
+keyed! {
+    Link {
+        name: String = String::new(),
+    }
+    keys {
+        /// A transfer begun on a disabled link fails with the code `down`.
+        "enabled" enabled: bool = true, Kind::Flag;
+        /// The speed of each direction, shared equally by its transfers.
+        "bandwidth" bandwidth: Bandwidth = Bandwidth::UNLIMITED, Kind::Bandwidth;
+        /// The wait before a transfer's first byte.
+        "latency" latency: Dist = Dist::ZERO, Kind::SpanDist;
+    }
+}
+
+keyed! {
+    Resource {
+        name: String = String::new(),
+    }
+    keys {
+        /// A disabled resource grants everything at once.
+        "enabled" enabled: bool = true, Kind::Flag;
+        /// The units in the pool, or the most tokens in the bucket. By default a pool is unlimited
+        /// and a bucket holds one second's tokens, and at least one.
+        "capacity" capacity: Option<u64> = None, Kind::Limit;
+        /// Makes it a token bucket, which starts full and refills at this rate.
+        "rate" rate: Option<Rate> = None, Kind::Rate;
+        /// With `key`, each key has a pool or bucket of its own.
+        "by" by: ResourceBy = ResourceBy::All, ResourceBy::KIND, Fixed;
+    }
+}
+
+keyed! {
+    Table {
+        name: String = String::new(),
+    }
+    keys {
+        /// A disabled table stores nothing and always misses.
+        "enabled" enabled: bool = true, Kind::Flag;
+        /// How long an entry lasts after its latest write.
+        "ttl" ttl: Span = Span::FOREVER, Kind::Span;
+        /// Whether an entry belongs to a key or to one item.
+        "by" by: TableBy = TableBy::Key, TableBy::KIND, Fixed;
+        /// Starts with every entry present, as if written at time zero.
+        "warm" warm: bool = false, Kind::Flag, Fixed;
+    }
+}
+
+keyed! {
+    /// A provider that turns each event into a call per live subscription of its key.
+    Webhook {
+        name: String = String::new(),
+        /// A call, to queues only.
+        route: RouteId = RouteId(0),
+    }
+    keys {
+        /// A disabled provider accepts events and delivers none.
+        "enabled" enabled: bool = true, Kind::Flag;
+        /// Delivers each event once, under the key's newest subscription.
+        "dedupe" dedupe: bool = false, Kind::Flag;
+        /// One event's deliveries leave evenly over this long.
+        "spread" spread: Span = Span::ZERO, Kind::Span;
+        /// How long a subscription lasts.
+        "expiry" expiry: Span = Span::FOREVER, Kind::Span, Positive;
+        /// How many keys are subscribed at the start.
+        "subscribed.count" subscribed: u64 = 0, Kind::Limit, Fixed;
+        /// The first of those keys.
+        "subscribed.from" first_subscribed: u64 = 0, Kind::Count, Fixed;
+        /// How many subscriptions each of them has.
+        "subscribed.each" subscriptions_each: u64 = 1, Kind::Count, Fixed, Positive;
+        /// The share of failed attempts at which the provider stops delivering.
+        "disable.errors" disable_errors: Option<Share> = None, Kind::Share, Positive;
+        /// The span over which that share is taken. Attempts must have gone on for this long.
+        "disable.window" disable_window: Span = Span::HOUR, Kind::Span, Positive;
+        /// The fewest attempts in the window that can disable it.
+        "disable.min_calls" disable_min_calls: u64 = 10, Kind::Count, Positive;
+        /// How long it then stays off.
+        "disable.for" disable_for: Span = Span::FOREVER, Kind::Span, Positive;
+    }
+}

@@ -1,0 +1,168 @@
+//! What watches a run and acts on it: faults, rules, meters and probes.
+
+use std::sync::Arc;
+
+use super::key::{keyed, words};
+use super::{Field, Kind, Part, Value};
+use crate::metric::{Expr, Metric};
+use crate::units::*;
+
+pub type Formula = Expr<Metric>;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Origin {
+    Fault,
+    Rule,
+    /// A mitigation with `at`.
+    Deploy,
+}
+
+impl Origin {
+    pub fn section(self) -> &'static str {
+        match self {
+            Origin::Fault => "fault",
+            Origin::Rule => "rule",
+            Origin::Deploy => "mitigation",
+        }
+    }
+}
+
+/// One assignment made mid-run, to a key that [`changes`](super::Key::changes).
+#[derive(Clone, Debug)]
+pub struct Change {
+    pub part: Part,
+    pub field: Field,
+    pub to: Setting,
+}
+
+#[derive(Clone, Debug)]
+pub enum Setting {
+    Value(Value),
+    /// Worked out on each firing, for a numeric key. A null result changes nothing.
+    Formula(Formula),
+}
+
+keyed! {
+    /// A fault, a rule or a deployment. With none of `at`, `every` and `when`, it begins at zero.
+    Trigger {
+        name: String = String::new(),
+        origin: Origin = Origin::Fault,
+        /// All must hold. With `every` they are checked at each tick; otherwise at every instant
+        /// from `at` on.
+        when: Vec<Formula> = Vec::new(),
+        changes: Vec<Change> = Vec::new(),
+    }
+    keys {
+        /// A disabled fault or rule does not begin.
+        "enabled" enabled: bool = true, Kind::Flag;
+        /// When it begins; with `every`, when it first does. A distribution makes it random.
+        "at" at: Option<Dist> = None, Kind::SpanDist, Fixed;
+        /// The time between beginnings. With no `at`, the first comes after one such interval.
+        "every" every: Option<Dist> = None, Kind::SpanDist, Positive;
+        /// The most times that it begins.
+        "count" count: u64 = UNLIMITED, Kind::Limit;
+        /// How long `when` must hold.
+        "window" window: Span = Span::ZERO, Kind::Span;
+        /// The wait between being set off and acting.
+        "delay" delay: Dist = Dist::ZERO, Kind::SpanDist;
+        /// How long its effects last. With none they stay, except that what is killed restarts.
+        "for" lasts: Option<Dist> = None, Kind::SpanDist;
+        /// Moves the numbers that it sets in a straight line over this long.
+        "over" over: Span = Span::ZERO, Kind::Span;
+        /// Kills these, with their work in progress. They stay down until `for` has passed and
+        /// their own restart time has.
+        "kill" kill: Arc<[Part]> = Arc::new([]), Kind::Paths(&["worker", "queue", "host", "supervisor"]);
+        /// Stops these from taking or giving out new work. Work in progress finishes.
+        "pause" pause: Arc<[Part]> = Arc::new([]), Kind::Paths(&["worker", "queue", "host", "source"]);
+        /// Pauses these and halts their work in progress too. Leases and timeouts run on.
+        "freeze" freeze: Arc<[Part]> = Arc::new([]), Kind::Paths(&["worker", "host"]);
+        /// Empties these: waiting items, entries or subscriptions. A worker stands for its queue.
+        "purge" purge: Arc<[Part]> = Arc::new([]), Kind::Paths(&["queue", "worker", "table", "webhook"]);
+        /// Cuts these off. A queue refuses and gives nothing out, but keeps what it has; a worker
+        /// takes nothing and its mailbox refuses; a link's transfers stall.
+        "cut" cut: Arc<[Part]> = Arc::new([]), Kind::Paths(&["queue", "worker", "host", "link"]);
+        /// Makes `work` that these begin take `factor` times as long.
+        "slow" slow: Arc<[Part]> = Arc::new([]), Kind::Paths(&["worker", "host"]);
+        /// How many times slower.
+        "factor" factor: f64 = 10.0, Kind::Number, Positive;
+        /// Makes `share` of the runs that these begin fail at once with `code`.
+        "error" error: Arc<[Part]> = Arc::new([]), Kind::Paths(&["worker", "host"]);
+        /// The error code for `error`.
+        "code" code: Code = Code::ERROR, Kind::Code;
+        /// Makes these store `share` of what they accept twice.
+        "duplicate" duplicate: Arc<[Part]> = Arc::new([]), Kind::Paths(&["queue"]);
+        /// The share for `error` and `duplicate`.
+        "share" share: Share = Share::ALL, Kind::Share;
+        /// Affects only this many of each worker's replicas, the first ones.
+        "replicas" replicas: u64 = UNLIMITED, Kind::Limit, Positive;
+    }
+}
+
+words! {
+    /// How a percentile meter combines a link's two directions: the larger of their percentiles,
+    /// the sum of their percentiles, or the percentile of their total.
+    Directions { Larger "larger", Sum "sum", Total "total" }
+}
+
+/// The price of the usage from `from` up to the next tier.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Tier {
+    /// In base units, counted from the end of the free allowance.
+    pub from: f64,
+    pub price: Money,
+    /// The base units that `price` buys: 1e9 for `"$0.09/GB"`, 125,000 for `"$38/Mbps"`.
+    pub per: f64,
+}
+
+keyed! {
+    /// A percentile meter prices usage per second; any other prices its total in each period.
+    Meter {
+        name: String = String::new(),
+        /// One formula, or one for each direction of a link.
+        usage: Vec<Formula> = Vec::new(),
+        /// In ascending order, the first from zero.
+        tiers: Vec<Tier> = Vec::new(),
+        /// The usage in each period that is not charged for (`commit` or `free`), in base units.
+        free: f64 = 0.0,
+    }
+    keys {
+        /// A disabled meter charges nothing.
+        "enabled" enabled: bool = true, Kind::Flag, Fixed;
+        /// Bills this percentile of 5-minute averages, in place of the total.
+        "percentile" percentile: Option<f64> = None, Kind::Number, Fixed, Positive;
+        /// How a percentile meter combines a link's two directions.
+        "direction" directions: Directions = Directions::Larger, Directions::KIND, Fixed;
+        /// A fixed charge for each period begun.
+        "fee" fee: Money = Money(0), Kind::Money, Fixed;
+        /// The billing period.
+        "period" period: Span = Span::seconds(30 * 86_400), Kind::Span, Fixed, Positive;
+    }
+}
+
+/// A metric over part of the run.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Probe {
+    /// Its name in the catalog, such as `failed[9m..]`.
+    pub name: String,
+    /// Never itself a probe or one of the user's own.
+    pub metric: Metric,
+    pub window: Window,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Window {
+    /// `METRIC[from..until]`. An open end is [`Time::NEVER`].
+    Between(Time, Time),
+    /// `peak(METRIC, span)`: the highest over such windows, aligned to zero. A total is per second.
+    Peak(Span),
+    /// `recent(METRIC, span)`: the metric over the latest whole window, aligned to zero.
+    Recent(Span),
+}
+
+/// A metric from the `[metric]` table.
+#[derive(Clone, Debug)]
+pub struct Custom {
+    pub name: String,
+    pub formula: Formula,
+    pub dimension: Dimension,
+}

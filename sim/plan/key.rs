@@ -1,0 +1,192 @@
+//! The table of keys. Reading a file, changing a value mid-run, `sim show` and the JSON Schema all
+//! work from it, so a key is declared once.
+
+use super::{Parameter, Value};
+
+/// How a key's value is written, and the [`Value`] that it is read into. `"none"` restores any
+/// key's default.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Kind {
+    Flag,
+    /// A whole number.
+    Count,
+    /// A whole number or `"unlimited"`, as a [`Value::Count`].
+    Limit,
+    /// A plain number that is not negative.
+    Number,
+    /// A list of them, not empty.
+    Numbers,
+    Share,
+    /// A duration or `"unlimited"`.
+    Span,
+    /// A duration or a distribution of them, as a [`Value::Dist`].
+    SpanDist,
+    /// A list of those, as [`Value::Dists`].
+    SpanDists,
+    /// A size or `"unlimited"`.
+    Bytes,
+    /// A size or a distribution of them, as a [`Value::Dist`].
+    BytesDist,
+    /// A size or `"all"`, which is unlimited, as [`Value::Bytes`].
+    Buffer,
+    Rate,
+    Bandwidth,
+    Money,
+    /// One of these words, as its position.
+    Word(&'static [&'static str]),
+    /// The name of a component in one of these sections, as a [`Value::Part`].
+    Name(&'static [&'static str]),
+    /// One such name or a list, as [`Value::Parts`].
+    Names(&'static [&'static str]),
+    /// One path such as `"worker.api"` or a list, in these sections, as [`Value::Parts`].
+    Paths(&'static [&'static str]),
+    Code,
+    Codes,
+    /// A duration, a distribution of them, or a duration per size such as `"70ms/MB"`.
+    Work,
+    /// `"size"`, `"concurrency"` or `"table.NAME.bytes"`.
+    Per,
+    /// A queue's name or `"discard"`.
+    DeadLetter,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Key {
+    /// The table that the key sits in, such as `retry`; empty for most.
+    pub group: &'static str,
+    /// Several where verbs share a field. A dot in a name stands for an inner table.
+    pub names: &'static [&'static str],
+    pub kind: Kind,
+    /// Whether a fault, a rule or a late mitigation may change it.
+    pub changes: bool,
+    /// Whether zero must be refused.
+    pub positive: bool,
+    pub about: &'static str,
+}
+
+/// The position of a key among its part's keys.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Field(pub usize);
+
+pub trait Keyed {
+    /// Visits each key and its value, in the order of their [`Field`]s.
+    fn visit(&mut self, group: &'static str, each: &mut dyn FnMut(Key, &mut dyn Parameter));
+
+    fn keys(&mut self) -> Vec<Key> {
+        let mut keys = Vec::new();
+        self.visit("", &mut |key, _| keys.push(key));
+        keys
+    }
+
+    fn with(&mut self, field: Field, act: &mut dyn FnMut(Key, &mut dyn Parameter)) {
+        let mut position = 0;
+        self.visit("", &mut |key, parameter| {
+            if position == field.0 {
+                act(key, parameter);
+            }
+            position += 1;
+        });
+    }
+
+    fn get(&mut self, field: Field) -> Value {
+        let mut value = Value::None;
+        self.with(field, &mut |_, parameter| value = parameter.get());
+        value
+    }
+
+    /// The value must be of the key's kind.
+    fn set(&mut self, field: Field, value: &Value) {
+        self.with(field, &mut |_, parameter| parameter.set(value));
+    }
+}
+
+/// Declares a part: the fields that wire it in, its keys, and any groups of keys that it shares
+/// with other parts. A key is marked `Fixed` if it cannot change mid-run, `Positive` if it cannot
+/// be zero.
+macro_rules! keyed {
+    (
+        $(#[$doc:meta])*
+        $part:ident {
+            $($(#[$wire_doc:meta])* $wire:ident: $wire_type:ty = $wire_default:expr,)*
+        }
+        keys {$(
+            $(#[doc = $about:literal])+
+            $($name:literal)|+ $field:ident: $type:ty = $default:expr, $kind:expr $(, $mark:ident)*;
+        )*}
+        $(group $group:ident: $group_type:ty = $group_default:expr;)*
+    ) => {
+        $(#[$doc])*
+        #[derive(Clone, Debug)]
+        pub struct $part {
+            $($(#[$wire_doc])* pub $wire: $wire_type,)*
+            $($(#[doc = $about])+ pub $field: $type,)*
+            $(pub $group: $group_type,)*
+        }
+
+        impl Default for $part {
+            fn default() -> Self {
+                $part { $($wire: $wire_default,)* $($field: $default,)* $($group: $group_default,)* }
+            }
+        }
+
+        impl $crate::plan::Keyed for $part {
+            fn visit(
+                &mut self,
+                group: &'static str,
+                each: &mut dyn FnMut($crate::plan::Key, &mut dyn $crate::plan::Parameter),
+            ) {
+                use $crate::plan::key::{Key, Mark};
+                $(
+                    let marks: &[Mark] = &[$(Mark::$mark),*];
+                    let key = Key {
+                        group,
+                        names: &[$($name),+],
+                        kind: $kind,
+                        changes: !marks.contains(&Mark::Fixed),
+                        positive: marks.contains(&Mark::Positive),
+                        about: concat!($($about),+).trim_ascii_start(),
+                    };
+                    each(key, &mut self.$field);
+                )*
+                $(self.$group.visit(stringify!($group), each);)*
+            }
+        }
+    };
+}
+pub(super) use keyed;
+
+#[derive(PartialEq)]
+pub(super) enum Mark {
+    Fixed,
+    Positive,
+}
+
+/// Declares the choices of a [`Kind::Word`] key.
+macro_rules! words {
+    ($($(#[$doc:meta])* $name:ident { $($variant:ident $word:literal),* $(,)? })*) => {$(
+        $(#[$doc])*
+        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+        pub enum $name { $($variant),* }
+
+        impl $name {
+            pub const KIND: $crate::plan::Kind = $crate::plan::Kind::Word(&[$($word),*]);
+            pub const ALL: &[$name] = &[$($name::$variant),*];
+
+            pub fn word(self) -> &'static str {
+                [$($word),*][self as usize]
+            }
+        }
+
+        impl $crate::plan::value::Convert for $name {
+            fn wrap(&self) -> $crate::plan::Value {
+                $crate::plan::Value::Word(*self as usize)
+            }
+
+            fn unwrap(value: &$crate::plan::Value) -> Option<Self> {
+                let $crate::plan::Value::Word(position) = value else { return None };
+                Self::ALL.get(*position).copied()
+            }
+        }
+    )*};
+}
+pub(super) use words;

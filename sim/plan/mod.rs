@@ -1,0 +1,145 @@
+//! A variant with every name resolved to an index: all that the engine is told.
+
+mod catalog;
+mod component;
+mod control;
+mod key;
+mod route;
+mod source;
+mod step;
+mod value;
+
+use std::sync::Arc;
+
+pub use component::*;
+pub use control::*;
+pub use key::{Field, Key, Keyed, Kind};
+pub use route::*;
+pub use source::*;
+pub use step::*;
+pub use value::{Parameter, Value};
+
+use crate::metric::Catalog;
+use crate::units::*;
+
+/// Each list of components is sorted by name, so that the order of a file's tables cannot matter.
+#[derive(Clone, Debug, Default)]
+pub struct Plan {
+    pub duration: Span,
+    /// Outcomes and latency cover the items born in this range, which ends by `duration`.
+    pub measured: std::ops::Range<Time>,
+    /// At most [`MAX_SOURCES`].
+    pub sources: List<SourceId, Source>,
+    pub queues: List<QueueId, Queue>,
+    pub topics: List<TopicId, Topic>,
+    pub workers: List<WorkerId, Worker>,
+    pub supervisors: List<SupervisorId, Supervisor>,
+    pub hosts: List<HostId, Host>,
+    pub links: List<LinkId, Link>,
+    pub resources: List<ResourceId, Resource>,
+    pub tables: List<TableId, Table>,
+    pub webhooks: List<WebhookId, Webhook>,
+    pub meters: List<MeterId, Meter>,
+    /// At one instant, triggers act in this order.
+    pub triggers: List<TriggerId, Trigger>,
+    pub steps: List<StepId, Step>,
+    pub routes: List<RouteId, Route>,
+    pub probes: List<ProbeId, Probe>,
+    /// These may use one another, but never in a cycle.
+    pub custom: List<CustomId, Custom>,
+    /// The names of the error codes, starting with [`Code::BUILT_IN`].
+    pub codes: List<Code, String>,
+    /// Filled by [`Plan::index_metrics`].
+    pub catalog: Arc<Catalog>,
+}
+
+/// An item's record has 16 bits for its source, and one value stands for start-up work.
+pub const MAX_SOURCES: usize = u16::MAX as usize;
+
+/// The most slots in a run, which also bounds the replicas that a rule can ask for.
+pub const MAX_SLOTS: u64 = 10_000_000;
+
+/// Anything in a plan that has keys.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Part {
+    Source(SourceId),
+    Queue(QueueId),
+    Topic(TopicId),
+    Worker(WorkerId),
+    Supervisor(SupervisorId),
+    Host(HostId),
+    Link(LinkId),
+    Resource(ResourceId),
+    Table(TableId),
+    Webhook(WebhookId),
+    Meter(MeterId),
+    Trigger(TriggerId),
+    Step(StepId),
+    Route(RouteId),
+}
+
+/// Borrows the keys of a [`Part`] from anything whose lists are named as the plan's are.
+macro_rules! keys_of {
+    ($owner:expr, $part:expr $(, $spec:ident)?) => {{
+        use $crate::plan::{Keyed, Part};
+        let keys: &mut dyn Keyed = match $part {
+            Part::Source(id) => &mut $owner.sources[id]$(.$spec)?,
+            Part::Queue(id) => &mut $owner.queues[id]$(.$spec)?,
+            Part::Topic(id) => &mut $owner.topics[id]$(.$spec)?,
+            Part::Worker(id) => &mut $owner.workers[id]$(.$spec)?,
+            Part::Supervisor(id) => &mut $owner.supervisors[id]$(.$spec)?,
+            Part::Host(id) => &mut $owner.hosts[id]$(.$spec)?,
+            Part::Link(id) => &mut $owner.links[id]$(.$spec)?,
+            Part::Resource(id) => &mut $owner.resources[id]$(.$spec)?,
+            Part::Table(id) => &mut $owner.tables[id]$(.$spec)?,
+            Part::Webhook(id) => &mut $owner.webhooks[id]$(.$spec)?,
+            Part::Meter(id) => &mut $owner.meters[id]$(.$spec)?,
+            Part::Trigger(id) => &mut $owner.triggers[id]$(.$spec)?,
+            Part::Step(id) => &mut $owner.steps[id]$(.$spec)?,
+            Part::Route(id) => &mut $owner.routes[id]$(.$spec)?,
+        };
+        keys
+    }};
+}
+pub(crate) use keys_of;
+
+impl Plan {
+    pub fn keys(&mut self, part: Part) -> &mut dyn Keyed {
+        keys_of!(self, part)
+    }
+
+    /// The dotted path of a part, such as `worker.api.steps.save`. A route has its owner's.
+    pub fn path(&self, part: Part) -> String {
+        let (section, name) = self.section_and_name(part);
+        match part {
+            Part::Route(id) => self.path(self.routes[id].owner),
+            Part::Step(id) => {
+                let step = &self.steps[id];
+                let startup = self.workers[step.worker].startup.contains(id);
+                let list = if startup { "startup" } else { "steps" };
+                format!("{section}.{name}.{list}.{}", step.name)
+            }
+            _ => format!("{section}.{name}"),
+        }
+    }
+
+    /// The section and name of the component that a part is, or belongs to.
+    pub fn section_and_name(&self, part: Part) -> (&'static str, &str) {
+        match part {
+            Part::Source(id) => ("source", &self.sources[id].name),
+            Part::Queue(id) => ("queue", &self.queues[id].name),
+            Part::Topic(id) => ("topic", &self.topics[id].name),
+            Part::Worker(id) => ("worker", &self.workers[id].name),
+            Part::Supervisor(id) => ("supervisor", &self.supervisors[id].name),
+            Part::Host(id) => ("host", &self.hosts[id].name),
+            Part::Link(id) => ("link", &self.links[id].name),
+            Part::Resource(id) => ("resource", &self.resources[id].name),
+            Part::Table(id) => ("table", &self.tables[id].name),
+            Part::Webhook(id) => ("webhook", &self.webhooks[id].name),
+            Part::Meter(id) => ("meter", &self.meters[id].name),
+            Part::Trigger(id) => (self.triggers[id].origin.section(), &self.triggers[id].name),
+            Part::Step(id) => self.section_and_name(Part::Worker(self.steps[id].worker)),
+            Part::Route(id) => self.section_and_name(self.routes[id].owner),
+        }
+    }
+}

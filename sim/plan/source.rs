@@ -1,0 +1,80 @@
+//! Where items are born.
+
+use std::fmt::Debug;
+use std::sync::Arc;
+
+use super::Kind;
+use super::key::keyed;
+use crate::units::*;
+
+keyed! {
+    /// Exactly one of `rate`, `every`, `clients` and `replay` is set.
+    Source {
+        name: String = String::new(),
+        route: RouteId = RouteId(0),
+        replay: Option<Arc<dyn Replay>> = None,
+    }
+    keys {
+        /// A disabled source offers nothing.
+        "enabled" enabled: bool = true, Kind::Flag;
+        /// The mean rate of Poisson arrivals.
+        "rate" rate: Option<Rate> = None, Kind::Rate;
+        /// Spaces the arrivals of `rate` evenly, with the first at `start`.
+        "even" even: bool = false, Kind::Flag, Fixed;
+        /// The time between arrivals, with the first at `start`.
+        "every" every: Option<Dist> = None, Kind::SpanDist, Positive;
+        /// A closed population: each client waits for its outcome, thinks, and goes again.
+        "clients" clients: Option<u64> = None, Kind::Count;
+        /// A client's pause between one outcome and its next item.
+        "think" think: Dist = Dist::ZERO, Kind::SpanDist;
+        /// Items born together at each arrival of `rate` or `every`.
+        "batch" batch: u64 = 1, Kind::Count, Positive;
+        /// The most items in all.
+        "count" count: u64 = UNLIMITED, Kind::Limit;
+        /// When it begins.
+        "start" start: Span = Span::ZERO, Kind::Span, Fixed;
+        /// When it ends.
+        "stop" stop: Span = Span::FOREVER, Kind::Span, Fixed;
+        /// Makes the source quiet except in bursts, which start this far apart.
+        "burst.every" burst_every: Option<Dist> = None, Kind::SpanDist, Fixed, Positive;
+        /// How long a burst lasts.
+        "burst.for" burst_for: Dist = Dist::ZERO, Kind::SpanDist, Fixed, Positive;
+        /// Multipliers of the rate, each for an equal part of `period`, repeating from time zero.
+        "curve" curve: Option<Arc<[f64]>> = None, Kind::Numbers, Fixed;
+        /// The length of one round of `curve`.
+        "period" period: Span = Span::DAY, Kind::Span, Fixed, Positive;
+        /// Each item's size.
+        "size" size: Dist = Dist::ZERO, Kind::BytesDist;
+        /// How many keys the items are spread over.
+        "keys.count" keys: u64 = 1, Kind::Count, Positive;
+        /// The first key. Keys are integers, shared by all sources.
+        "keys.from" first_key: u64 = 0, Kind::Count;
+        /// The exponent of a Zipf law over the keys; zero is uniform.
+        "keys.skew" skew: f64 = 0.0, Kind::Number;
+        /// How long a key lasts before a fresh one takes its place.
+        "keys.life" key_life: Option<Dist> = None, Kind::SpanDist, Fixed, Positive;
+        /// Gives one item per key in each `every`, evenly staggered.
+        "each_key" each_key: bool = false, Kind::Flag, Fixed;
+        /// In a queue with `order = "priority"`, higher goes first.
+        "priority" priority: u64 = 0, Kind::Count, Fixed;
+        /// Leaves the source's items out of the totals.
+        "background" background: bool = false, Kind::Flag, Fixed;
+    }
+}
+
+/// Recorded traffic, already checked. Each run streams it anew.
+pub trait Replay: Debug + Send + Sync {
+    /// The arrivals in order of time. An error, such as a file that has changed, stops the run.
+    fn arrivals(&self) -> Arrivals;
+}
+
+pub type Arrivals = Box<dyn Iterator<Item = Result<Arrival, String>> + Send>;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Arrival {
+    /// The time since the source's `start`.
+    pub after: Span,
+    /// With none, the source's own `size` and `keys` apply.
+    pub size: Option<Bytes>,
+    pub key: Option<u32>,
+}

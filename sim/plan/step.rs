@@ -1,0 +1,144 @@
+//! What a worker does with each item.
+
+use super::Kind;
+use super::key::{keyed, words};
+use crate::units::*;
+
+words! {
+    Verb {
+        Work "work", Send "send", Call "call", Transfer "transfer", Hold "hold",
+        Acquire "acquire", Release "release", Read "read", Write "write", Delete "delete",
+        Subscribe "subscribe", Unsubscribe "unsubscribe", Done "done", Fail "fail", Crash "crash",
+    }
+    OnError { Fail "fail", Continue "continue", Crash "crash" }
+    Direction { In "in", Out "out" }
+}
+
+/// Consecutive steps of a plan.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Program {
+    pub start: StepId,
+    pub end: StepId,
+}
+
+impl Program {
+    pub fn contains(self, step: StepId) -> bool {
+        (self.start..self.end).contains(&step)
+    }
+
+    pub fn steps(self) -> impl Iterator<Item = StepId> {
+        (self.start.0..self.end.0).map(StepId)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Work {
+    pub time: Dist,
+    /// The size that takes that long, as in `"70ms/MB"`.
+    pub each: Option<Bytes>,
+}
+
+/// What the time of a `work` step is multiplied by.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Per {
+    Size,
+    /// The bytes that the table holds for the item's key.
+    Table(TableId),
+    /// The runs in progress on the replica, this one included.
+    Concurrency,
+}
+
+/// One condition of a step's `if`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Guard {
+    pub test: Test,
+    pub negated: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Test {
+    /// The step with this [`Step::flag`] ran and ended so. A hit and a miss are also `Ok`.
+    Step(u8, Outcome),
+    From(SourceId),
+    /// The item's size is in this range, both ends included.
+    Size(Bytes, Bytes),
+    /// `stale`: a webhook delivered it under a subscription that is not its key's newest.
+    Stale,
+    /// `batch.first`: it is the first item of its poll.
+    FirstOfBatch,
+    /// `redelivered`: this is not the copy's first delivery.
+    Redelivered,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Outcome {
+    Ok,
+    Error,
+    Hit,
+    Miss,
+}
+
+/// How many of a worker's steps other steps' guards may refer to.
+pub const MAX_FLAGS: u8 = 32;
+
+keyed! {
+    /// Only the keys that belong to its verb mean anything.
+    Step {
+        /// As written, or else its position in the base file, from 1. Random draws are keyed by it.
+        /// Two steps share a name where a late mitigation replaces one's verb.
+        name: String = String::new(),
+        worker: WorkerId = WorkerId(0),
+        verb: Verb = Verb::Work,
+        /// For `send` and `call`.
+        route: RouteId = RouteId(0),
+        /// All must hold.
+        guards: Vec<Guard> = Vec::new(),
+        /// Where its outcome is kept, if a guard refers to it; below [`MAX_FLAGS`].
+        flag: Option<u8> = None,
+    }
+    keys {
+        /// A disabled step is skipped.
+        "enabled" enabled: bool = true, Kind::Flag;
+        /// The share of runs that take the step.
+        "chance" chance: Share = Share::ALL, Kind::Share;
+        /// Whether an error fails the run, is passed over, or crashes the replica.
+        "on_error" on_error: OnError = OnError::Fail, OnError::KIND;
+        /// Counts items that come here after a younger item of their key as `out_of_order`.
+        "ordered" ordered: bool = false, Kind::Flag;
+        /// Keeps the slot busy for this long.
+        "work" work: Work = Work { time: Dist::ZERO, each: None }, Kind::Work;
+        /// What `work` grows with. A time per size grows with the item's size by default.
+        "per" per: Option<Per> = None, Kind::Per;
+        /// Sends or calls this many times in turn, each a stage of its own.
+        "fanout" fanout: u64 = 1, Kind::Count, Positive;
+        /// The size to hand on, move or store, in place of the item's own.
+        "size" size: Option<Dist> = None, Kind::BytesDist;
+        /// Hands the item on under a new key, drawn from this many.
+        "keys" keys: Option<u64> = None, Kind::Count, Positive;
+        /// Moves the item's size over this link.
+        "transfer" link: LinkId = LinkId(0), Kind::Name(&["link"]);
+        /// The direction of the transfer.
+        "direction" direction: Direction = Direction::In, Direction::KIND;
+        /// How much of the transfer stays in memory until the item's last step.
+        "buffer" buffer: Bytes = Bytes::ZERO, Kind::Buffer;
+        /// Takes this much memory until the item's last step.
+        "hold" hold: Dist = Dist::ZERO, Kind::BytesDist;
+        /// Takes or gives back one unit of this resource.
+        "acquire" | "release" resource: ResourceId = ResourceId(0), Kind::Name(&["resource"]);
+        /// How long `acquire` waits.
+        "timeout" patience: Span = Span::FOREVER, Kind::Span;
+        /// Looks up, stores or removes the item's entry in this table.
+        "read" | "write" | "delete" table: TableId = TableId(0), Kind::Name(&["table"]);
+        /// Makes `write` add the item's size to the entry, where it would replace it.
+        "append" append: bool = false, Kind::Flag;
+        /// Adds a subscription for the item's key, or ends the one that delivered the item (with
+        /// none, the key's oldest).
+        "subscribe" | "unsubscribe" webhook: WebhookId = WebhookId(0), Kind::Name(&["webhook"]);
+        /// Ends the run well, or kills the replica. `false` skips the step.
+        "done" | "crash" armed: bool = true, Kind::Flag;
+        /// Ends the run with this error code.
+        "fail" code: Code = Code::ERROR, Kind::Code;
+        /// Forbids a retry or redelivery after `fail`.
+        "final" is_final: bool = false, Kind::Flag;
+    }
+}

@@ -1,0 +1,148 @@
+//! The value of a key, with no strings left in it.
+
+use std::sync::Arc;
+
+use super::{DeadLetter, Kind, Part, Per, Work};
+use crate::units::*;
+
+/// A field that holds a key's value.
+pub trait Parameter {
+    fn get(&self) -> Value;
+    fn set(&mut self, value: &Value);
+}
+
+pub(super) trait Convert: Sized {
+    fn wrap(&self) -> Value;
+    fn unwrap(value: &Value) -> Option<Self>;
+}
+
+impl<T: Convert> Parameter for T {
+    fn get(&self) -> Value {
+        self.wrap()
+    }
+
+    fn set(&mut self, value: &Value) {
+        *self = T::unwrap(value).expect("a value is of its key's kind");
+    }
+}
+
+macro_rules! values {
+    ($($variant:ident($type:ty),)*) => {
+        #[derive(Clone, Debug, PartialEq)]
+        pub enum Value {
+            /// An optional key that is not set.
+            None,
+            Word(usize),
+            $($variant($type),)*
+        }
+
+        $(impl Convert for $type {
+            fn wrap(&self) -> Value {
+                Value::$variant(Clone::clone(self))
+            }
+
+            fn unwrap(value: &Value) -> Option<Self> {
+                let Value::$variant(inner) = value else { return None };
+                Some(Clone::clone(inner))
+            }
+        })*
+    };
+}
+
+values! {
+    Flag(bool),
+    Count(u64),
+    Number(f64),
+    Numbers(Arc<[f64]>),
+    Share(Share),
+    Span(Span),
+    Bytes(Bytes),
+    Dist(Dist),
+    Dists(Arc<[Dist]>),
+    Rate(Rate),
+    Bandwidth(Bandwidth),
+    Money(Money),
+    Part(Part),
+    Parts(Arc<[Part]>),
+    Code(Code),
+    Codes(Arc<[Code]>),
+    Work(Work),
+    Per(Per),
+    DeadLetter(DeadLetter),
+}
+
+macro_rules! names {
+    ($($variant:ident($id:ty)),*) => {$(
+        impl Convert for $id {
+            fn wrap(&self) -> Value {
+                Value::Part(Part::$variant(*self))
+            }
+
+            fn unwrap(value: &Value) -> Option<Self> {
+                let Value::Part(Part::$variant(id)) = value else { return None };
+                Some(*id)
+            }
+        }
+    )*};
+}
+
+names!(
+    Queue(QueueId),
+    Host(HostId),
+    Link(LinkId),
+    Resource(ResourceId),
+    Table(TableId),
+    Webhook(WebhookId)
+);
+
+impl<T: Convert> Convert for Option<T> {
+    fn wrap(&self) -> Value {
+        self.as_ref().map_or(Value::None, T::wrap)
+    }
+
+    fn unwrap(value: &Value) -> Option<Self> {
+        if *value == Value::None { Some(None) } else { T::unwrap(value).map(Some) }
+    }
+}
+
+impl Value {
+    /// The value in seconds, bytes and dollars, if it is one finite number.
+    pub fn number(&self, kind: Kind) -> Option<f64> {
+        let finite = |whole: u64, unit: f64| (whole != UNLIMITED).then(|| whole as f64 / unit);
+        match *self {
+            Value::Number(number) | Value::Share(Share(number)) | Value::Rate(Rate(number)) => {
+                Some(number)
+            }
+            Value::Count(whole) | Value::Bytes(Bytes(whole)) => finite(whole, 1.0),
+            Value::Dist(Dist::Fixed(bytes)) if kind == Kind::BytesDist => finite(bytes, 1.0),
+            Value::Span(Span(nanos))
+            | Value::Dist(Dist::Fixed(nanos))
+            | Value::Work(Work { time: Dist::Fixed(nanos), each: None }) => finite(nanos, 1e9),
+            Value::Bandwidth(Bandwidth(bits)) => finite(bits, 8.0),
+            Value::Money(money) => Some(money.as_dollars()),
+            _ => None,
+        }
+    }
+
+    /// The value of this kind nearest to a number of seconds, bytes or dollars, if the kind is
+    /// numeric.
+    pub fn from_number(kind: Kind, number: f64) -> Option<Value> {
+        let number = number.max(0.0);
+        let whole = number.round() as u64;
+        let span = Span::from_seconds(number);
+        Some(match kind {
+            Kind::Count | Kind::Limit => Value::Count(whole),
+            Kind::Number => Value::Number(number),
+            Kind::Share => Value::Share(Share(number.min(1.0))),
+            Kind::Span => Value::Span(span),
+            Kind::SpanDist => Value::Dist(Dist::Fixed(span.0)),
+            Kind::Work => Value::Work(Work { time: Dist::Fixed(span.0), each: None }),
+            Kind::Bytes | Kind::Buffer => Value::Bytes(Bytes(whole)),
+            Kind::BytesDist => Value::Dist(Dist::Fixed(whole)),
+            Kind::Rate => Value::Rate(Rate(number)),
+            Kind::Bandwidth => Value::Bandwidth(Bandwidth((number * 8.0).round() as u64)),
+            Kind::Money => Value::Money(Money::from_dollars(number)),
+            _ => return None,
+        })
+    }
+}

@@ -1,0 +1,107 @@
+//! Typed indices, and the vector that they index.
+
+use std::marker::PhantomData;
+use std::ops::{Deref, DerefMut, Index, IndexMut};
+
+/// A position in a [`List`].
+pub trait Id: Copy {
+    fn new(index: usize) -> Self;
+    fn index(self) -> usize;
+}
+
+macro_rules! ids {
+    ($($(#[$doc:meta])* $name:ident),* $(,)?) => {$(
+        $(#[$doc])*
+        #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        pub struct $name(pub u32);
+
+        impl $crate::units::Id for $name {
+            #[inline]
+            fn new(index: usize) -> Self {
+                Self(index as u32)
+            }
+
+            #[inline]
+            fn index(self) -> usize {
+                self.0 as usize
+            }
+        }
+    )*};
+}
+pub(crate) use ids;
+
+ids! {
+    SourceId, QueueId, TopicId, WorkerId, SupervisorId, HostId, LinkId, ResourceId, TableId,
+    WebhookId, MeterId, StepId,
+    /// A fault or a rule.
+    TriggerId,
+    /// The place where a source, step or webhook sends or calls.
+    RouteId,
+    /// A metric over a window of time.
+    ProbeId,
+    /// A metric of the user's own.
+    CustomId,
+    /// An error code.
+    Code,
+}
+
+/// A vector indexed by one kind of id.
+#[derive(Clone, Debug, PartialEq)]
+pub struct List<I, T>(Vec<T>, PhantomData<I>);
+
+impl<I: Id, T> List<I, T> {
+    pub fn push(&mut self, value: T) -> I {
+        self.0.push(value);
+        I::new(self.0.len() - 1)
+    }
+
+    pub fn ids(&self) -> impl DoubleEndedIterator<Item = I> + use<I, T> {
+        (0..self.0.len()).map(I::new)
+    }
+
+    pub fn entries(&self) -> impl Iterator<Item = (I, &T)> {
+        self.ids().zip(&self.0)
+    }
+}
+
+impl<I, T> Default for List<I, T> {
+    fn default() -> Self {
+        List(Vec::new(), PhantomData)
+    }
+}
+
+impl<I, T> FromIterator<T> for List<I, T> {
+    fn from_iter<V: IntoIterator<Item = T>>(values: V) -> Self {
+        List(values.into_iter().collect(), PhantomData)
+    }
+}
+
+impl<I, T> Deref for List<I, T> {
+    type Target = [T];
+
+    fn deref(&self) -> &[T] {
+        &self.0
+    }
+}
+
+impl<I, T> DerefMut for List<I, T> {
+    fn deref_mut(&mut self) -> &mut [T] {
+        &mut self.0
+    }
+}
+
+impl<I: Id, T> Index<I> for List<I, T> {
+    type Output = T;
+
+    #[inline(always)]
+    fn index(&self, id: I) -> &T {
+        &self.0[id.index()]
+    }
+}
+
+impl<I: Id, T> IndexMut<I> for List<I, T> {
+    #[inline(always)]
+    fn index_mut(&mut self, id: I) -> &mut T {
+        &mut self.0[id.index()]
+    }
+}

@@ -1,0 +1,14 @@
+//! Time, bytes, rates, money, distributions and ids. Integers wherever a total is kept.
+
+mod dist;
+mod id;
+mod quantity;
+mod time;
+
+pub use dist::Dist;
+pub use id::*;
+pub use quantity::{Bandwidth, Bytes, Dimension, Money, Rate, Share};
+pub use time::{Span, Time};
+
+/// A count with no limit.
+pub const UNLIMITED: u64 = u64::MAX;
