@@ -7,4 +7,6 @@ pub mod metric;
 
 pub mod plan;
 
+pub mod scenario;
+
 pub mod engine;
