@@ -1,6 +1,7 @@
 //! Time, bytes, rates, money, distributions and ids. Integers wherever a total is kept.
 
 mod dist;
+pub mod format;
 mod id;
 mod quantity;
 mod time;

@@ -1,0 +1,220 @@
+//! Numbers as people read them: counts exactly, money to the cent, the rest to three figures.
+//!
+//! The functions take seconds, bytes and dollars. Each unit type's `Display` calls the right one.
+
+use std::fmt;
+
+use super::{Bandwidth, Bytes, Dimension, Money, Rate, Share, Span, Time};
+
+/// Units in ascending order, each with its size in base units.
+type Units = [(&'static str, f64)];
+
+const DURATIONS: &Units = &[
+    ("ns", 1e-9),
+    ("us", 1e-6),
+    ("ms", 1e-3),
+    ("s", 1.0),
+    ("min", 60.0),
+    ("h", 3600.0),
+    ("d", 86_400.0),
+];
+const SIZES: &Units =
+    &[("B", 1.0), ("kB", 1e3), ("MB", 1e6), ("GB", 1e9), ("TB", 1e12), ("PB", 1e15)];
+const BANDWIDTHS: &Units =
+    &[("bps", 0.125), ("kbps", 125.0), ("Mbps", 125e3), ("Gbps", 125e6), ("Tbps", 125e9)];
+const RATES: &Units =
+    &[("/d", 1.0 / 86_400.0), ("/h", 1.0 / 3600.0), ("/min", 1.0 / 60.0), ("/s", 1.0)];
+
+/// A value of any dimension.
+pub fn quantity(value: f64, dimension: Dimension) -> String {
+    match (dimension.seconds, dimension.bytes, dimension.dollars) {
+        (0, 0, 0) => count(value),
+        (1, 0, 0) => duration(value),
+        (-1, 0, 0) => rate(value),
+        (0, 1, 0) => bytes(value),
+        (-1, 1, 0) => bandwidth(value),
+        (0, 0, 1) => money(value),
+        (-1, 0, 1) => format!("{}/h", money(value * 3600.0)),
+        (0, -1, 1) => format!("{}/GB", money(value * 1e9)),
+        (seconds, bytes, dollars) => {
+            let powers = [("$", dollars), ("B", bytes), ("s", seconds)];
+            let units = powers.iter().filter(|(_, power)| *power != 0);
+            units.fold(figures(value), |text, (unit, power)| match power {
+                1 => format!("{text} {unit}"),
+                _ => format!("{text} {unit}^{power}"),
+            })
+        }
+    }
+}
+
+/// `1,234,567`. A mean or a ratio keeps three figures, or all of its whole part.
+pub fn count(value: f64) -> String {
+    if value.abs() >= 100.0 { grouped(&format!("{value:.0}")) } else { figures(value) }
+}
+
+/// `1 item`, `2 items`.
+pub fn counted(value: f64, noun: &str) -> String {
+    let number = count(value);
+    let plural = if number == "1" { "" } else { "s" };
+    format!("{number} {noun}{plural}")
+}
+
+/// `0.0123`, `1.5`, `12,300`: three significant figures, with no trailing zeros.
+pub fn figures(value: f64) -> String {
+    match rounded(value) {
+        0.0 => "0".to_owned(),
+        value if (1e-6..1e15).contains(&value.abs()) => grouped(&value.to_string()),
+        value => format!("{value:e}"),
+    }
+}
+
+/// `250ms`, `41.2s`, `1.5h`, `30d`.
+pub fn duration(seconds: f64) -> String {
+    scaled(seconds, DURATIONS, "s")
+}
+
+/// `1.07GB`, in powers of ten.
+pub fn bytes(bytes: f64) -> String {
+    scaled(bytes, SIZES, "B")
+}
+
+/// `400Mbps`.
+pub fn bandwidth(bytes_per_second: f64) -> String {
+    scaled(bytes_per_second, BANDWIDTHS, "bps")
+}
+
+/// `11.7/s`, `2/h`.
+pub fn rate(per_second: f64) -> String {
+    scaled(per_second, RATES, "/s")
+}
+
+/// `$13,300.00`. An amount under half a cent keeps three figures, so that it never reads as free.
+pub fn money(dollars: f64) -> String {
+    let sign = if dollars < 0.0 { "-" } else { "" };
+    let amount = dollars.abs();
+    if amount > 0.0 && amount < 0.005 {
+        format!("{sign}${}", figures(amount))
+    } else {
+        format!("{sign}${}", grouped(&format!("{amount:.2}")))
+    }
+}
+
+/// `12.3%`. Only the whole reads as `100%`.
+pub fn share(fraction: f64) -> String {
+    match figures(fraction * 100.0) {
+        percent if percent == "100" && fraction < 1.0 - 1e-12 => ">99.9%".to_owned(),
+        percent => percent + "%",
+    }
+}
+
+/// `12.3s`, `4m12s`, `1h30m`, `7d`: an instant to its two largest units, as a scenario writes it.
+pub fn instant(seconds: f64) -> String {
+    let whole = seconds as u64;
+    let parts = [
+        (whole / 86_400, "d"),
+        (whole / 3600 % 24, "h"),
+        (whole / 60 % 60, "m"),
+        (whole % 60, "s"),
+    ];
+    match parts.iter().position(|&(number, _)| number > 0) {
+        Some(largest @ 0..3) => (parts[largest..largest + 2].iter())
+            .filter(|&&(number, _)| number > 0)
+            .map(|(number, unit)| format!("{number}{unit}"))
+            .collect(),
+        _ => duration(seconds),
+    }
+}
+
+/// In the largest unit of which there is at least one.
+fn scaled(value: f64, units: &Units, unit_of_zero: &str) -> String {
+    if value == 0.0 {
+        return format!("0{unit_of_zero}");
+    }
+    let fits = |(_, size): &&(&str, f64)| rounded(value.abs() / size) >= 1.0;
+    let (unit, size) = units.iter().rfind(fits).unwrap_or(&units[0]);
+    figures(value / size) + unit
+}
+
+/// Through decimal text, which is exact and the same on every platform.
+fn rounded(value: f64) -> f64 {
+    format!("{value:.2e}").parse().unwrap_or(value)
+}
+
+fn grouped(number: &str) -> String {
+    let start = usize::from(number.starts_with('-'));
+    let end = number.find('.').unwrap_or(number.len());
+    let mut text = number.to_owned();
+    (start + 1..end).rev().skip(2).step_by(3).for_each(|at| text.insert(at, ','));
+    text
+}
+
+macro_rules! display {
+    ($($type:ident $(unless $limit:ident $word:literal)?: |$it:ident| $text:expr;)*) => {$(
+        impl fmt::Display for $type {
+            fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+                let $it = *self;
+                $(if $it == $type::$limit {
+                    return f.pad($word);
+                })?
+                f.pad(&$text)
+            }
+        }
+    )*};
+}
+
+display! {
+    Span unless FOREVER "unlimited": |span| duration(span.as_seconds());
+    Time unless NEVER "never": |time| instant(time.as_seconds());
+    Bytes unless UNLIMITED "unlimited": |size| bytes(size.0 as f64);
+    Bandwidth unless UNLIMITED "unlimited": |bits| bandwidth(bits.0 as f64 / 8.0);
+    Rate: |events| rate(events.0);
+    Share: |part| share(part.0);
+    Money: |amount| money(amount.as_dollars());
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn check(show: fn(f64) -> String, cases: &[(f64, &str)]) {
+        cases.iter().for_each(|&(value, text)| assert_eq!(show(value), text, "for {value}"));
+    }
+
+    #[test]
+    fn counts_are_exact_and_means_keep_three_figures() {
+        check(count, &[(0.0, "0"), (-0.0, "0"), (999.0, "999"), (1_234_567.0, "1,234,567")]);
+        check(count, &[(-123_456.0, "-123,456"), (1234.6, "1,235"), (0.66666, "0.667")]);
+        check(figures, &[(12_345.0, "12,300"), (1.5, "1.5"), (2.5e-9, "2.5e-9")]);
+    }
+
+    #[test]
+    fn rounding_up_moves_to_the_next_unit() {
+        check(duration, &[(0.0, "0s"), (0.25, "250ms"), (0.9999, "1s"), (59.99, "1min")]);
+        check(
+            duration,
+            &[(41.23, "41.2s"), (5400.0, "1.5h"), (-2e-6, "-2us"), (2_592_000.0, "30d")],
+        );
+        check(bytes, &[(999_999.0, "1MB"), (1_073_741_824.0, "1.07GB"), (0.5, "0.5B")]);
+        check(bandwidth, &[(50e6, "400Mbps")]);
+        check(rate, &[(2.0 / 3600.0, "2/h"), (700.0 / 60.0, "11.7/s"), (2340.0, "2,340/s")]);
+    }
+
+    #[test]
+    fn a_part_never_reads_as_nothing_or_as_everything() {
+        check(money, &[(0.0, "$0.00"), (0.0004, "$0.0004"), (-13_300.5, "-$13,300.50")]);
+        check(share, &[(1.0, "100%"), (0.99999, ">99.9%"), (0.000_012, "0.0012%")]);
+    }
+
+    #[test]
+    fn instants_keep_their_two_largest_units() {
+        check(instant, &[(0.0, "0s"), (12.34, "12.3s"), (252.9, "4m12s"), (5430.0, "1h30m")]);
+        check(instant, &[(604_800.0, "7d"), (90_061.0, "1d1h")]);
+        assert_eq!(format!("{:>6}|{}", Time::NEVER, Span::FOREVER), " never|unlimited");
+    }
+
+    #[test]
+    fn other_dimensions_name_their_units() {
+        assert_eq!(quantity(9e-11, Dimension::MONEY / Dimension::BYTES), "$0.09/GB");
+        assert_eq!(quantity(1500.0, Dimension::BYTES * Dimension::TIME), "1,500 B s");
+    }
+}
