@@ -10,3 +10,5 @@ pub mod plan;
 pub mod scenario;
 
 pub mod engine;
+
+pub mod study;

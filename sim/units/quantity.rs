@@ -64,10 +64,18 @@ impl Add for Money {
 
 /// What a number measures, as powers of seconds, bytes and dollars.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+#[serde(default)]
 pub struct Dimension {
+    #[serde(skip_serializing_if = "is_zero")]
     pub seconds: i8,
+    #[serde(skip_serializing_if = "is_zero")]
     pub bytes: i8,
+    #[serde(skip_serializing_if = "is_zero")]
     pub dollars: i8,
+}
+
+fn is_zero(power: &i8) -> bool {
+    *power == 0
 }
 
 impl Dimension {

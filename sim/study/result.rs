@@ -1,0 +1,203 @@
+//! The one result type. Its JSON is a contract: keys are added, never changed or removed, so a
+//! saved report opens in every later release.
+
+use indexmap::IndexMap;
+use serde::{Deserialize, Serialize};
+
+use super::json::whole_numbers;
+use crate::metric::{Moment, Series};
+use crate::units::Dimension;
+
+/// The version of the JSON.
+pub const FORMAT: u32 = 1;
+
+/// A 95% confidence interval, as `[low, high]`.
+pub type Interval = [f64; 2];
+
+/// What a scenario's variants did over one seed or many. Figures are in seconds, bytes and dollars.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Report {
+    pub format: u32,
+    pub scenario: String,
+    #[serde(default)]
+    pub title: String,
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub about: String,
+    /// The first seed.
+    pub seed: u64,
+    /// How many consecutive seeds ran.
+    #[serde(default = "one")]
+    pub seeds: u64,
+    /// The simulated time of the baseline.
+    #[serde(default, serialize_with = "whole_numbers")]
+    pub duration: f64,
+    /// The arguments after `sim` that give this report again, unquoted.
+    #[serde(default)]
+    pub replay: Vec<String>,
+    /// Every warning, as a sentence. One that does not apply to all variants starts with their names.
+    #[serde(default)]
+    pub warnings: Vec<String>,
+    /// The names in `[metric]`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub custom_metrics: Vec<String>,
+    /// The baseline first.
+    #[serde(serialize_with = "whole_numbers")]
+    pub variants: Vec<Outcome>,
+    /// What each metric measures, unless it is a plain number.
+    #[serde(default)]
+    pub dimensions: IndexMap<String, Dimension>,
+}
+
+fn one() -> u64 {
+    1
+}
+
+/// What one variant did.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Outcome {
+    pub name: String,
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub about: String,
+    pub verdict: Verdict,
+    /// The ranked metrics that are better than the baseline's, by enough to count.
+    pub improved: Vec<String>,
+    pub worsened: Vec<String>,
+    /// Sixteen hexadecimal digits that digest the outcomes on every seed.
+    pub fingerprint: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub stopped: Option<Stop>,
+    /// Means over the seeds that finished. If none did, the first seed's partial figures.
+    pub metrics: IndexMap<String, Option<f64>>,
+    /// Empty on one seed. Null where fewer than two seeds gave a value.
+    #[serde(skip_serializing_if = "IndexMap::is_empty")]
+    pub intervals: IndexMap<String, Option<Interval>>,
+    /// The difference from the baseline, paired by seed. Empty on one seed.
+    #[serde(skip_serializing_if = "IndexMap::is_empty")]
+    pub deltas: IndexMap<String, Option<Interval>>,
+    pub expectations: Vec<Check>,
+    /// With several seeds, the one to look at first.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub worst: Option<Worst>,
+    /// The turning points of the first seed.
+    #[serde(skip)]
+    pub timeline: Vec<Moment>,
+    /// The series that were asked for, on the first seed, by metric name.
+    #[serde(skip)]
+    pub series: IndexMap<String, Series>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Verdict {
+    #[default]
+    Baseline,
+    /// It improves a ranked metric and worsens none.
+    Better,
+    TradeOff,
+    Worse,
+    NoEffect,
+    /// Reported, never ranked. So is a mitigation whose baseline stopped.
+    WhatIf,
+    /// A run hit a limit.
+    Stopped,
+}
+
+impl Verdict {
+    pub fn word(self) -> &'static str {
+        match self {
+            Verdict::Baseline => "baseline",
+            Verdict::Better => "better",
+            Verdict::TradeOff => "trade-off",
+            Verdict::Worse => "worse",
+            Verdict::NoEffect => "no-effect",
+            Verdict::WhatIf => "what-if",
+            Verdict::Stopped => "stopped",
+        }
+    }
+}
+
+/// Runs that were cut short.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Stop {
+    /// The limit and its cause, on `seed`.
+    pub reason: String,
+    /// The first seed that stopped.
+    pub seed: u64,
+    /// How many did.
+    pub seeds: u64,
+}
+
+/// How one expectation fared.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Check {
+    /// As written.
+    pub condition: String,
+    pub status: Status,
+    /// On how many seeds it held. A condition on `mean(...)` holds on all or none.
+    pub held: u64,
+    /// The two sides of the comparison: on `missed_on` if there is one, otherwise on the first seed.
+    pub left: Option<f64>,
+    pub right: Option<f64>,
+    /// What the two sides measure.
+    pub dimension: Dimension,
+    /// A seed on which it missed. A condition on `mean(...)` alone has none.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub missed_on: Option<u64>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Status {
+    Held,
+    Missed,
+    /// It has a `mean(...)`, and only one seed ran.
+    #[default]
+    NotJudged,
+}
+
+/// The seed that missed the most expectations; among equals, the one with the most items lost,
+/// failed or dead-lettered, then the highest cost, then the highest `latency.p99`.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Worst {
+    pub seed: u64,
+    /// The arguments after `sim` that run it alone, unquoted.
+    pub replay: Vec<String>,
+}
+
+impl Report {
+    pub fn variant(&self, name: &str) -> Option<&Outcome> {
+        self.variants.iter().find(|variant| variant.name == name)
+    }
+
+    pub fn dimension(&self, metric: &str) -> Dimension {
+        self.dimensions.get(metric).copied().unwrap_or_default()
+    }
+
+    /// The expectations that missed, each with its variant.
+    pub fn misses(&self) -> impl Iterator<Item = (&Outcome, &Check)> {
+        self.variants
+            .iter()
+            .flat_map(|variant| variant.expectations.iter().map(move |check| (variant, check)))
+            .filter(|(_, check)| check.status == Status::Missed)
+    }
+
+    pub fn stopped(&self) -> bool {
+        self.variants.iter().any(|variant| variant.stopped.is_some())
+    }
+
+    /// Whether every run finished and no expectation missed.
+    pub fn held(&self) -> bool {
+        !self.stopped() && self.misses().next().is_none()
+    }
+}
+
+impl Outcome {
+    /// `None` if the metric is null or unknown.
+    pub fn metric(&self, name: &str) -> Option<f64> {
+        self.metrics.get(name).copied().flatten()
+    }
+}

@@ -1,0 +1,79 @@
+//! Where results go. A file is replaced whole or not at all.
+
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+
+use tempfile::NamedTempFile;
+
+use crate::exit::Result;
+
+pub enum Output {
+    Stdout,
+    File(PathBuf),
+}
+
+impl Output {
+    /// Call this before the work starts, so that a bad path does not cost a long run.
+    pub fn open(path: Option<&Path>) -> Result<Output> {
+        let Some(path) = path.filter(|&path| path != "-") else { return Ok(Output::Stdout) };
+        if path.is_dir() || path.to_string_lossy().ends_with(std::path::is_separator) {
+            return Err(cannot_write(path, io::ErrorKind::IsADirectory.into()).into());
+        }
+        if !is_device(path) {
+            draft_of(path).map_err(|error| cannot_write(path, error))?;
+        }
+        Ok(Output::File(path.to_owned()))
+    }
+
+    pub fn write(&self, content: impl AsRef<[u8]>) -> Result<()> {
+        let content = content.as_ref();
+        match self {
+            Output::Stdout => match print(content) {
+                // The reader has seen enough, as `head` does. The exit code still stands.
+                Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
+                result => Ok(result.map_err(|error| cannot_write("stdout".as_ref(), error))?),
+            },
+            Output::File(path) => {
+                Ok(replace(path, content).map_err(|error| cannot_write(path, error))?)
+            }
+        }
+    }
+}
+
+fn print(content: &[u8]) -> io::Result<()> {
+    let mut stdout = anstream::stdout().lock();
+    stdout.write_all(content)?;
+    stdout.flush()
+}
+
+fn replace(path: &Path, content: &[u8]) -> io::Result<()> {
+    if is_device(path) {
+        return std::fs::write(path, content);
+    }
+    let (mut draft, target) = draft_of(path)?;
+    draft.write_all(content)?;
+    draft.as_file().sync_all()?;
+    draft.persist(target)?;
+    Ok(())
+}
+
+/// A pipe or a device is written to, since renaming would take its place.
+fn is_device(path: &Path) -> bool {
+    path.metadata().is_ok_and(|metadata| !metadata.is_file())
+}
+
+/// An empty file beside the one that `path` leads to, with the same permissions.
+fn draft_of(path: &Path) -> io::Result<(NamedTempFile, PathBuf)> {
+    let target = path.canonicalize().or_else(|_| std::path::absolute(path))?;
+    let folder = target.parent().unwrap_or(&target);
+    // `tempfile` would make it private to the user; `create_new` follows the umask.
+    let draft = tempfile::Builder::new().make_in(folder, |path| std::fs::File::create_new(path))?;
+    if let Ok(existing) = target.metadata() {
+        draft.as_file().set_permissions(existing.permissions())?;
+    }
+    Ok((draft, target))
+}
+
+fn cannot_write(path: &Path, error: io::Error) -> String {
+    format!("cannot write {}: {}", path.display(), error.kind())
+}
