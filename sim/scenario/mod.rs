@@ -103,6 +103,12 @@ impl fmt::Debug for Error {
 
 impl std::error::Error for Error {}
 
+impl Error {
+    pub fn new(message: impl Into<String>) -> Error {
+        Error(message.into())
+    }
+}
+
 impl Scenario {
     /// Reads a file, or else the built-in scenario of this name.
     pub fn load(_name_or_path: impl AsRef<Path>) -> Result<Scenario> {
@@ -126,6 +132,21 @@ impl Scenario {
     /// Reads one more condition, to be judged on `variant`. The scenario that comes back, and any
     /// made from it by `set`, measures the condition's windows. No variant expects it.
     pub fn with_condition(&self, _variant: &str, _text: &str) -> Result<(Scenario, Expectation)> {
+        todo!()
+    }
+
+    /// Other text under the same name, folder and assignments.
+    pub fn with_text(&self, _text: &str) -> Result<Scenario> {
+        todo!()
+    }
+
+    /// The path as it was typed, or the name of a built-in.
+    pub fn origin(&self) -> &str {
+        todo!()
+    }
+
+    /// The replay and sample files that it reads.
+    pub fn files(&self) -> Vec<std::path::PathBuf> {
         todo!()
     }
 
