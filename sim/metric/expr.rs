@@ -2,14 +2,14 @@
 
 /// An expression whose metrics are `T`s: names as written, or [`Metric`](super::Metric)s once
 /// resolved. A comparison is 1 when it holds and 0 when it does not.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
 pub enum Expr<T> {
     Number(f64),
     Term(T),
     Binary(Operator, Box<[Expr<T>; 2]>),
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub enum Operator {
     Add,
     Subtract,

@@ -45,7 +45,7 @@ impl Metrics {
 }
 
 /// One kind of thing happening to one component, however often it did.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
 pub struct Moment {
     pub kind: MomentKind,
     /// A path such as `worker.api`.
@@ -55,7 +55,9 @@ pub struct Moment {
     pub count: u64,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, serde::Serialize, serde::Deserialize,
+)]
 pub enum MomentKind {
     /// A fault or rule began.
     Began,
@@ -81,7 +83,7 @@ pub enum MomentKind {
 }
 
 /// A metric over consecutive windows of equal length, from time zero.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
 pub struct Series {
     pub metric: Metric,
     pub step: Span,

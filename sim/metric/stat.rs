@@ -3,7 +3,7 @@
 use crate::units::*;
 
 /// One figure of one run, with its names resolved.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
 pub enum Metric {
     /// For one source, or for all that are not `background`.
     Items(Option<SourceId>, ItemStat),
@@ -80,7 +80,7 @@ macro_rules! stats {
         $($variant:ident $name:literal $dimension:ident $shape:ident $about:literal,)*
     })*) => {$(
         $(#[$doc])*
-        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
         pub enum $group {
             $(#[doc = $about] $variant,)*
         }

@@ -4,7 +4,7 @@ use crate::metric::Expr;
 use crate::units::Dimension;
 
 /// One condition of `[expect]`.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
 pub struct Expectation {
     /// As written.
     pub text: String,
@@ -14,7 +14,7 @@ pub struct Expectation {
     pub dimension: Dimension,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
 pub enum Term {
     /// A metric on the seed that is being judged.
     Metric(Reading),
@@ -23,7 +23,7 @@ pub enum Term {
 }
 
 /// One metric of one variant.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub struct Reading {
     /// `None` for the variant that is being judged.
     pub variant: Option<String>,
