@@ -12,3 +12,5 @@ pub mod scenario;
 pub mod engine;
 
 pub mod study;
+
+pub mod report;

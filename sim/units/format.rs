@@ -7,7 +7,7 @@ use std::fmt;
 use super::{Bandwidth, Bytes, Dimension, Money, Rate, Share, Span, Time};
 
 /// Units in ascending order, each with its size in base units.
-type Units = [(&'static str, f64)];
+pub type Units = [(&'static str, f64)];
 
 const DURATIONS: &Units = &[
     ("ns", 1e-9),
@@ -44,6 +44,17 @@ pub fn quantity(value: f64, dimension: Dimension) -> String {
                 _ => format!("{text} {unit}^{power}"),
             })
         }
+    }
+}
+
+/// The units that a chart's axis of this dimension may use.
+pub fn units(dimension: Dimension) -> &'static Units {
+    match (dimension.seconds, dimension.bytes, dimension.dollars) {
+        (1, 0, 0) => DURATIONS,
+        (-1, 0, 0) => RATES,
+        (0, 1, 0) => SIZES,
+        (-1, 1, 0) => BANDWIDTHS,
+        _ => &[],
     }
 }
 

@@ -1,0 +1,22 @@
+//! Results as people and programs read them.
+//!
+//! Each kind of result is laid out once as a [`Document`], which has a text, a Markdown and an HTML
+//! form. Those three escape everything, so no layout has to.
+
+mod chart;
+mod data;
+mod diagram;
+mod document;
+pub mod escape;
+mod html;
+mod markdown;
+mod table;
+mod text;
+
+pub use chart::{Chart, Charts, Line, Mark};
+pub use data::{Datum, csv, json};
+pub use diagram::{Diagram, Edge, Node};
+pub use document::{Block, Document, Text, Tone};
+pub use escape::shell;
+pub use table::{Align, Table};
+pub use text::Screen;
