@@ -1,11 +1,14 @@
 //! The one result type. Its JSON is a contract: keys are added, never changed or removed, so a
 //! saved report opens in every later release.
 
+use std::sync::Arc;
+
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 
 use super::json::whole_numbers;
 use crate::metric::{Moment, Series};
+use crate::plan::Plan;
 use crate::units::Dimension;
 
 /// The version of the JSON.
@@ -15,7 +18,7 @@ pub const FORMAT: u32 = 1;
 pub type Interval = [f64; 2];
 
 /// What a scenario's variants did over one seed or many. Figures are in seconds, bytes and dollars.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Report {
     pub format: u32,
     pub scenario: String,
@@ -53,7 +56,7 @@ fn one() -> u64 {
 }
 
 /// What one variant did.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Outcome {
     pub name: String,
@@ -85,6 +88,9 @@ pub struct Outcome {
     /// The series that were asked for, on the first seed, by metric name.
     #[serde(skip)]
     pub series: IndexMap<String, Series>,
+    /// What was run. Like the two above, it is not saved.
+    #[serde(skip)]
+    pub plan: Option<Arc<Plan>>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
