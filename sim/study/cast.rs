@@ -1,0 +1,129 @@
+//! Runs variants on seeds, in parallel.
+
+use std::sync::atomic::Ordering;
+
+use rayon::prelude::*;
+
+use super::error::refuse;
+use super::outline::Outline;
+use super::setup::{Runner, check_runs};
+use super::summary::Partial;
+use super::tally::Tally;
+use super::{Error, Result, Shard, Study};
+use crate::engine::{self, Options};
+use crate::metric::Run;
+use crate::scenario::{Expectation, Reading, Variant};
+use crate::units::format::{count, figures};
+
+#[derive(Clone)]
+pub struct Actor {
+    pub variant: Variant,
+    /// `None` for the engine.
+    pub runner: Option<Runner>,
+}
+
+/// The variants that a study runs.
+pub struct Cast<'a> {
+    pub study: &'a Study,
+    /// Those that are reported, then those that only an expectation reads. Each is compared with
+    /// the first.
+    pub actors: Vec<Actor>,
+    pub shown: usize,
+}
+
+/// Every actor's run on one seed.
+pub struct Round<'a> {
+    actors: &'a [Actor],
+    pub seed: u64,
+    pub runs: Vec<Run>,
+}
+
+impl<'a> Cast<'a> {
+    pub fn new(study: &'a Study, mut actors: Vec<Actor>, mut others: Vec<Actor>) -> Result<Self> {
+        let shown = actors.len();
+        let expectations = actors.iter().flat_map(|actor| &actor.variant.expectations);
+        let readings = expectations.flat_map(Expectation::readings);
+        let read: Vec<&String> = readings.filter_map(|reading| reading.variant.as_ref()).collect();
+        others.retain(|other| read.contains(&&other.variant.name));
+        actors.append(&mut others);
+
+        let cast = Cast { study, actors, shown };
+        study.check_seeds()?;
+        check_runs(cast.runs())?;
+        cast.actors.iter().try_for_each(|actor| cast.check_size(&actor.variant))?;
+        Ok(cast)
+    }
+
+    fn check_size(&self, variant: &Variant) -> Result<()> {
+        let (items, limit) = (variant.estimated_items(), self.study.options.limits.max_events);
+        if items > limit as f64 {
+            refuse!(
+                "{}: the sources of `{}` offer about {} items, more than the limit of {} events \
+                 in a run; shorten `duration`, lower a rate or raise --max-events",
+                self.study.scenario.origin(),
+                variant.name,
+                figures(items),
+                count(limit as f64),
+            );
+        }
+        Ok(())
+    }
+
+    pub fn runs(&self) -> u64 {
+        self.study.seeds.saturating_mul(self.actors.len() as u64)
+    }
+
+    /// Runs the seeds that belong to `shard`.
+    pub fn play(&self, shard: Shard) -> Result<Partial> {
+        let outline = Outline::new(self);
+        let offsets = shard.share_of(self.study.seeds);
+        // Short batches, so that no thread is left alone with a long one at the end.
+        let batch = offsets.len().div_ceil(64 * rayon::current_num_threads()).max(1);
+        let tally = offsets
+            .with_max_len(batch)
+            .try_fold(
+                || Tally::new(&outline),
+                |mut tally, offset| {
+                    tally.record(&outline, self.round(self.study.first_seed() + offset)?);
+                    Ok::<_, Error>(tally)
+                },
+            )
+            .try_reduce_with(|earlier, later| Ok(earlier.merged(later)))
+            .unwrap_or_else(|| Ok(Tally::new(&outline)))?;
+        Ok(Partial { outline, tally })
+    }
+
+    pub fn round(&self, seed: u64) -> Result<Round<'_>> {
+        let runs = self.actors.par_iter().map(|actor| self.run(actor, seed));
+        Ok(Round { actors: &self.actors, seed, runs: runs.collect::<Result<_>>()? })
+    }
+
+    fn run(&self, actor: &Actor, seed: u64) -> Result<Run> {
+        let plan = &actor.variant.plan;
+        let series = match &self.study.series {
+            Some(choose) if seed == self.study.first_seed() => choose(plan),
+            _ => Vec::new(),
+        };
+        let options = Options { series, ..self.study.options.clone() };
+        let run = match &actor.runner {
+            Some(runner) => runner(plan, seed, &options),
+            None => engine::run(plan, seed, &options),
+        };
+        match options.progress {
+            Some(progress) if progress.cancelled.load(Ordering::Relaxed) => Err(Error::Cancelled),
+            _ => Ok(run),
+        }
+    }
+}
+
+impl Round<'_> {
+    /// A metric as actor `judged` sees it. A stopped run's figures meet no expectation.
+    pub fn read(&self, judged: usize, reading: &Reading) -> Option<f64> {
+        let index = match &reading.variant {
+            Some(name) => self.actors.iter().position(|actor| actor.variant.name == *name)?,
+            None => judged,
+        };
+        let finished = [judged, index].iter().all(|&index| self.runs[index].stopped.is_none());
+        self.runs[index].metrics.get(&reading.metric).filter(|_| finished)
+    }
+}

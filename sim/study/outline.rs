@@ -1,0 +1,147 @@
+//! All that a report needs of the scenario, so that shards can be merged without it.
+
+use serde::{Deserialize, Serialize};
+
+use super::cast::Cast;
+use super::{FORMAT, Report};
+use crate::metric::{Metric, WorkerStat};
+use crate::plan::{Formula, Origin, Plan};
+use crate::scenario::{Expectation, Variant};
+use crate::units::{Dimension, WorkerId};
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Outline {
+    /// The report, with no variants yet.
+    pub heading: Report,
+    /// One for each actor.
+    pub roles: Vec<Role>,
+    pub shown: usize,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Role {
+    pub name: String,
+    pub about: String,
+    pub what_if: bool,
+    pub metrics: Vec<String>,
+    /// Where each of them stands among the baseline's.
+    pub in_baseline: Vec<Option<usize>>,
+    pub expectations: Vec<Expectation>,
+    /// Each worker, and whether a meter prices its replicas.
+    pub workers: Vec<(String, bool)>,
+    /// The arguments that run it on the first seed alone.
+    pub replay: Vec<String>,
+}
+
+impl Outline {
+    pub fn new(cast: &Cast) -> Outline {
+        let baseline = &cast.actors[0].variant.plan;
+        let role = |(index, variant): (usize, &Variant)| {
+            let plan = &variant.plan;
+            let names = plan.catalog.keys();
+            let workers = plan.workers.entries();
+            Role {
+                name: variant.name.clone(),
+                about: variant.about.clone(),
+                what_if: variant.what_if,
+                metrics: names.clone().cloned().collect(),
+                in_baseline: names.map(|name| baseline.catalog.get_index_of(name)).collect(),
+                // Those of a variant that is only read are not judged.
+                expectations: variant.expectations.iter().filter(|_| index < cast.shown).cloned().collect(),
+                workers: workers.map(|(id, it)| (it.name.clone(), is_priced(plan, id))).collect(),
+                replay: cast.study.arguments_alone(&variant.name),
+            }
+        };
+        let roles = cast.actors.iter().map(|actor| &actor.variant).enumerate().map(role).collect();
+        Outline { heading: heading(cast), roles, shown: cast.shown }
+    }
+}
+
+impl Role {
+    pub fn position(&self, metric: &str) -> Option<usize> {
+        self.metrics.iter().position(|name| name == metric)
+    }
+
+    pub fn replay_on(&self, seed: u64) -> Vec<String> {
+        let mut words = self.replay.clone();
+        if let Some(flag) = words.iter().position(|word| word == "--seed") {
+            words[flag + 1] = seed.to_string();
+        }
+        words
+    }
+}
+
+fn heading(cast: &Cast) -> Report {
+    let (study, scenario) = (cast.study, &cast.study.scenario);
+    let mut report = Report {
+        format: FORMAT,
+        scenario: scenario.name().to_owned(),
+        title: scenario.title().to_owned(),
+        about: scenario.about().to_owned(),
+        seed: study.first_seed(),
+        seeds: study.seeds,
+        duration: cast.actors[0].variant.plan.duration.as_seconds(),
+        replay: study.arguments("run"),
+        warnings: scenario.warnings().to_vec(),
+        ..Report::default()
+    };
+    for variant in cast.actors[..cast.shown].iter().map(|actor| &actor.variant) {
+        for (name, &metric) in variant.plan.catalog.iter() {
+            let dimension = variant.plan.dimension(metric);
+            if dimension != Dimension::COUNT {
+                report.dimensions.insert(name.clone(), dimension);
+            }
+            if matches!(metric, Metric::Custom(_)) && !report.custom_metrics.contains(name) {
+                report.custom_metrics.push(name.clone());
+            }
+        }
+        let paths = scenario.assignments().iter().map(|text| path_of(text));
+        report.warnings.extend(paths.filter_map(|path| clash(variant, path)));
+    }
+    report
+}
+
+pub fn path_of(assignment: &str) -> &str {
+    assignment.split('=').next().unwrap_or_default().trim()
+}
+
+/// Whether a mitigation sets `path`, a part of it, or something that contains it.
+pub fn overrides(variant: &Variant, path: &str) -> bool {
+    let within = |inner: &str, outer: &str| {
+        inner.strip_prefix(outer).is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
+    };
+    variant.overrides.iter().any(|own| within(path, own) || within(own, path))
+}
+
+/// Says which value wins where both the command line and a mitigation set a path.
+fn clash(variant: &Variant, path: &str) -> Option<String> {
+    let name = &variant.name;
+    let late = variant.plan.triggers.iter().any(|trigger| trigger.origin == Origin::Deploy);
+    overrides(variant, path).then(|| match late {
+        true => format!("{name}: it sets {path} too; what it deploys mid-run overrides your value"),
+        false => format!("{name}: it sets {path} too; your value overrides its own"),
+    })
+}
+
+fn is_priced(plan: &Plan, worker: WorkerId) -> bool {
+    use WorkerStat::{BusyTime, ReplicaTime, Replicas, ReplicasMax, ReplicasUp};
+    let meters = plan.meters.iter().filter(|meter| meter.enabled);
+    let mut formulas: Vec<&Formula> = meters.flat_map(|meter| &meter.usage).collect();
+    let mut opened = vec![false; plan.custom.len()];
+    while let Some(formula) = formulas.pop() {
+        for &term in formula.terms() {
+            match term {
+                Metric::Worker(id, Replicas | ReplicasMax | ReplicasUp | ReplicaTime | BusyTime)
+                    if id == worker =>
+                {
+                    return true;
+                }
+                Metric::Custom(id) if !std::mem::replace(&mut opened[id.0 as usize], true) => {
+                    formulas.push(&plan.custom[id].formula);
+                }
+                _ => {}
+            }
+        }
+    }
+    false
+}

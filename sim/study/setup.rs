@@ -1,0 +1,224 @@
+//! What to run: a scenario, which of its variants, and on which seeds.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use super::cast::{Actor, Cast};
+use super::error::refuse;
+use super::{Report, Result, Shard};
+use crate::engine::{Limits, Options, Progress};
+use crate::metric::{Metric, Run};
+use crate::plan::Plan;
+use crate::scenario::{BASELINE, Scenario, Variant};
+use crate::units::format::count;
+
+/// The most runs in one study, sweep or search.
+pub const MAX_RUNS: u64 = 10_000_000;
+
+pub(super) type Runner = Arc<dyn Fn(&Arc<Plan>, u64, &Options) -> Run + Send + Sync>;
+type Chooser = Arc<dyn Fn(&Plan) -> Vec<Metric> + Send + Sync>;
+
+/// A scenario's variants, each on the same consecutive seeds.
+#[derive(Clone)]
+pub struct Study {
+    pub(super) scenario: Scenario,
+    seed: Option<u64>,
+    pub(super) seeds: u64,
+    /// Empty for every variant.
+    pub(super) only: Vec<String>,
+    pub(super) options: Options,
+    pub(super) series: Option<Chooser>,
+    stand_ins: Vec<StandIn>,
+}
+
+/// A variant whose runs do not come from the engine alone.
+#[derive(Clone)]
+struct StandIn {
+    name: String,
+    like: String,
+    runner: Runner,
+}
+
+impl Study {
+    /// Every variant, on the scenario's own seed.
+    pub fn new(scenario: Scenario) -> Study {
+        Study {
+            scenario,
+            seed: None,
+            seeds: 1,
+            only: Vec::new(),
+            options: Options::default(),
+            series: None,
+            stand_ins: Vec::new(),
+        }
+    }
+
+    /// Reads a file, or else the built-in scenario of this name.
+    pub fn load(name_or_path: impl AsRef<Path>) -> Result<Study> {
+        Ok(Study::new(Scenario::load(name_or_path)?))
+    }
+
+    pub fn scenario(&self) -> &Scenario {
+        &self.scenario
+    }
+
+    /// The first seed.
+    pub fn seed(self, seed: u64) -> Study {
+        Study { seed: Some(seed), ..self }
+    }
+
+    /// How many consecutive seeds to run.
+    pub fn seeds(self, seeds: u64) -> Study {
+        Study { seeds, ..self }
+    }
+
+    /// Reports the baseline and these alone. Others still run if an expectation reads them.
+    pub fn only(mut self, mitigations: impl IntoIterator<Item: AsRef<str>>) -> Result<Study> {
+        for name in mitigations {
+            let name = name.as_ref().to_owned();
+            self.scenario.variant(&name)?;
+            if !self.only.contains(&name) {
+                self.only.push(name);
+            }
+        }
+        Ok(self)
+    }
+
+    /// Applies one `PATH=VALUE` to every variant.
+    pub fn set(self, assignment: &str) -> Result<Study> {
+        Ok(self.on(self.scenario.set(assignment)?))
+    }
+
+    pub fn limits(mut self, limits: Limits) -> Study {
+        self.options.limits = limits;
+        self
+    }
+
+    /// Lets another thread follow the runs, or cancel them.
+    pub fn progress(mut self, progress: Arc<Progress>) -> Study {
+        self.options.progress = Some(progress);
+        self
+    }
+
+    /// Follows the chosen metrics of each variant through the first seed, in this many windows.
+    pub fn series(
+        mut self,
+        choose: impl Fn(&Plan) -> Vec<Metric> + Send + Sync + 'static,
+        buckets: usize,
+    ) -> Study {
+        self.options.buckets = buckets;
+        Study { series: Some(Arc::new(choose)), ..self }
+    }
+
+    /// Adds the variant `name`, with the plan and expectations of `like`, whose runs come from
+    /// `runner` in place of [`engine::run`](crate::engine::run). It replaces any of that name.
+    pub fn run_with(
+        mut self,
+        name: &str,
+        like: &str,
+        runner: impl Fn(&Arc<Plan>, u64, &Options) -> Run + Send + Sync + 'static,
+    ) -> Study {
+        let (name, like) = (name.to_owned(), like.to_owned());
+        self.stand_ins.push(StandIn { name, like, runner: Arc::new(runner) });
+        self
+    }
+
+    /// How many runs it takes.
+    pub fn runs(&self) -> u64 {
+        self.cast().map_or(0, |cast| cast.runs())
+    }
+
+    /// Runs in parallel, on rayon's current pool. The report is the same on any number of threads.
+    pub fn run(&self) -> Result<Report> {
+        Ok(self.cast()?.play(Shard::WHOLE)?.report())
+    }
+
+    /// The same study of another scenario.
+    pub(super) fn on(&self, scenario: Scenario) -> Study {
+        Study { scenario, ..self.clone() }
+    }
+
+    pub(super) fn first_seed(&self) -> u64 {
+        self.seed.unwrap_or(self.scenario.seed())
+    }
+
+    /// The one variant that a question is about: the named mitigation, or else the baseline.
+    pub(super) fn subject(&self) -> Result<&str> {
+        match self.only.as_slice() {
+            [] => Ok(BASELINE),
+            [name] => Ok(name),
+            names => refuse!("this takes one mitigation at a time, not {}", names.join(" and ")),
+        }
+    }
+
+    /// The baseline and the chosen mitigations.
+    pub(super) fn cast(&self) -> Result<Cast<'_>> {
+        let chosen = |name: &String| {
+            self.only.is_empty()
+                || name == BASELINE
+                || self.only.contains(name)
+                || self.stand_ins.iter().any(|stand_in| stand_in.name == *name)
+        };
+        let actors = self.actors()?.into_iter();
+        let (shown, others) = actors.partition(|actor| chosen(&actor.variant.name));
+        Cast::new(self, shown, others)
+    }
+
+    pub(super) fn actors(&self) -> Result<Vec<Actor>> {
+        let modelled = |variant: &Variant| Actor { variant: variant.clone(), runner: None };
+        let mut actors: Vec<Actor> = self.scenario.variants().iter().map(modelled).collect();
+        for StandIn { name, like, runner } in &self.stand_ins {
+            let variant = Variant { name: name.clone(), ..self.scenario.variant(like)?.clone() };
+            let actor = Actor { variant, runner: Some(runner.clone()) };
+            match actors.iter_mut().find(|actor| actor.variant.name == *name) {
+                Some(place) => *place = actor,
+                None => actors.push(actor),
+            }
+        }
+        Ok(actors)
+    }
+
+    /// The arguments after `sim` that repeat this study under `command`.
+    pub(super) fn arguments(&self, command: &str) -> Vec<String> {
+        let mut words = vec![command.to_owned(), self.scenario.origin().to_owned()];
+        let mut flag = |name: &str, value: String| words.extend([name.to_owned(), value]);
+        flag("--seed", self.first_seed().to_string());
+        if self.seeds > 1 {
+            flag("--seeds", self.seeds.to_string());
+        }
+        self.only.iter().for_each(|name| flag("--mitigation", name.clone()));
+        self.scenario.assignments().iter().for_each(|text| flag("--set", text.clone()));
+        let (limits, defaults) = (self.options.limits, Limits::default());
+        if limits.max_events != defaults.max_events {
+            flag("--max-events", limits.max_events.to_string());
+        }
+        if limits.max_live != defaults.max_live {
+            flag("--max-live", limits.max_live.to_string());
+        }
+        words
+    }
+
+    /// The arguments that run one variant beside the baseline, on the first seed alone.
+    pub(super) fn arguments_alone(&self, variant: &str) -> Vec<String> {
+        let only = self.scenario.variant(variant).map(|it| it.name.clone()).into_iter().collect();
+        Study { only, seeds: 1, ..self.clone() }.arguments("run")
+    }
+
+    pub(super) fn check_seeds(&self) -> Result<()> {
+        let Some(after_first) = self.seeds.checked_sub(1) else {
+            refuse!("a study needs at least one seed");
+        };
+        if self.first_seed().checked_add(after_first).is_none() {
+            refuse!("{} seeds from {} would pass the largest seed", self.seeds, self.first_seed());
+        }
+        Ok(())
+    }
+}
+
+pub(super) fn check_runs(runs: u64) -> Result<()> {
+    if runs > MAX_RUNS {
+        let (runs, limit) = (count(runs as f64), count(MAX_RUNS as f64));
+        refuse!("this would take {runs} runs, and the limit for one command is {limit}");
+    }
+    Ok(())
+}
