@@ -44,6 +44,17 @@ impl<T> Expr<T> {
         self.value(read).is_some_and(|value| value != 0.0)
     }
 
+    /// Puts an expression in the place of each term.
+    pub fn replace<U>(&self, with: &mut impl FnMut(&T) -> Expr<U>) -> Expr<U> {
+        match self {
+            Expr::Number(number) => Expr::Number(*number),
+            Expr::Term(term) => with(term),
+            Expr::Binary(operator, sides) => {
+                Expr::Binary(*operator, Box::new([sides[0].replace(with), sides[1].replace(with)]))
+            }
+        }
+    }
+
     pub fn terms(&self) -> Vec<&T> {
         match self {
             Expr::Number(_) => Vec::new(),
@@ -54,6 +65,11 @@ impl<T> Expr<T> {
 }
 
 impl Operator {
+    pub fn compares(self) -> bool {
+        use Operator::*;
+        matches!(self, Less | AtMost | Equal | Unequal | AtLeast | Greater | Near)
+    }
+
     pub fn apply(self, left: f64, right: f64) -> Option<f64> {
         // So that `10% * 30 == 3` holds, in spite of binary fractions.
         let equal = || (left - right).abs() <= 1e-14 * left.abs().min(right.abs());

@@ -3,7 +3,9 @@
 mod expr;
 mod result;
 mod stat;
+mod syntax;
 
 pub use expr::{Expr, Operator};
 pub use result::{Catalog, Metrics, Moment, MomentKind, Run, Series};
 pub use stat::*;
+pub use syntax::{MAX_NESTING, MAX_TERMS, Over, Syntax, Window};

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use super::key::{keyed, words};
 use super::{Field, Kind, Part, Value};
+pub use crate::metric::Window;
 use crate::metric::{Expr, Metric};
 use crate::units::*;
 
@@ -147,16 +148,6 @@ pub struct Probe {
     /// Never itself a probe or one of the user's own.
     pub metric: Metric,
     pub window: Window,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Window {
-    /// `METRIC[from..until]`. An open end is [`Time::NEVER`].
-    Between(Time, Time),
-    /// `peak(METRIC, span)`: the highest over such windows, aligned to zero. A total is per second.
-    Peak(Span),
-    /// `recent(METRIC, span)`: the metric over the latest whole window, aligned to zero.
-    Recent(Span),
 }
 
 /// A metric from the `[metric]` table.

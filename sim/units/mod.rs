@@ -3,11 +3,13 @@
 mod dist;
 pub mod format;
 mod id;
+mod parse;
 mod quantity;
 mod time;
 
 pub use dist::Dist;
 pub use id::*;
+pub use parse::{Amount, Quantity};
 pub use quantity::{Bandwidth, Bytes, Dimension, Money, Rate, Share};
 pub use time::{Span, Time};
 
