@@ -66,6 +66,9 @@ keyed! {
 pub trait Replay: Debug + Send + Sync {
     /// The arrivals in order of time. An error, such as a file that has changed, stops the run.
     fn arrivals(&self) -> Arrivals;
+
+    /// How many arrivals there are, and the time that they span.
+    fn extent(&self) -> (u64, Span);
 }
 
 pub type Arrivals = Box<dyn Iterator<Item = Result<Arrival, String>> + Send>;

@@ -1,7 +1,16 @@
 //! What a scenario says must hold once its variants have run.
 
-use crate::metric::Expr;
-use crate::units::Dimension;
+use indexmap::IndexMap;
+
+use super::document::{Document, table_of};
+use super::formula::{Formulas, Typed, comparison, parse, typed, within};
+use super::node::Node;
+use super::system::missing;
+use super::vocabulary::Section;
+use super::{Error, Result};
+use crate::metric::{Expr, Metric, Over, Syntax};
+use crate::plan::Plan;
+use crate::units::{Dimension, Span};
 
 /// One condition of `[expect]`.
 #[derive(Clone, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
@@ -46,5 +55,102 @@ impl Expectation {
                 Term::Mean(inner) => inner.terms(),
             })
             .collect()
+    }
+}
+
+/// Reads conditions against every variant's plan, adding the probes that they need.
+pub(super) struct Conditions<'a> {
+    pub formulas: &'a Formulas,
+    pub plans: &'a mut IndexMap<String, Plan>,
+}
+
+impl Conditions<'_> {
+    /// The expectations of each variant, and a warning for each that a shortened run leaves out.
+    pub fn expectations(
+        &mut self,
+        document: &Document,
+        warnings: &mut Vec<String>,
+    ) -> Result<Vec<Vec<Expectation>>> {
+        let table = table_of(&document.root, "expect")?;
+        let known = |name: &str| name == "all" || self.plans.contains_key(name);
+        if let Some((name, node)) = table.iter().find(|(name, _)| !known(name)) {
+            return Err(missing("variant", name, &node.key, document.variants().chain(["all"])));
+        }
+        let mut all = Vec::new();
+        for variant in document.variants() {
+            let lists = ["all", variant].into_iter().filter_map(|key| table.get(key));
+            let mut own = Vec::new();
+            for node in lists.filter(|list| !list.is_none()).flat_map(Node::items) {
+                if document.resized && !fits(&parse(node)?, document.duration) {
+                    warnings.push(format!(
+                        "The expectation {node} is not judged: the run is too short."
+                    ));
+                } else {
+                    own.push(self.read(variant, node)?);
+                }
+            }
+            all.push(own);
+        }
+        Ok(all)
+    }
+
+    pub fn read(&mut self, variant: &str, node: &Node) -> Result<Expectation> {
+        let found = comparison(&parse(node)?, &mut |term, over| match term {
+            Syntax::Mean(inner) => {
+                let inner =
+                    typed(inner, over, &mut |term, over| self.reading(variant, term, over))?;
+                Ok(Typed { expr: Expr::Term(Term::Mean(inner.expr)), dimension: inner.dimension })
+            }
+            _ => Ok(self.reading(variant, term, over)?.map(|it| Term::Metric(it.clone()))),
+        });
+        let Typed { expr, dimension } = found.map_err(|error| error.at(&node.at))?;
+        Ok(Expectation { text: node.text("a condition")?.trim().to_owned(), expr, dimension })
+    }
+
+    fn reading(
+        &mut self,
+        judged: &str,
+        term: &Syntax,
+        over: Option<&Over>,
+    ) -> Result<Typed<Reading>> {
+        let Syntax::Name(name) = term else {
+            return Err(Error::new("a `mean` cannot be inside another"));
+        };
+        let is_own = self.plans[judged].catalog.contains_key(name);
+        let prefixed = name.split_once('.').filter(|_| !is_own);
+        let (other, name) = match prefixed {
+            Some((first, rest)) if self.plans.contains_key(first) => (Some(first), rest),
+            Some((first, rest))
+                if Section::named(first).is_none()
+                    && self.plans[judged].catalog.contains_key(rest) =>
+            {
+                return Err(Error::new(format!("there is no variant `{first}`"))
+                    .suggest(first, self.plans.keys()));
+            }
+            _ => (None, name.as_str()),
+        };
+        let variant = other.unwrap_or(judged);
+        let plan = &mut self.plans[variant];
+        let found = self
+            .formulas
+            .metric(plan, name, over)
+            .map_err(|error| super::variants::blame(error, variant))?;
+        Ok(found.map(|metric| Reading {
+            variant: other.map(String::from),
+            metric: match *metric {
+                Metric::Probe(id) => plan.probes[id].name.clone(),
+                _ => name.to_owned(),
+            },
+        }))
+    }
+}
+
+/// Whether every window lies within a run of this length.
+fn fits(syntax: &Syntax, duration: Span) -> bool {
+    match syntax {
+        Syntax::Number(_) | Syntax::Name(_) => true,
+        Syntax::Binary(_, sides) => sides.iter().all(|side| fits(side, duration)),
+        Syntax::Over(_, over) => within(over, duration),
+        Syntax::Mean(inner) => fits(inner, duration),
     }
 }

@@ -1,215 +1,205 @@
 //! From TOML text, through overlays and validation, to one [`Plan`] for each variant.
+//!
+//! ```text
+//! text -> node -> document -> system (overlays, like, presets, deploy) -> compile -> plan
+//! ```
 
+mod assignment;
+mod changes;
+mod codes;
+mod compile;
+mod deploy;
+mod dist;
+mod document;
+mod embedded;
+mod error;
 mod expectation;
+mod files;
+mod formula;
+mod guard;
+mod keys;
+mod leaf;
+mod limits;
+mod lint;
+mod load;
+mod meter;
+mod names;
+mod needs;
+mod node;
+mod search;
+mod spec;
+mod system;
+mod value;
+mod variants;
+mod vocabulary;
+mod wiring;
 
-use std::fmt;
-use std::ops::RangeInclusive;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+pub use embedded::{BuiltIn, Preset, built_ins, presets};
+pub use error::{Error, Result};
 pub use expectation::{Expectation, Reading, Term};
+pub use leaf::Leaf;
+pub use search::Search;
+pub use variants::Variant;
 
-use crate::plan::{Kind, Plan};
-use crate::units::Span;
-
-pub type Result<T, E = Error> = std::result::Result<T, E>;
+use files::Files;
+use node::{Data, File, Node, Role, quoted};
+use variants::{Built, Input};
 
 /// The name of the variant with no mitigation.
 pub const BASELINE: &str = "baseline";
 
 /// A scenario file, read and checked, with every variant compiled.
 #[derive(Clone, Debug)]
-pub struct Scenario {}
-
-/// The baseline, or one mitigation.
-#[derive(Clone, Debug)]
-pub struct Variant {
-    pub name: String,
-    pub about: String,
-    /// Reported, never ranked.
-    pub what_if: bool,
-    pub plan: Arc<Plan>,
-    /// Those keyed `all`, then its own.
-    pub expectations: Vec<Expectation>,
-    /// The paths that it sets or adds, with those of the mitigations in its `with`.
-    pub overrides: Vec<String>,
-}
-
-/// The `[search]` table, with its defaults filled in.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Search {
-    /// Keys of a fault that take targets, such as `kill` and `pause`.
-    pub faults: Vec<String>,
-    /// Paths such as `worker.api`. Empty means every component that a fault can take.
-    pub targets: Vec<String>,
-    /// When a fault may begin.
-    pub at: RangeInclusive<Span>,
-    /// How long it may last (`for`).
-    pub lasts: RangeInclusive<Span>,
-    /// The most faults in one run.
-    pub count: u64,
-}
-
-/// A number in a scenario that `--set` can change.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Leaf {
-    pub path: String,
-    pub kind: Kind,
-    /// In seconds, bytes and dollars. `None` if it is unlimited or not set.
-    pub value: Option<f64>,
-}
-
-impl Leaf {
-    /// Reads a value as a user would type it for this key, into seconds, bytes and dollars.
-    pub fn parse(&self, _text: &str) -> Result<f64> {
-        todo!()
-    }
-
-    /// The `PATH=VALUE` that sets it to the nearest value that it can take.
-    pub fn assignment(&self, _value: f64) -> String {
-        todo!()
-    }
-}
-
-/// A scenario that is built into the binary.
-#[derive(Clone, Copy, Debug)]
-pub struct BuiltIn {
-    pub name: &'static str,
-    pub text: &'static str,
-    /// One of the five incidents, as against the library.
-    pub incident: bool,
-}
-
-/// The five incidents, then the library by name.
-pub fn built_ins() -> Vec<BuiltIn> {
-    todo!()
-}
-
-/// Bad input. It prints with its file, line and a suggestion.
-#[derive(Clone)]
-pub struct Error(String);
-
-impl fmt::Display for Error {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.write_str(&self.0)
-    }
-}
-
-impl fmt::Debug for Error {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        fmt::Display::fmt(self, f)
-    }
-}
-
-impl std::error::Error for Error {}
-
-impl Error {
-    pub fn new(message: impl Into<String>) -> Error {
-        Error(message.into())
-    }
+pub struct Scenario {
+    name: String,
+    input: Input,
+    built: Arc<Built>,
 }
 
 impl Scenario {
     /// Reads a file, or else the built-in scenario of this name.
-    pub fn load(_name_or_path: impl AsRef<Path>) -> Result<Scenario> {
-        todo!()
+    pub fn load(name_or_path: impl AsRef<Path>) -> Result<Scenario> {
+        let path = name_or_path.as_ref();
+        let origin = path.to_string_lossy();
+        if !path.is_file() {
+            let built_ins = built_ins();
+            if let Some(built_in) = built_ins.iter().find(|built_in| built_in.name == origin) {
+                return Scenario::from_toml(built_in.name, built_in.text);
+            }
+            if !path.exists() {
+                let error = Error::new(format!("there is no file or built-in scenario `{origin}`"));
+                return Err(error.suggest(&origin, built_ins.iter().map(|built_in| built_in.name)));
+            }
+        }
+        let name = path.file_stem().unwrap_or_default().to_string_lossy();
+        let files = Files::beside(path.parent().unwrap_or(Path::new("")));
+        Scenario::build(&name, Input::new(&origin, &files::read_text(path)?, Arc::new(files))?)
     }
 
-    pub fn from_toml(_name: &str, _text: &str) -> Result<Scenario> {
-        todo!()
+    /// Any files that it names are found from the current folder.
+    pub fn from_toml(name: &str, text: &str) -> Result<Scenario> {
+        Scenario::build(name, Input::new(name, text, Arc::default())?)
     }
 
-    /// Applies one `PATH=VALUE` to every variant.
+    fn build(name: &str, input: Input) -> Result<Scenario> {
+        Ok(Scenario { name: name.to_owned(), built: Arc::new(input.build()?), input })
+    }
+
+    /// Applies one `PATH=VALUE` to every variant that has the path.
     pub fn set(&self, assignment: &str) -> Result<Scenario> {
         self.set_all([assignment])
     }
 
     /// Applies several together, in order.
-    pub fn set_all(&self, _all: impl IntoIterator<Item: AsRef<str>>) -> Result<Scenario> {
-        todo!()
+    pub fn set_all(&self, all: impl IntoIterator<Item: AsRef<str>>) -> Result<Scenario> {
+        let mut input = self.input.clone();
+        input.assignments.extend(all.into_iter().map(|it| it.as_ref().to_owned()));
+        if input.assignments.len() == self.input.assignments.len() {
+            return Ok(self.clone());
+        }
+        Scenario::build(&self.name, input)
     }
 
     /// Reads one more condition, to be judged on `variant`. The scenario that comes back, and any
     /// made from it by `set`, measures the condition's windows. No variant expects it.
-    pub fn with_condition(&self, _variant: &str, _text: &str) -> Result<(Scenario, Expectation)> {
-        todo!()
+    pub fn with_condition(&self, variant: &str, text: &str) -> Result<(Scenario, Expectation)> {
+        let mut input = self.input.clone();
+        let at = File::new("condition", text, Role::Argument).whole();
+        let node = Node::new(Data::Text(text.into()), &at);
+        input.conditions.push((self.variant(variant)?.name.clone(), node));
+        let scenario = Scenario::build(&self.name, input)?;
+        let condition = scenario.built.conditions[self.input.conditions.len()].clone();
+        Ok((scenario, condition))
     }
 
     /// Other text under the same name, folder and assignments.
-    pub fn with_text(&self, _text: &str) -> Result<Scenario> {
-        todo!()
+    pub fn with_text(&self, text: &str) -> Result<Scenario> {
+        let Input { root, .. } = Input::new(self.origin(), text, Arc::default())?;
+        Scenario::build(&self.name, Input { root, ..self.input.clone() })
+    }
+
+    pub fn name(&self) -> &str {
+        &self.name
     }
 
     /// The path as it was typed, or the name of a built-in.
     pub fn origin(&self) -> &str {
-        todo!()
-    }
-
-    /// The replay and sample files that it reads.
-    pub fn files(&self) -> Vec<std::path::PathBuf> {
-        todo!()
-    }
-
-    pub fn name(&self) -> &str {
-        todo!()
+        &self.input.root.at.file.name
     }
 
     /// The name, if the file gives no title.
     pub fn title(&self) -> &str {
-        todo!()
+        self.built.document.title.as_deref().unwrap_or(&self.name)
     }
 
     pub fn about(&self) -> &str {
-        todo!()
+        &self.built.document.about
     }
 
     pub fn seed(&self) -> u64 {
-        todo!()
+        self.built.document.seed
     }
 
-    /// The file as it was read.
+    /// The file as it was read, with plain line ends.
     pub fn text(&self) -> &str {
-        todo!()
+        &self.input.root.at.file.text
+    }
+
+    /// The text of a file that gives this scenario with no `--set`: they go in its `set` list.
+    pub fn standalone(&self) -> String {
+        let mut text = self.text().to_owned();
+        if self.assignments().is_empty() {
+            return text;
+        }
+        let old = self.input.root.get("set");
+        let written = old.into_iter().flat_map(Node::items).map(Node::to_string);
+        let all: Vec<String> =
+            written.chain(self.assignments().iter().map(|it| quoted(it))).collect();
+        let list = format!("[{}]", all.join(", "));
+        match old {
+            Some(old) => text.replace_range(old.at.span.clone(), &list),
+            None => text.insert_str(0, &format!("set = {list}\n\n")),
+        }
+        text
     }
 
     /// The `PATH=VALUE`s that have been set on it, in order.
     pub fn assignments(&self) -> &[String] {
-        todo!()
+        &self.input.assignments
+    }
+
+    /// The replay and sample files that it reads.
+    pub fn files(&self) -> Vec<PathBuf> {
+        self.built.used.paths.iter().cloned().collect()
     }
 
     /// The baseline, then the mitigations in the file's order.
     pub fn variants(&self) -> &[Variant] {
-        todo!()
+        &self.built.variants
     }
 
     /// An unknown name is an error that suggests the nearest.
-    pub fn variant(&self, _name: &str) -> Result<&Variant> {
-        todo!()
+    pub fn variant(&self, name: &str) -> Result<&Variant> {
+        self.variants().iter().find(|variant| variant.name == name).ok_or_else(|| {
+            let error = Error::new(format!("{} has no mitigation `{name}`", self.name));
+            error.suggest(name, self.built.document.variants())
+        })
     }
 
     /// What looks like a mistake but can be run, as sentences.
     pub fn warnings(&self) -> &[String] {
-        todo!()
+        &self.built.warnings
+    }
+
+    /// The total and the span that each replay file gave, as sentences.
+    pub fn notes(&self) -> Vec<String> {
+        self.built.used.notes.iter().cloned().collect()
     }
 
     pub fn search(&self) -> &Search {
-        todo!()
-    }
-
-    /// Every finite number that the file gives a component of this variant.
-    pub fn leaves(&self, _variant: &str) -> Result<Vec<Leaf>> {
-        todo!()
-    }
-
-    /// One numeric key of a variant, whether or not the file gives it.
-    pub fn leaf(&self, _variant: &str, _path: &str) -> Result<Leaf> {
-        todo!()
-    }
-}
-
-impl Variant {
-    /// About how many items its sources offer, each of which is at least one event.
-    pub fn estimated_items(&self) -> f64 {
-        todo!()
+        &self.built.search
     }
 }

@@ -49,7 +49,11 @@ fn from_runs(variant: Figures, seeds: u64) -> Vec<String> {
     said.sort();
     let sentence = |((seed, (_, text)), times): (&(u64, (usize, String)), u64)| match seeds {
         1 => text.clone(),
-        _ => format!("{text} (seed {seed}; on {} of {} seeds)", count(times as f64), count(seeds as f64)),
+        _ => format!(
+            "{text} (seed {seed}; on {} of {} seeds)",
+            count(times as f64),
+            count(seeds as f64)
+        ),
     };
     said.into_iter().map(sentence).collect()
 }
@@ -61,8 +65,9 @@ fn gaps(report: &Report, variant: Figures) -> Vec<String> {
     let gap = |metric: &str| {
         let given = variant.sample(metric)?.count;
         let (nulls, all) = (count((finished - given) as f64), count(finished as f64));
-        (0 < given && given < finished)
-            .then(|| format!("{metric} is null on {nulls} of {all} seeds; its mean covers the rest"))
+        (0 < given && given < finished).then(|| {
+            format!("{metric} is null on {nulls} of {all} seeds; its mean covers the rest")
+        })
     };
     ["latency.p99", "time_to_recover"].into_iter().chain(custom).filter_map(gap).collect()
 }
@@ -95,7 +100,9 @@ fn free_replicas(variant: Figures, baseline: Figures) -> Option<String> {
     };
     let total = |of: Figures| of.role.workers.iter().map(|(it, _)| replicas(of, it)).sum::<f64>();
     let free: Vec<String> = (variant.role.workers.iter())
-        .filter(|(worker, priced)| !priced && replicas(variant, worker) > replicas(baseline, worker))
+        .filter(|(worker, priced)| {
+            !priced && replicas(variant, worker) > replicas(baseline, worker)
+        })
         .map(|(worker, _)| format!("worker.{worker}"))
         .collect();
     (!free.is_empty() && total(variant) > total(baseline)).then(|| {
@@ -107,7 +114,11 @@ fn doubtful_cost(variant: Figures, baseline: Figures, seeds: u64) -> Option<Stri
     let (ours, theirs) = match (variant.mean("cost.unpadded"), baseline.mean("cost.unpadded")) {
         (Some(ours), Some(theirs)) => (money(ours), money(theirs)),
         (None, None) => return None,
-        _ => return Some("either it or the baseline is unpriced, so the verdict ignores cost".into()),
+        _ => {
+            return Some(
+                "either it or the baseline is unpriced, so the verdict ignores cost".into(),
+            );
+        }
     };
     let direction = |metric| difference(metric, variant, baseline, seeds).map(|it| it.better);
     (direction("cost") != direction("cost.unpadded")).then(|| {

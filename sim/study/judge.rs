@@ -99,7 +99,8 @@ impl Evidence {
             self.judge(expectation, 0, means.clone());
         }
         for (seed, mut values) in std::mem::take(&mut self.waiting) {
-            for ((value, mean), term) in values.iter_mut().zip(&means).zip(expectation.expr.terms()) {
+            for ((value, mean), term) in values.iter_mut().zip(&means).zip(expectation.expr.terms())
+            {
                 if matches!(term, Term::Mean(_)) {
                     *value = *mean;
                 }

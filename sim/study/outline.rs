@@ -47,7 +47,12 @@ impl Outline {
                 metrics: names.clone().cloned().collect(),
                 in_baseline: names.map(|name| baseline.catalog.get_index_of(name)).collect(),
                 // Those of a variant that is only read are not judged.
-                expectations: variant.expectations.iter().filter(|_| index < cast.shown).cloned().collect(),
+                expectations: variant
+                    .expectations
+                    .iter()
+                    .filter(|_| index < cast.shown)
+                    .cloned()
+                    .collect(),
                 workers: workers.map(|(id, it)| (it.name.clone(), is_priced(plan, id))).collect(),
                 replay: cast.study.arguments_alone(&variant.name),
             }
@@ -131,9 +136,10 @@ fn is_priced(plan: &Plan, worker: WorkerId) -> bool {
     while let Some(formula) = formulas.pop() {
         for &term in formula.terms() {
             match term {
-                Metric::Worker(id, Replicas | ReplicasMax | ReplicasUp | ReplicaTime | BusyTime)
-                    if id == worker =>
-                {
+                Metric::Worker(
+                    id,
+                    Replicas | ReplicasMax | ReplicasUp | ReplicaTime | BusyTime,
+                ) if id == worker => {
                     return true;
                 }
                 Metric::Custom(id) if !std::mem::replace(&mut opened[id.0 as usize], true) => {

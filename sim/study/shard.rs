@@ -47,7 +47,8 @@ impl FromStr for Shard {
         let number = |text: &str| text.trim().parse().ok();
         let numbers = text.split_once('/').and_then(|(k, n)| number(k).zip(number(n)));
         let (index, count) = numbers.ok_or("write it as K/N, such as 0/8")?;
-        Shard::new(index, count).ok_or_else(|| "K counts from 0, and must be less than N".to_owned())
+        Shard::new(index, count)
+            .ok_or_else(|| "K counts from 0, and must be less than N".to_owned())
     }
 }
 

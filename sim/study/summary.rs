@@ -30,13 +30,20 @@ impl Partial {
         report.warnings.extend(warnings);
         let rankings: Vec<_> = (0..shown).map(|index| rank(&all, index, report.seeds)).collect();
 
-        for ((role, totals), (verdict, differences)) in roles.iter().zip(self.tally.totals).zip(rankings) {
+        for ((role, totals), (verdict, differences)) in
+            roles.iter().zip(self.tally.totals).zip(rankings)
+        {
             let names = |better| {
                 let alike = differences.iter().filter(move |it| it.better == better);
                 alike.map(|it| it.metric.to_owned()).collect()
             };
             let outcome = outcome(role, totals, report.seeds);
-            report.variants.push(Outcome { verdict, improved: names(true), worsened: names(false), ..outcome });
+            report.variants.push(Outcome {
+                verdict,
+                improved: names(true),
+                worsened: names(false),
+                ..outcome
+            });
         }
         report
     }
@@ -75,7 +82,11 @@ fn outcome(role: &Role, totals: Totals, seeds: u64) -> Outcome {
         name: role.name.clone(),
         about: role.about.clone(),
         fingerprint: format!("{:016x}", totals.fingerprint),
-        stopped: totals.stopped.first.map(|(seed, (reason, _))| Stop { reason, seed, seeds: stops }),
+        stopped: totals.stopped.first.map(|(seed, (reason, _))| Stop {
+            reason,
+            seed,
+            seeds: stops,
+        }),
         metrics: names().zip(metrics).collect(),
         intervals: intervals(&totals.metrics),
         deltas: intervals(&totals.deltas),

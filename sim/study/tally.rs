@@ -97,7 +97,8 @@ impl Totals {
         }
         self.metrics.iter_mut().zip(values).for_each(|(sample, &value)| sample.add(value));
         if baseline.stopped.is_none() {
-            for ((sample, &value), at) in self.deltas.iter_mut().zip(values).zip(&role.in_baseline) {
+            for ((sample, &value), at) in self.deltas.iter_mut().zip(values).zip(&role.in_baseline)
+            {
                 let before = at.and_then(|at| baseline.metrics.values[at]);
                 sample.add(value.zip(before).map(|(after, before)| after - before));
             }

@@ -7,8 +7,16 @@ use super::tally::Totals;
 use crate::metric::Operator;
 
 /// The metrics that verdicts compare.
-pub const RANKED: [&str; 8] =
-    ["completed", "failed", "lost", "dead_lettered", "pending", "duplicates", "cost", "latency.p99"];
+pub const RANKED: [&str; 8] = [
+    "completed",
+    "failed",
+    "lost",
+    "dead_lettered",
+    "pending",
+    "duplicates",
+    "cost",
+    "latency.p99",
+];
 
 /// A variant's figures by name.
 #[derive(Clone, Copy)]
@@ -64,7 +72,11 @@ pub fn difference(
     let change = paired.mean()?;
     let sure = seeds == 1 || paired.interval().is_some_and(|[low, high]| low > 0.0 || high < 0.0);
     let matters = Operator::Greater.apply(change.abs(), threshold) == Some(1.0);
-    matters.then_some(Difference { metric, better: (change > 0.0) == (metric == "completed"), sure })
+    matters.then_some(Difference {
+        metric,
+        better: (change > 0.0) == (metric == "completed"),
+        sure,
+    })
 }
 
 pub fn verdict<'a>(differences: impl Iterator<Item = &'a Difference> + Clone) -> Verdict {

@@ -1,0 +1,90 @@
+//! Error codes. Every variant has all that the scenario mentions, so `errors.429` can be asked of
+//! a variant that no longer answers 429.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use indexmap::IndexSet;
+
+use super::document::Document;
+use super::node::{Data, Node, Role};
+use super::spec::check_name;
+use super::{Result, embedded, limits};
+use crate::units::{Code, Id};
+
+#[derive(Debug)]
+pub struct Codes {
+    pub names: IndexSet<String>,
+    /// What `retry.on` lists and nothing produces.
+    pub idle: BTreeSet<String>,
+}
+
+#[derive(Default)]
+struct Mentions<'a> {
+    produced: BTreeMap<&'a str, &'a Node>,
+    retried: BTreeSet<&'a str>,
+}
+
+impl<'a> Mentions<'a> {
+    fn gather(&mut self, key: &str, node: &'a Node) {
+        match (key, &node.data) {
+            (_, Data::Table(table)) => table.iter().for_each(|(key, it)| self.gather(key, it)),
+            (_, Data::List(items)) => items.iter().for_each(|item| self.gather(key, item)),
+            (_, Data::Flag(_)) => {}
+            _ if node.is_none() => {}
+            ("fail" | "code", _) => self.produced.extend(node.as_text().map(|code| (code, node))),
+            ("on", _) if node.role() != Role::Preset => self.retried.extend(node.as_text()),
+            ("preset", _) if node.role() != Role::Preset => {
+                embedded::preset(node).into_iter().for_each(|preset| self.gather("", preset));
+            }
+            _ => {}
+        }
+    }
+}
+
+impl Codes {
+    pub fn of(document: &Document) -> Result<Codes> {
+        let mut mentions = Mentions::default();
+        let root =
+            document.root.table()?.iter().filter(|(key, _)| *key != "metric" && *key != "expect");
+        let tables = root.map(|(_, node)| node).chain(document.overlays());
+        tables.for_each(|node| mentions.gather("", node));
+        let mut names: IndexSet<String> = Code::BUILT_IN.into_iter().map(String::from).collect();
+        for (code, node) in mentions.produced {
+            check_name(code, &node.at)?;
+            if names.insert(code.to_owned()) && names.len() > limits::MAX_CODES {
+                return Err(
+                    node.error(format!("there may be at most {} error codes", limits::MAX_CODES))
+                );
+            }
+        }
+        let idle =
+            mentions.retried.into_iter().filter(|it| !names.iter().any(|code| matches(it, code)));
+        Ok(Codes { idle: idle.map(String::from).collect(), names })
+    }
+
+    pub fn find(&self, node: &Node) -> Result<Code> {
+        if node.data == Data::Flag(true) {
+            return Ok(Code::ERROR);
+        }
+        let position = node.as_text().and_then(|code| self.names.get_index_of(code));
+        position.map(Code::new).ok_or_else(|| node.expected("an error code such as \"503\""))
+    }
+
+    /// The codes that a list such as `["5xx", "timeout"]` covers.
+    pub fn matching(&self, list: &Node) -> Result<Arc<[Code]>> {
+        let patterns = list.items().iter().map(|item| item.text("an error code such as \"503\""));
+        let patterns = patterns.collect::<Result<Vec<_>>>()?;
+        let covered = |code: &str| patterns.iter().any(|pattern| matches(pattern, code));
+        let found = self.names.iter().enumerate().filter(|(_, code)| covered(code));
+        Ok(found.map(|(position, _)| Code::new(position)).collect())
+    }
+}
+
+/// An `x` stands for any digit.
+fn matches(pattern: &str, code: &str) -> bool {
+    let alike = |(wanted, found): (u8, u8)| {
+        wanted.eq_ignore_ascii_case(&found) || (b"xX".contains(&wanted) && found.is_ascii_digit())
+    };
+    pattern.len() == code.len() && pattern.bytes().zip(code.bytes()).all(alike)
+}

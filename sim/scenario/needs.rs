@@ -1,0 +1,65 @@
+//! Keys that mean nothing without another. Left alone they would be silently ignored.
+
+use super::Result;
+use super::keys::{Given, Keys};
+use super::node::Data;
+
+/// What a key lacks, if it means nothing among these keys. No two sections share a name here with
+/// different needs, so the key's path is enough.
+pub fn unmet((entry, node): &Given, keys: &Keys) -> Option<&'static str> {
+    let has = |key: &str| keys.has(key);
+    let needs = |met: bool, what: &'static str| (!met).then_some(what);
+    let lease = || needs(keys.get("lease").is_some_and(|it| !it.is("unlimited")), "a `lease`");
+    let per_size =
+        || keys.get("work").and_then(|it| it.as_text()).is_some_and(|it| it.contains('/'));
+    if node.data == Data::Flag(false) {
+        return None;
+    }
+    match entry.path.split_once('.').unwrap_or((&entry.path, "")) {
+        ("even" | "curve" | "burst", _) if !has("rate") => Some("`rate`"),
+        ("burst", "every") => needs(has("burst.for"), "`burst.for`"),
+        ("burst", _) => needs(has("burst.every"), "`burst.every`"),
+        ("period", _) if has("send") || has("call") => needs(has("curve"), "`curve`"),
+        ("think", _) => needs(has("clients"), "`clients`"),
+        ("each_key", _) => needs(has("every"), "`every`"),
+        ("batch", _) if has("send") || has("call") => {
+            needs(has("rate") || has("every"), "`rate` or `every`")
+        }
+        ("batch" | "poll_when", _) => needs(has("poll"), "`poll`"),
+        ("replay", _) => needs(has("replay.file"), "`replay.file`"),
+        ("backlog", _) => needs(has("backlog.count"), "`backlog.count`"),
+        ("subscribed", _) => needs(has("subscribed.count"), "`subscribed.count`"),
+        ("renew", _) | ("redeliver", "lease") => lease(),
+        ("on_crash", _) if node.is("wait-lease") => lease(),
+        ("retry", _) if !has("retry.attempts") => Some("`retry.attempts`"),
+        ("retry", "budget.tokens") => needs(has("retry.budget.ratio"), "`retry.budget.ratio`"),
+        ("redeliver", _)
+            if keys.get("redeliver.lease").is_some_and(|it| it.flag().unwrap_or(true)) =>
+        {
+            Some("a `backoff` in place of `lease`")
+        }
+        (group @ ("retry" | "redeliver" | "restart"), "factor") => {
+            needs(!has(&format!("{group}.delays")), "a `backoff` in place of `delays`")
+        }
+        ("breaker", _) => needs(has("breaker.errors"), "`breaker.errors`"),
+        ("disable", _) => needs(has("disable.errors"), "`disable.errors`"),
+        ("per", _) if node.is("concurrency") => needs(!per_size(), "a plain time in `work`"),
+        ("per", _) => needs(per_size(), "a time per size in `work`, such as \"70ms/MB\""),
+        ("direction", _) if !has("transfer") => needs(has("percentile"), "`percentile`"),
+        ("window", _) if !has("children") => needs(has("when"), "`when`"),
+        ("factor", _) => needs(has("slow"), "`slow`"),
+        ("share", _) => needs(has("error") || has("duplicate"), "`error` or `duplicate`"),
+        ("over", _) => needs(has("set"), "`set`"),
+        _ => None,
+    }
+}
+
+/// Refuses the first key that means nothing.
+pub fn check(keys: &Keys) -> Result<()> {
+    for given @ (entry, node) in &keys.0 {
+        if let Some(lack) = unmet(given, keys) {
+            return Err(node.key.error(format!("`{}` means nothing without {lack}", entry.path)));
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,154 @@
+//! Compiling the baseline and every mitigation of one file.
+
+use std::sync::Arc;
+
+use indexmap::IndexMap;
+
+use super::assignment::Assignment;
+use super::codes::Codes;
+use super::compile::{Shared, compile};
+use super::document::Document;
+use super::expectation::Conditions;
+use super::files::{Files, Shelf, Used};
+use super::formula::Formulas;
+use super::node::{File, Node, Role};
+use super::system::System;
+use super::{BASELINE, Error, Expectation, Result, Search, files, limits, lint};
+use crate::plan::Plan;
+
+/// The baseline, or one mitigation.
+#[derive(Clone, Debug)]
+pub struct Variant {
+    pub name: String,
+    pub about: String,
+    /// Reported, never ranked.
+    pub what_if: bool,
+    pub plan: Arc<Plan>,
+    /// Those keyed `all`, then its own.
+    pub expectations: Vec<Expectation>,
+    /// The paths that it sets or adds, with those of the mitigations in its `with`.
+    pub overrides: Vec<String>,
+}
+
+/// All that a scenario is made from.
+#[derive(Clone, Debug)]
+pub(super) struct Input {
+    pub root: Node,
+    pub assignments: Vec<String>,
+    /// Conditions to read besides the expectations, each with its variant.
+    pub conditions: Vec<(String, Node)>,
+    pub files: Arc<Files>,
+}
+
+#[derive(Debug)]
+pub(super) struct Built {
+    pub document: Document,
+    pub variants: Vec<Variant>,
+    pub conditions: Vec<Expectation>,
+    pub warnings: Vec<String>,
+    pub search: Search,
+    pub used: Used,
+}
+
+/// Says which mitigation an error arose in, since its line may be in the baseline's tables.
+pub(super) fn blame(error: Error, variant: &str) -> Error {
+    if variant == BASELINE { error } else { error.note(format!("in the mitigation `{variant}`")) }
+}
+
+/// The errors that stand only if every variant has them.
+struct Unanimous<K>(Option<IndexMap<K, Error>>);
+
+impl<K: std::hash::Hash + Eq> Unanimous<K> {
+    fn count(&mut self, errors: IndexMap<K, Error>) {
+        match &mut self.0 {
+            Some(standing) => standing.retain(|key, _| errors.contains_key(key)),
+            None => self.0 = Some(errors),
+        }
+    }
+
+    fn verdict(self) -> Result<()> {
+        self.0.into_iter().flatten().next().map_or(Ok(()), |(_, error)| Err(error))
+    }
+}
+
+impl Input {
+    pub fn new(origin: &str, text: &str, files: Arc<Files>) -> Result<Input> {
+        if text.len() as u64 > limits::MAX_FILE {
+            return Err(files::too_large(origin));
+        }
+        let root = File::new(origin, text, Role::Scenario).parse()?;
+        Ok(Input { root, assignments: Vec::new(), conditions: Vec::new(), files })
+    }
+
+    pub fn build(&self) -> Result<Built> {
+        let document = Document::read(&self.root, &self.all_assignments()?)?;
+        let (codes, formulas) = (Codes::of(&document)?, Formulas::read(&document)?);
+        let files = Shelf::new(&self.files);
+        let shared =
+            Shared { document: &document, codes: &codes, formulas: &formulas, files: &files };
+        let (mut plans, search) = plans(&shared)?;
+        let used = files.used();
+        let mut warnings = lint::warnings(&plans, &codes);
+        warnings.extend(used.warnings.iter().cloned());
+
+        let mut reader = Conditions { formulas: &formulas, plans: &mut plans };
+        let expectations = reader.expectations(&document, &mut warnings)?;
+        let conditions = self.conditions.iter().map(|(variant, node)| reader.read(variant, node));
+        let conditions = conditions.collect::<Result<_>>()?;
+        let mut variants = Vec::new();
+        for ((name, plan), expectations) in plans.into_iter().zip(expectations) {
+            let mitigation = document.mitigations.get(&name);
+            variants.push(Variant {
+                about: mitigation.map(|it| it.about.clone()).unwrap_or_default(),
+                what_if: mitigation.is_some_and(|it| it.what_if),
+                overrides: document.overrides(&name)?,
+                plan: Arc::new(plan),
+                expectations,
+                name,
+            });
+        }
+        Ok(Built { document, variants, conditions, warnings, search, used })
+    }
+
+    /// Those in the file's own `set` list, and then those that it has been given.
+    fn all_assignments(&self) -> Result<Vec<Assignment>> {
+        let written = self.root.get("set").into_iter().flat_map(Node::items);
+        let written = written.map(|node| Assignment::parse(node.text("\"PATH=VALUE\"")?));
+        written.chain(self.assignments.iter().map(|text| Assignment::parse(text))).collect()
+    }
+}
+
+fn plans(shared: &Shared) -> Result<(IndexMap<String, Plan>, Search)> {
+    let document = shared.document;
+    let (mut misfits, mut lacking) = (Unanimous(None), Unanimous(None));
+    let mut plans: IndexMap<String, Plan> = IndexMap::new();
+    let mut baseline = System::default();
+    for variant in document.variants() {
+        let compiled = document.system(variant).and_then(|(mut system, deployments)| {
+            system.add_backlog_sources()?;
+            Ok((compile(shared, variant, &system, &deployments)?, system))
+        });
+        let ((mut plan, lacks), mut system) = compiled.map_err(|error| blame(error, variant))?;
+        misfits.count(system.misfits.drain(..).collect());
+        lacking.count(lacks);
+        match plans.first() {
+            // In a large scenario the names of the metrics are most of a plan.
+            Some((_, first)) if first.catalog.iter().eq(plan.catalog.iter()) => {
+                plan.catalog = Arc::clone(&first.catalog);
+            }
+            Some(_) => {}
+            None => baseline = system,
+        }
+        plans.insert(variant.to_owned(), plan);
+    }
+    misfits.verdict()?;
+    lacking.verdict()?;
+    if plans.values().all(|plan| plan.sources.is_empty() && plan.workers.is_empty()) {
+        let error = Error::new(format!(
+            "{} has no source, so nothing would happen",
+            document.root.at.file.name
+        ));
+        return Err(error.help("`sim new` writes a small scenario to start from"));
+    }
+    Ok((plans, Search::read(document, &baseline)?))
+}
