@@ -18,8 +18,22 @@ mod summary;
 mod tally;
 mod verdict;
 
+// Studies made of studies.
+mod axis;
+mod bisect;
+mod merge;
+mod search;
+mod sensitivity;
+mod sweep;
+
+pub use axis::Axis;
+pub use bisect::{BisectReport, Bisection, Flip, Probe};
 pub use error::{Error, Result};
+pub use merge::{Merged, Piece, merge};
 pub use result::{Check, FORMAT, Interval, Outcome, Report, Status, Stop, Verdict, Worst};
+pub use search::{Coverage, Fault, FaultSearch, Finding, SearchReport, Tried};
+pub use sensitivity::{Influence, Nudge, Sensitivity};
 pub use setup::{MAX_RUNS, Study};
 pub use shard::Shard;
+pub use sweep::{Point, Sweep, SweepReport};
 pub use verdict::RANKED;

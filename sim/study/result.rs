@@ -185,10 +185,7 @@ impl Report {
 
     /// The expectations that missed, each with its variant.
     pub fn misses(&self) -> impl Iterator<Item = (&Outcome, &Check)> {
-        self.variants
-            .iter()
-            .flat_map(|variant| variant.expectations.iter().map(move |check| (variant, check)))
-            .filter(|(_, check)| check.status == Status::Missed)
+        self.variants.iter().flat_map(|variant| variant.misses().map(move |check| (variant, check)))
     }
 
     pub fn stopped(&self) -> bool {
@@ -202,6 +199,10 @@ impl Report {
 }
 
 impl Outcome {
+    pub fn misses(&self) -> impl Iterator<Item = &Check> {
+        self.expectations.iter().filter(|check| check.status == Status::Missed)
+    }
+
     /// `None` if the metric is null or unknown.
     pub fn metric(&self, name: &str) -> Option<f64> {
         self.metrics.get(name).copied().flatten()

@@ -21,6 +21,11 @@ impl Partial {
         Partial { outline: self.outline, tally: self.tally.merged(other.tally) }
     }
 
+    /// Whether no run stopped, even of a variant that is only read.
+    pub fn finished(&self) -> bool {
+        self.tally.totals.iter().all(|totals| totals.stopped.seeds == 0)
+    }
+
     /// Every seed must have run.
     pub fn report(self) -> Report {
         let Outline { heading: mut report, roles, shown } = self.outline;

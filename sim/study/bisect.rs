@@ -1,0 +1,242 @@
+//! The value of one number at which a condition flips.
+
+use rayon::prelude::*;
+use serde::Serialize;
+
+use super::axis::{Range, Setting, dimension};
+use super::cast::Cast;
+use super::error::refuse;
+use super::json::whole_numbers;
+use super::setup::check_runs;
+use super::{FORMAT, Result, Shard, Status, Study};
+use crate::scenario::Expectation;
+use crate::units::Dimension;
+
+/// A bisection that is ready to run. See [`Study::bisect`].
+#[derive(Clone)]
+pub struct Bisection {
+    study: Study,
+    vary: String,
+    range: Range,
+    condition: Expectation,
+    tolerance: f64,
+    probes: usize,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct BisectReport {
+    pub format: u32,
+    pub scenario: String,
+    pub title: String,
+    pub seed: u64,
+    pub seeds: u64,
+    /// The arguments after `sim` that give this result again, unquoted.
+    pub replay: Vec<String>,
+    pub warnings: Vec<String>,
+    pub variant: String,
+    pub path: String,
+    /// What the path's values measure.
+    pub dimension: Dimension,
+    pub condition: String,
+    /// What the two sides of the condition measure.
+    pub condition_dimension: Dimension,
+    /// At the first flip, the nearest value at which the condition is false. Null with no flip.
+    #[serde(serialize_with = "whole_numbers")]
+    pub good: Option<f64>,
+    /// The nearest at which it is true.
+    #[serde(serialize_with = "whole_numbers")]
+    pub bad: Option<f64>,
+    /// In ascending order.
+    #[serde(serialize_with = "whole_numbers")]
+    pub flips: Vec<Flip>,
+    /// Every value tried, in ascending order.
+    #[serde(serialize_with = "whole_numbers")]
+    pub probes: Vec<Probe>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Flip {
+    pub good: f64,
+    pub bad: f64,
+    /// Whether runs between the two stopped, so that they are further apart than was asked for.
+    pub uncertain: bool,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Probe {
+    /// In seconds, bytes and dollars.
+    pub value: f64,
+    /// As `--set` takes it.
+    pub text: String,
+    /// Whether the condition is true on every seed. Null if a run stopped.
+    pub holds: Option<bool>,
+    /// On how many seeds it is.
+    pub held: u64,
+    /// The two sides of the comparison.
+    pub left: Option<f64>,
+    pub right: Option<f64>,
+}
+
+impl Study {
+    /// Looks over `PATH=LOW..HIGH` for the values at which the condition `until` flips, on the
+    /// baseline or on the one chosen mitigation.
+    pub fn bisect(&self, vary: &str, until: &str) -> Result<Bisection> {
+        let (scenario, condition) = self.scenario.with_condition(self.subject()?, until)?;
+        if condition.has_mean() && self.seeds == 1 {
+            refuse!("`{until}` takes a mean over seeds, so it needs --seeds");
+        }
+        let range = Range::parse(&scenario, vary)?;
+        let (tolerance, probes) = (Bisection::TOLERANCE, Bisection::PROBES);
+        let study = self.on(scenario);
+        Ok(Bisection { study, vary: vary.to_owned(), range, condition, tolerance, probes })
+    }
+}
+
+impl Bisection {
+    pub const TOLERANCE: f64 = 0.01;
+    pub const PROBES: usize = 17;
+
+    /// How close `good` and `bad` must be, as a share of the smaller.
+    pub fn tolerance(self, tolerance: f64) -> Bisection {
+        Bisection { tolerance, ..self }
+    }
+
+    /// How many values to try across the range first. Two flips between neighbours go unseen.
+    pub fn probes(self, probes: usize) -> Bisection {
+        Bisection { probes: probes.max(2), ..self }
+    }
+
+    /// About how many runs it takes, if there is one flip.
+    pub fn runs(&self) -> u64 {
+        let each = self.cast(&self.study).map_or(0, |cast| cast.runs());
+        each.saturating_mul((self.probes as u64).saturating_add(4))
+    }
+
+    pub fn run(&self) -> Result<BisectReport> {
+        check_runs(self.runs())?;
+        // What is wrong with either end is found before anything runs.
+        let low_end = self.at(&self.range.low)?;
+        let mut warnings = super::outline::Outline::new(&self.cast(&low_end)?).heading.warnings;
+        self.cast(&self.at(&self.range.high)?)?;
+
+        let mut probes = Vec::new();
+        let mut next = self.range.spread(self.probes)?;
+        while !next.is_empty() {
+            let tried = next.into_par_iter().with_max_len(1).map(|setting| self.probe(setting));
+            probes.append(&mut tried.collect::<Result<Vec<_>>>()?);
+            probes.sort_by(|a, b| a.value.total_cmp(&b.value));
+            let middles = probes.windows(2).map(|pair| self.middle(&pair[0], &pair[1]));
+            next = middles.filter_map(Result::transpose).collect::<Result<_>>()?;
+        }
+        warnings.extend(self.doubts(&probes));
+        self.report(probes, warnings)
+    }
+
+    fn at(&self, setting: &Setting) -> Result<Study> {
+        self.study.clone().set(&format!("{}={}", self.range.leaf().path, setting.text))
+    }
+
+    /// The subject alone, with the condition as its one expectation.
+    fn cast<'a>(&self, study: &'a Study) -> Result<Cast<'a>> {
+        let name = study.subject()?;
+        let (mut subject, others): (Vec<_>, _) =
+            study.actors()?.into_iter().partition(|actor| actor.variant.name == name);
+        subject[0].variant.expectations = vec![self.condition.clone()];
+        Cast::new(study, subject, others)
+    }
+
+    fn probe(&self, setting: Setting) -> Result<Probe> {
+        let partial = self.cast(&self.at(&setting)?)?.play(Shard::WHOLE)?;
+        let finished = partial.finished();
+        let check = partial.report().variants.remove(0).expectations.remove(0);
+        Ok(Probe {
+            value: setting.number,
+            text: setting.text,
+            holds: finished.then_some(check.status == Status::Held),
+            held: check.held,
+            left: check.left,
+            right: check.right,
+        })
+    }
+
+    /// The next value to try between two neighbours, if they disagree and are still far apart.
+    fn middle(&self, low: &Probe, high: &Probe) -> Result<Option<Setting>> {
+        // No share of zero is small enough, so a flip next to zero is measured against the range.
+        let scale = if low.value == 0.0 { self.range.high.number * 1e-6 } else { low.value };
+        if low.holds == high.holds || high.value - low.value <= self.tolerance * scale {
+            return Ok(None);
+        }
+        self.range.between(low.value, high.value)
+    }
+
+    fn doubts(&self, probes: &[Probe]) -> Vec<String> {
+        let at = |matches: &dyn Fn(&Probe) -> bool, doubt: &str| {
+            let mut found = probes.iter().filter(|probe| matches(probe));
+            let first = &found.next()?.text;
+            Some(match found.next_back() {
+                Some(last) => format!("at values from {first} to {}, {doubt}", last.text),
+                None => format!("at {first}, {doubt}"),
+            })
+        };
+        let is_false = |probe: &Probe| probe.holds == Some(false);
+        let doubts = [
+            at(&|it| it.holds.is_none(), "a run stopped at a limit, so the answer is unknown"),
+            at(
+                &|it| is_false(it) && it.left.and(it.right).is_none(),
+                "the condition reads a null, which counts as false",
+            ),
+            at(
+                &|it| is_false(it) && it.held > 0,
+                "the condition is true on some seeds only, which counts as false",
+            ),
+        ];
+        doubts.into_iter().flatten().collect()
+    }
+
+    fn report(&self, probes: Vec<Probe>, warnings: Vec<String>) -> Result<BisectReport> {
+        let (study, flips) = (&self.study, flips(&probes));
+        let mut replay = study.arguments("bisect");
+        replay.extend(["--vary", &self.vary, "--until", &self.condition.text].map(String::from));
+        if self.tolerance != Bisection::TOLERANCE {
+            replay.extend(["--tolerance".to_owned(), format!("{}%", self.tolerance * 100.0)]);
+        }
+        if self.probes != Bisection::PROBES {
+            replay.extend(["--probes".to_owned(), self.probes.to_string()]);
+        }
+        Ok(BisectReport {
+            format: FORMAT,
+            scenario: study.scenario.name().to_owned(),
+            title: study.scenario.title().to_owned(),
+            seed: study.first_seed(),
+            seeds: study.seeds,
+            replay,
+            warnings,
+            variant: study.subject()?.to_owned(),
+            path: self.range.leaf().path.clone(),
+            dimension: dimension(self.range.leaf()),
+            condition: self.condition.text.clone(),
+            condition_dimension: self.condition.dimension,
+            good: flips.first().map(|flip| flip.good),
+            bad: flips.first().map(|flip| flip.bad),
+            flips,
+            probes,
+        })
+    }
+}
+
+fn flips(probes: &[Probe]) -> Vec<Flip> {
+    let known: Vec<_> = probes.iter().enumerate().filter(|(_, it)| it.holds.is_some()).collect();
+    let flip = |pair: &[(usize, &Probe)]| {
+        let ((before, low), (after, high)) = (pair[0], pair[1]);
+        let (good, bad) = if high.holds? { (low, high) } else { (high, low) };
+        let uncertain = after > before + 1;
+        (low.holds != high.holds).then_some(Flip { good: good.value, bad: bad.value, uncertain })
+    };
+    known.windows(2).filter_map(flip).collect()
+}
+
+impl BisectReport {
+    pub fn stopped(&self) -> bool {
+        self.probes.iter().any(|probe| probe.holds.is_none())
+    }
+}

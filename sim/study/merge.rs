@@ -1,0 +1,249 @@
+//! Shard files, and the result that they add up to.
+
+use std::collections::BTreeMap;
+use std::io::{self, Write};
+use std::path::Path;
+
+use serde::{Deserialize, Serialize};
+
+use super::error::refuse;
+use super::summary::Partial;
+use super::{Report, Result, SearchReport, Shard, Study, SweepReport};
+use crate::scenario::Scenario;
+
+/// A shard holds the study's own working, which only the same release can read.
+const RELEASE: &str = env!("CARGO_PKG_VERSION");
+
+/// What one shard did. Save it as JSON, for [`merge`].
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Piece {
+    release: String,
+    shard: Shard,
+    /// The command, without the scenario's path.
+    arguments: Vec<String>,
+    sources: Vec<Source>,
+    work: Work,
+    /// Of all but the release.
+    checksum: String,
+}
+
+/// A scenario as a shard read it.
+#[derive(Debug, Serialize, Deserialize)]
+struct Source {
+    name: String,
+    origin: String,
+    text: String,
+    assignments: Vec<String>,
+    /// Of the text and the data files.
+    digest: String,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub(super) enum Work {
+    /// One for each scenario.
+    Run(Vec<Partial>),
+    /// One for each point at which the shard ran a seed.
+    Sweep(SweepReport, Vec<Option<Partial>>),
+    Search(SearchReport),
+}
+
+/// What the command would have given on one machine.
+#[derive(Clone, Debug)]
+pub enum Merged {
+    Run(Vec<Report>),
+    Sweep(SweepReport),
+    Search(SearchReport),
+}
+
+impl Study {
+    /// Runs one share of the seeds, for [`merge`].
+    pub fn run_shard(&self, shard: Shard) -> Result<Piece> {
+        Study::run_shard_of_each(std::slice::from_ref(self), shard)
+    }
+
+    /// The same share of several studies, as one piece.
+    pub fn run_shard_of_each(studies: &[Study], shard: Shard) -> Result<Piece> {
+        let partials = studies.iter().map(|study| study.cast()?.play(shard));
+        let work = Work::Run(partials.collect::<Result<_>>()?);
+        let arguments = studies.first().map(|study| study.arguments("run")).unwrap_or_default();
+        Piece::new(shard, &studies.iter().collect::<Vec<_>>(), &arguments, work)
+    }
+}
+
+impl Piece {
+    pub(super) fn new(shard: Shard, of: &[&Study], replay: &[String], work: Work) -> Result<Piece> {
+        let sources = of.iter().map(|study| Source::new(&study.scenario)).collect::<Result<_>>()?;
+        let arguments = replay.iter().take(1).chain(replay.iter().skip(2)).cloned().collect();
+        let (release, checksum) = (RELEASE.to_owned(), String::new());
+        let piece = Piece { release, shard, arguments, sources, work, checksum };
+        Ok(Piece { checksum: piece.digest(), ..piece })
+    }
+
+    fn digest(&self) -> String {
+        let mut digest = Digest::default();
+        let content = (self.shard, &self.arguments, &self.sources, &self.work);
+        serde_json::to_writer(&mut digest, &content).expect("a digest takes every write");
+        digest.finish()
+    }
+
+    fn read(path: &Path) -> Result<Piece> {
+        #[derive(Deserialize)]
+        struct Label {
+            release: String,
+        }
+        let name = path.display();
+        let bytes = match std::fs::read(path) {
+            Ok(bytes) => bytes,
+            Err(error) => refuse!("cannot read {name}: {}", error.kind()),
+        };
+        let json = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes);
+        match serde_json::from_slice(json) {
+            Ok(Label { release }) if release == RELEASE => {}
+            Ok(Label { release }) => refuse!("{name} is from sim {release}, and this is {RELEASE}"),
+            Err(error) if error.is_eof() => refuse!("{name} is truncated; run its shard again"),
+            Err(_) => refuse!("{name} is not a shard; make one with --shard K/N --out FILE"),
+        }
+        match serde_json::from_slice::<Piece>(json) {
+            Ok(piece) if piece.checksum == piece.digest() => Ok(piece),
+            _ => refuse!("{name} has been changed or damaged; run its shard again"),
+        }
+    }
+
+    /// Why the two are not shares of one study.
+    fn mismatch(&self, other: &Piece) -> Option<String> {
+        let digests =
+            |it: &Piece| it.sources.iter().map(|it| it.digest.clone()).collect::<Vec<_>>();
+        if self.shard.count != other.shard.count {
+            Some(format!("it is shard {}, and the other is {}", other.shard, self.shard))
+        } else if digests(self) != digests(other) {
+            Some("their scenarios or data files differ".to_owned())
+        } else {
+            let (ours, theirs) = (self.arguments.join(" "), other.arguments.join(" "));
+            (ours != theirs).then(|| format!("it ran `{theirs}`, and the other `{ours}`"))
+        }
+    }
+
+    fn merged(self, other: Piece) -> Piece {
+        // The lowest shard's path to the scenario stands, whatever the order of the files.
+        let (first, second) =
+            if self.shard.index < other.shard.index { (self, other) } else { (other, self) };
+        let work = match (first.work, second.work) {
+            (Work::Run(ours), Work::Run(theirs)) => {
+                Work::Run(ours.into_iter().zip(theirs).map(|(a, b)| a.merged(b)).collect())
+            }
+            (Work::Sweep(heading, ours), Work::Sweep(_, theirs)) => {
+                let both = ours.into_iter().zip(theirs);
+                let points = both.map(|(a, b)| a.into_iter().chain(b).reduce(Partial::merged));
+                Work::Sweep(heading, points.collect())
+            }
+            (Work::Search(ours), Work::Search(theirs)) => Work::Search(ours.merged(theirs)),
+            _ => unreachable!("the two ran the same command"),
+        };
+        Piece { work, ..first }
+    }
+
+    fn finish(self) -> Merged {
+        match self.work {
+            Work::Run(partials) => {
+                let reports = partials.into_iter().map(Partial::report).zip(&self.sources);
+                Merged::Run(reports.map(|(report, source)| source.with_plans(report)).collect())
+            }
+            Work::Sweep(heading, partials) => {
+                let reports = partials.into_iter().flatten().map(|it| heading.trim(it.report()));
+                Merged::Sweep(heading.clone().filled(reports.collect()))
+            }
+            Work::Search(report) => Merged::Search(report.concluded()),
+        }
+    }
+}
+
+/// Adds up the files that [`Piece`]s were saved in. They must be all the shards of one study.
+pub fn merge(files: impl IntoIterator<Item: AsRef<Path>>) -> Result<Merged> {
+    let mut names = BTreeMap::<u32, String>::new();
+    let mut whole: Option<Piece> = None;
+    for file in files {
+        let (piece, name) = (Piece::read(file.as_ref())?, file.as_ref().display().to_string());
+        if let Some(whole) = &whole
+            && let Some(reason) = whole.mismatch(&piece)
+        {
+            refuse!("{name} does not match {}: {reason}", names[&whole.shard.index]);
+        }
+        if let Some(other) = names.insert(piece.shard.index, name.clone()) {
+            refuse!("shard {} is repeated: in {other} and in {name}", piece.shard);
+        }
+        whole = whole.into_iter().chain([piece]).reduce(Piece::merged);
+    }
+    let Some(whole) = whole else { refuse!("there are no shards to merge") };
+    let count = whole.shard.count;
+    let missing = (0..count).filter(|index| !names.contains_key(index));
+    let listed: Vec<String> = missing.take(20).map(|it| format!("{it}/{count}")).collect();
+    match count as usize - names.len() {
+        0 => Ok(whole.finish()),
+        1 => refuse!("shard {} is missing", listed[0]),
+        many => refuse!("{many} shards are missing, starting with {}", listed.join(", ")),
+    }
+}
+
+impl Source {
+    fn new(scenario: &Scenario) -> Result<Source> {
+        let mut digest = Digest::default();
+        digest.add(scenario.text().replace("\r\n", "\n").as_bytes());
+        for path in scenario.files() {
+            let copied =
+                std::fs::File::open(&path).and_then(|mut it| io::copy(&mut it, &mut digest));
+            if let Err(error) = copied {
+                refuse!("cannot read {}: {}", path.display(), error.kind());
+            }
+        }
+        Ok(Source {
+            name: scenario.name().to_owned(),
+            origin: scenario.origin().to_owned(),
+            text: scenario.text().to_owned(),
+            assignments: scenario.assignments().to_vec(),
+            digest: digest.finish(),
+        })
+    }
+
+    /// Diagrams are drawn from plans. A scenario with data files has them only where those are.
+    fn with_plans(&self, mut report: Report) -> Report {
+        let scenario = Scenario::from_toml(&self.name, &self.text)
+            .or_else(|_| Scenario::load(&self.origin)?.with_text(&self.text))
+            .and_then(|scenario| scenario.set_all(&self.assignments));
+        for outcome in &mut report.variants {
+            let variant = scenario.as_ref().ok().and_then(|it| it.variant(&outcome.name).ok());
+            outcome.plan = variant.map(|variant| variant.plan.clone());
+        }
+        report
+    }
+}
+
+/// FNV-1a, which is the same on every platform. It guards against accidents, not forgery.
+struct Digest(u64);
+
+impl Default for Digest {
+    fn default() -> Digest {
+        Digest(0xcbf2_9ce4_8422_2325)
+    }
+}
+
+impl Digest {
+    fn add(&mut self, bytes: &[u8]) {
+        let step = |hash: u64, &byte: &u8| (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3);
+        self.0 = bytes.iter().fold(self.0, step);
+    }
+
+    fn finish(self) -> String {
+        format!("{:016x}", self.0)
+    }
+}
+
+impl Write for Digest {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.add(bytes);
+        Ok(bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}

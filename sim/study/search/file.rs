@@ -1,0 +1,117 @@
+//! Writes faults into a scenario's text, keeping its comments. A search runs the very text that it
+//! hands back.
+
+use serde::{Deserialize, Serialize};
+use toml_edit::{DocumentMut, Item, Table, TableLike, value};
+
+use crate::study::Result;
+use crate::study::error::refuse;
+use crate::units::Span;
+
+/// One `[fault]` table. Times are in seconds.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Fault {
+    /// `kill`, `pause` and so on.
+    pub kind: String,
+    pub target: String,
+    /// The mitigation that adds the target, if the baseline lacks it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub variant: Option<String>,
+    pub at: f64,
+    #[serde(rename = "for", skip_serializing_if = "Option::is_none")]
+    pub lasts: Option<f64>,
+    /// `None` for all of them.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub replicas: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub factor: Option<f64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub share: Option<f64>,
+}
+
+impl Fault {
+    fn table(&self) -> Table {
+        let mut table = Table::new();
+        let keys = [
+            (self.kind.as_str(), Some(value(&self.target))),
+            ("at", Some(value(exact(self.at)))),
+            ("for", self.lasts.map(|lasts| value(exact(lasts)))),
+            ("replicas", self.replicas.map(|replicas| value(replicas as i64))),
+            ("factor", self.factor.map(|factor| value(factor as i64))),
+            ("share", self.share.map(|share| value(format!("{}%", share * 100.0)))),
+        ];
+        table.extend(keys.into_iter().filter_map(|(key, item)| Some((key, item?))));
+        table
+    }
+
+    /// Its keys, as the inside of an inline table.
+    pub fn keys(&self) -> String {
+        self.table().to_string().lines().collect::<Vec<_>>().join(", ")
+    }
+}
+
+/// A duration to the nanosecond, in the largest unit that divides it.
+fn exact(seconds: f64) -> String {
+    let nanos = Span::from_seconds(seconds).0;
+    let units = [(Span::DAY, "d"), (Span::HOUR, "h"), (Span::MINUTE, "m")];
+    match units.into_iter().find(|(unit, _)| nanos > 0 && nanos.is_multiple_of(unit.0)) {
+        Some((unit, name)) => format!("{}{name}", nanos / unit.0),
+        None => format!("{seconds}s"),
+    }
+}
+
+/// A scenario's text, ready to take faults.
+#[derive(Clone)]
+pub struct Template {
+    document: DocumentMut,
+    /// No name in the text starts with this.
+    prefix: String,
+}
+
+impl Template {
+    pub fn new(text: &str) -> Result<Template> {
+        let document = match text.parse() {
+            Ok(document) => document,
+            Err(error) => refuse!("{error}"),
+        };
+        let mut prefix = "found-".to_owned();
+        while text.contains(&prefix) {
+            prefix += "again-";
+        }
+        Ok(Template { document, prefix })
+    }
+
+    /// The name of the fault at this position in a schedule.
+    pub fn name(&self, position: usize) -> String {
+        format!("{}{}", self.prefix, position + 1)
+    }
+
+    pub fn with_seed(mut self, seed: u64) -> Template {
+        // TOML's integers are signed.
+        self.document["seed"] = i64::try_from(seed).map_or_else(|_| value(seed.to_string()), value);
+        self
+    }
+
+    pub fn text(&self, faults: &[Fault]) -> String {
+        let mut document = self.document.clone();
+        for (position, fault) in faults.iter().enumerate() {
+            let path = match &fault.variant {
+                Some(variant) => vec!["mitigation", variant, "add", "fault"],
+                None => vec!["fault"],
+            };
+            let faults =
+                path.into_iter().fold(document.as_table_mut() as &mut dyn TableLike, enter);
+            faults.insert(&self.name(position), Item::Table(fault.table()));
+        }
+        document.to_string()
+    }
+}
+
+fn enter<'a>(table: &'a mut dyn TableLike, key: &str) -> &'a mut dyn TableLike {
+    if !table.contains_key(key) {
+        let mut inner = Table::new();
+        inner.set_implicit(true);
+        table.insert(key, Item::Table(inner));
+    }
+    table.get_mut(key).and_then(Item::as_table_like_mut).expect("the scenario has been checked")
+}

@@ -1,0 +1,112 @@
+//! What a search found, or what it covered.
+
+use serde::{Deserialize, Serialize};
+
+use super::Fault;
+use crate::study::Check;
+use crate::study::json::whole_numbers;
+use crate::units::format::counted;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct SearchReport {
+    pub format: u32,
+    pub scenario: String,
+    pub title: String,
+    pub seed: u64,
+    pub seeds: u64,
+    /// The arguments after `sim` that give this result again, unquoted.
+    pub replay: Vec<String>,
+    pub warnings: Vec<String>,
+    /// The variants whose expectations were judged.
+    pub variants: Vec<String>,
+    /// How many schedules were tried, up to and including one that broke something.
+    pub runs: u64,
+    #[serde(serialize_with = "whole_numbers")]
+    pub found: Option<Finding>,
+    /// Null once something is found.
+    #[serde(serialize_with = "whole_numbers")]
+    pub coverage: Option<Coverage>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Finding {
+    pub seed: u64,
+    /// In order of time. Empty if an expectation misses with no fault at all.
+    pub faults: Vec<Fault>,
+    /// How many faults there were before shrinking.
+    pub shrunk_from: usize,
+    /// Each expectation that misses, after its variant's name.
+    pub misses: Vec<(String, Check)>,
+    /// A scenario file that `sim run` fails on.
+    pub file: String,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Coverage {
+    /// The earliest and latest beginning, in seconds.
+    pub at: [f64; 2],
+    /// The shortest and longest length.
+    #[serde(rename = "for")]
+    pub lasts: [f64; 2],
+    /// How many schedules had one fault, two faults and so on.
+    pub schedules: Vec<u64>,
+    /// How many stopped at a limit, and so showed nothing.
+    pub stopped: u64,
+    pub faults: Vec<Tried>,
+}
+
+/// One kind of fault on one component.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Tried {
+    pub kind: String,
+    pub target: String,
+    pub tried: u64,
+    /// How many of those met any work.
+    pub bit: u64,
+}
+
+impl SearchReport {
+    pub fn stopped(&self) -> bool {
+        self.coverage.as_ref().is_some_and(|coverage| coverage.stopped > 0)
+    }
+
+    /// The earliest finding stands, as it would on one machine.
+    pub(in crate::study) fn merged(mut self, other: SearchReport) -> SearchReport {
+        if let (Some(ours), Some(theirs)) = (&mut self.coverage, &other.coverage) {
+            ours.add(theirs);
+            return self;
+        }
+        let rank = |report: &SearchReport| (report.found.is_none(), report.runs);
+        if rank(&other) < rank(&self) {
+            SearchReport { replay: self.replay, ..other }
+        } else {
+            self
+        }
+    }
+
+    /// Adds the warnings that need every shard's coverage.
+    pub(in crate::study) fn concluded(mut self) -> SearchReport {
+        let Some(coverage) = &self.coverage else { return self };
+        if coverage.stopped > 0 {
+            let schedules = counted(coverage.stopped as f64, "schedule");
+            self.warnings.push(format!("{schedules} stopped at a limit, and may hide a weakness"));
+        }
+        let untried = coverage.faults.iter().filter(|fault| fault.tried == 0).count();
+        if untried > 0 {
+            let all = coverage.faults.len();
+            self.warnings.push(format!("{untried} of {all} faults were never tried; raise --runs"));
+        }
+        self
+    }
+}
+
+impl Coverage {
+    fn add(&mut self, other: &Coverage) {
+        self.stopped += other.stopped;
+        self.schedules.iter_mut().zip(&other.schedules).for_each(|(ours, theirs)| *ours += theirs);
+        for (ours, theirs) in self.faults.iter_mut().zip(&other.faults) {
+            ours.tried += theirs.tried;
+            ours.bit += theirs.bit;
+        }
+    }
+}

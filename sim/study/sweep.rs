@@ -1,0 +1,270 @@
+//! A study repeated at each point of a grid.
+
+use indexmap::IndexMap;
+use rayon::prelude::*;
+use serde::{Deserialize, Serialize};
+
+use super::error::refuse;
+use super::json::whole_numbers;
+use super::merge::Work;
+use super::outline::Outline;
+use super::setup::check_runs;
+use super::summary::Partial;
+use super::tally::gists;
+use super::{Axis, FORMAT, Outcome, Piece, RANKED, Report, Result, Sensitivity, Shard, Study};
+use crate::metric::Expr;
+use crate::scenario::{BASELINE, Term};
+use crate::units::Dimension;
+use crate::units::format::count;
+
+/// The most points in a grid. Every one is kept for the result.
+const MAX_POINTS: u64 = 100_000;
+
+/// A sweep that is ready to run. See [`Study::sweep`] and [`Study::sensitivity`].
+#[derive(Clone)]
+pub struct Sweep {
+    study: Study,
+    /// The result, with nothing run yet.
+    heading: SweepReport,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct SweepReport {
+    pub format: u32,
+    pub scenario: String,
+    pub title: String,
+    pub seed: u64,
+    pub seeds: u64,
+    /// The arguments after `sim` that give this result again, unquoted.
+    pub replay: Vec<String>,
+    pub warnings: Vec<String>,
+    /// Empty for a study of sensitivity.
+    pub axes: Vec<Axis>,
+    /// The metrics that tables and charts show.
+    pub shown: Vec<String>,
+    /// Whether the points hold those metrics alone.
+    pub narrowed: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[serde(serialize_with = "whole_numbers")]
+    pub sensitivity: Option<Sensitivity>,
+    /// The last axis varies fastest.
+    pub points: Vec<Point>,
+    /// What each metric measures, unless it is a plain number.
+    pub dimensions: IndexMap<String, Dimension>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Point {
+    /// The value of each path, as `--set` takes it.
+    pub set: IndexMap<String, String>,
+    #[serde(serialize_with = "whole_numbers")]
+    pub variants: Vec<Outcome>,
+}
+
+impl Study {
+    /// Every combination of the values in each `PATH=A,B,C` or `PATH=LOW..HIGH`.
+    pub fn sweep(&self, vary: impl IntoIterator<Item: AsRef<str>>) -> Result<Sweep> {
+        let (mut axes, mut flags) = (Vec::<Axis>::new(), Vec::new());
+        for text in vary {
+            let axis = Axis::parse(&self.scenario, text.as_ref())?;
+            if axes.iter().any(|other| other.path == axis.path) {
+                refuse!("{} is varied twice; give all its values in one --vary", axis.path);
+            }
+            axes.push(axis);
+            flags.extend(["--vary".to_owned(), text.as_ref().to_owned()]);
+        }
+        let size = axes.iter().map(|axis| axis.values.len() as f64).product::<f64>();
+        if size > MAX_POINTS as f64 {
+            let (size, limit) = (count(size), count(MAX_POINTS as f64));
+            refuse!("this grid has {size} points, and the limit is {limit}");
+        }
+        let mut sweep = Sweep::new(self, grid(&axes), flags)?;
+        // A bad value must not wait until the others have run to be found.
+        for Axis { path, values, .. } in &axes {
+            for value in values {
+                sweep.at(&sweep.heading.points[0])?.set(&format!("{path}={value}"))?.cast()?;
+            }
+        }
+        sweep.heading.axes = axes;
+        Ok(sweep)
+    }
+}
+
+fn grid(axes: &[Axis]) -> Vec<Point> {
+    axes.iter().fold(vec![Point::default()], |points, axis| {
+        let pairs = points.iter().flat_map(|point| axis.values.iter().map(move |it| (point, it)));
+        let extended = pairs.map(|(point, value)| {
+            let mut point = point.clone();
+            point.set.insert(axis.path.clone(), value.clone());
+            point
+        });
+        extended.collect()
+    })
+}
+
+impl Sweep {
+    pub(super) fn new(study: &Study, points: Vec<Point>, flags: Vec<String>) -> Result<Sweep> {
+        let report = Outline::new(&study.cast()?).heading;
+        let heading = SweepReport {
+            format: FORMAT,
+            scenario: report.scenario,
+            title: report.title,
+            seed: report.seed,
+            seeds: report.seeds,
+            replay: [study.arguments("sweep"), flags].concat(),
+            warnings: Vec::new(),
+            axes: Vec::new(),
+            shown: RANKED.map(String::from).into_iter().chain(report.custom_metrics).collect(),
+            narrowed: false,
+            sensitivity: None,
+            points,
+            dimensions: IndexMap::new(),
+        };
+        let sweep = Sweep { study: study.clone(), heading };
+        check_runs(sweep.runs())?;
+        Ok(sweep)
+    }
+
+    pub(super) fn ranking(mut self, sensitivity: Sensitivity) -> Sweep {
+        self.heading.sensitivity = Some(sensitivity);
+        self
+    }
+
+    /// Shows and keeps these metrics alone. A window such as `failed[9m..]` is one too.
+    pub fn metrics(mut self, names: impl IntoIterator<Item: AsRef<str>>) -> Result<Sweep> {
+        let mut shown = Vec::new();
+        for name in names {
+            shown.push(self.measure(name.as_ref())?);
+            self.heading.replay.extend(["--metric".to_owned(), name.as_ref().to_owned()]);
+        }
+        if shown.is_empty() {
+            return Ok(self);
+        }
+        self.heading.shown = shown;
+        Ok(self.narrowed())
+    }
+
+    /// Keeps only the metrics that are shown, which saves most of a large grid's memory.
+    pub fn narrowed(mut self) -> Sweep {
+        self.heading.narrowed = true;
+        self
+    }
+
+    /// Makes the scenario measure a metric, and gives its name in the catalog.
+    fn measure(&mut self, name: &str) -> Result<String> {
+        let scenario = &self.study.scenario;
+        if scenario.variants().iter().any(|variant| variant.plan.catalog.contains_key(name)) {
+            return Ok(name.to_owned());
+        }
+        let (scenario, condition) = scenario.with_condition(BASELINE, &format!("{name} >= 0"))?;
+        if let Expr::Binary(_, sides) = &condition.expr
+            && let Expr::Term(Term::Metric(reading)) = &sides[0]
+            && reading.variant.is_none()
+        {
+            self.study.scenario = scenario;
+            return Ok(reading.metric.clone());
+        }
+        refuse!("--metric {name}: give one metric; an expression needs a name in [metric]")
+    }
+
+    pub fn runs(&self) -> u64 {
+        self.study.runs().saturating_mul(self.heading.points.len() as u64)
+    }
+
+    pub fn run(&self) -> Result<SweepReport> {
+        let report = |point| Ok(self.heading.trim(self.at(point)?.run()?));
+        let reports = self.heading.points.par_iter().with_max_len(1).map(report);
+        Ok(self.heading.clone().filled(reports.collect::<Result<_>>()?))
+    }
+
+    /// Runs one share of the points and seeds, for [`merge`](super::merge).
+    pub fn run_shard(&self, shard: Shard) -> Result<Piece> {
+        let play = |(index, point): (usize, &Point)| -> Result<Option<Partial>> {
+            let share = shard.after(index as u64 * self.study.seeds);
+            let has_work = share.share_of(self.study.seeds).len() > 0;
+            has_work.then(|| self.at(point)?.cast()?.play(share)).transpose()
+        };
+        let points = self.heading.points.par_iter().enumerate().with_max_len(1);
+        let work = Work::Sweep(self.heading.clone(), points.map(play).collect::<Result<_>>()?);
+        Piece::new(shard, &[&self.study], &self.heading.replay, work)
+    }
+
+    fn at(&self, point: &Point) -> Result<Study> {
+        Ok(self.study.on(self.study.scenario.set_all(point.assignments())?))
+    }
+}
+
+impl Point {
+    pub fn assignments(&self) -> Vec<String> {
+        self.set.iter().map(|(path, value)| format!("{path}={value}")).collect()
+    }
+
+    pub fn variant(&self, name: &str) -> Option<&Outcome> {
+        self.variants.iter().find(|variant| variant.name == name)
+    }
+}
+
+impl SweepReport {
+    pub fn dimension(&self, metric: &str) -> Dimension {
+        self.dimensions.get(metric).copied().unwrap_or_default()
+    }
+
+    pub fn stopped(&self) -> bool {
+        self.points.iter().flat_map(|point| &point.variants).any(|it| it.stopped.is_some())
+    }
+
+    /// Whether no expectation missed. A study of sensitivity judges the scenario as written alone.
+    pub fn held(&self) -> bool {
+        let judged = if self.sensitivity.is_some() { &self.points[..1] } else { &self.points };
+        judged.iter().flat_map(|point| &point.variants).all(|it| it.misses().next().is_none())
+    }
+
+    /// Drops what the result will not need of one point's report.
+    pub(super) fn trim(&self, mut report: Report) -> Report {
+        let kept = |name: &String| !self.narrowed || self.shown.contains(name);
+        report.dimensions = report.dimensions.into_iter().filter(|(name, _)| kept(name)).collect();
+        for variant in &mut report.variants {
+            variant.metrics.retain(|name, _| kept(name));
+            variant.metrics.shrink_to_fit();
+            for intervals in [&mut variant.intervals, &mut variant.deltas] {
+                intervals.retain(|name, _| kept(name));
+                intervals.shrink_to_fit();
+            }
+            (variant.timeline, variant.series, variant.plan) = Default::default();
+        }
+        report
+    }
+
+    /// Takes a trimmed report for each point.
+    pub(super) fn filled(mut self, reports: Vec<Report>) -> SweepReport {
+        self.warnings = match self.sensitivity {
+            Some(_) => reports[0].warnings.clone(),
+            None => self.common_warnings(&reports),
+        };
+        for (point, report) in self.points.iter_mut().zip(reports) {
+            point.variants = report.variants;
+            self.dimensions.extend(report.dimensions);
+        }
+        self.sensitivity = self.sensitivity.take().map(|it| it.ranked(&self));
+        self
+    }
+
+    /// Each warning once, in the words of the first point that gave it.
+    fn common_warnings(&self, reports: &[Report]) -> Vec<String> {
+        let mut said = IndexMap::<String, (&String, &Point, usize)>::new();
+        for (point, report) in self.points.iter().zip(reports) {
+            for (gist, text) in gists(&report.warnings) {
+                said.entry(gist).or_insert((text, point, 0)).2 += 1;
+            }
+        }
+        let sentence = |(text, point, times): (&String, &Point, usize)| {
+            let place = point.assignments().join(", ");
+            match times {
+                _ if times == reports.len() => text.clone(),
+                1 => format!("{text} (at {place})"),
+                _ => format!("{text} (at {place}, and {} more)", count(times as f64 - 1.0)),
+            }
+        };
+        said.into_values().map(sentence).collect()
+    }
+}
