@@ -21,7 +21,7 @@ pub struct Diagram {
 
 #[derive(Clone, Debug)]
 pub struct Node {
-    pub kind: &'static str,
+    pub kind: String,
     pub name: String,
     /// One figure about it.
     pub detail: String,
@@ -92,7 +92,7 @@ impl Node {
     fn svg(&self, near: Point, far: Point) -> Markup {
         let width = (far.x - near.x).round();
         let lines =
-            [("kind", self.kind, 15), ("name", &self.name, 31), ("detail", &self.detail, 47)];
+            [("kind", &self.kind, 15), ("name", &self.name, 31), ("detail", &self.detail, 47)];
         html! {
             g class=[self.tone.class()] transform={ "translate(" (place(near)) ")" } {
                 rect width=(width) height=(HEIGHT) rx="7" {}

@@ -3,6 +3,7 @@
 //! Each kind of result is laid out once as a [`Document`], which has a text, a Markdown and an HTML
 //! form. Those three escape everything, so no layout has to.
 
+// Documents and their forms.
 mod chart;
 mod data;
 mod diagram;
@@ -13,10 +14,19 @@ mod markdown;
 mod table;
 mod text;
 
+// The layout of each kind of result.
+mod figures;
+mod format;
+mod run;
+mod timelines;
+mod topology;
+
 pub use chart::{Chart, Charts, Line, Mark};
 pub use data::{Datum, csv, json};
 pub use diagram::{Diagram, Edge, Node};
 pub use document::{Block, Document, Text, Tone};
 pub use escape::shell;
+pub use figures::figure;
+pub use format::{Format, render};
 pub use table::{Align, Table};
 pub use text::Screen;

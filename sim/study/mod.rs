@@ -28,6 +28,9 @@ mod sweep;
 
 pub use axis::Axis;
 pub use bisect::{BisectReport, Bisection, Flip, Probe};
+
+pub mod explain;
+
 pub use error::{Error, Result};
 pub use merge::{Merged, Piece, merge};
 pub use result::{Check, FORMAT, Interval, Outcome, Report, Status, Stop, Verdict, Worst};

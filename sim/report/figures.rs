@@ -1,0 +1,160 @@
+//! How one metric is shown, and the tables that compare variants.
+
+use super::{Table, Text, Tone};
+use crate::study::{Interval, Outcome, Report, Verdict};
+use crate::units::format;
+
+/// In the order of the table's columns. The flag keeps a column that is zero in every row.
+const COLUMNS: [(&str, &str, bool); 10] = [
+    ("cost", "cost", true),
+    ("completed", "completed", true),
+    ("lost", "lost", true),
+    ("failed", "failed", true),
+    ("dead_lettered", "dead lettered", false),
+    ("pending", "pending", false),
+    ("duplicates", "duplicates", false),
+    ("out_of_order", "out of order", false),
+    ("throughput", "throughput", true),
+    ("latency.p99", "latency p99", true),
+];
+
+/// A metric's value as text and Markdown give it.
+pub fn figure(report: &Report, metric: &str, value: Option<f64>) -> String {
+    match value {
+        Some(value) => format::quantity(value, report.dimension(metric)),
+        None if metric == "cost" => "unpriced".to_owned(),
+        None => "-".to_owned(),
+    }
+}
+
+/// The metrics that a reader looks at first, the user's own among them.
+pub(super) fn headline(report: &Report) -> impl Iterator<Item = &str> {
+    let custom = report.custom_metrics.iter().map(String::as_str);
+    COLUMNS.iter().map(|&(metric, ..)| metric).chain(custom)
+}
+
+/// `lost 120 → 0, cost $5.00 → $9.00`.
+pub(super) fn movements(
+    report: &Report,
+    from: &Outcome,
+    to: &Outcome,
+    metrics: &[String],
+) -> String {
+    let mut metrics: Vec<&str> = metrics.iter().map(String::as_str).collect();
+    // Items that complete are the other side of those that no longer fail, wait or are lost.
+    let fates = ["lost", "failed", "dead_lettered", "pending"];
+    if metrics.iter().any(|metric| fates.contains(metric)) {
+        metrics.retain(|&metric| metric != "completed");
+    }
+    metrics.sort_by_key(|&metric| headline(report).position(|it| it == metric));
+    let movement = |metric: &&str| {
+        let [from, to] = [from, to].map(|outcome| figure(report, metric, outcome.metric(metric)));
+        let metric = if *metric == "latency.p99" { "p99" } else { metric };
+        format!("{metric} {from} → {to}")
+    };
+    metrics.iter().map(movement).collect::<Vec<_>>().join(", ")
+}
+
+pub(super) fn tone(verdict: Verdict) -> Tone {
+    match verdict {
+        Verdict::Baseline => Tone::Strong,
+        Verdict::Better => Tone::Good,
+        Verdict::TradeOff | Verdict::Stopped => Tone::Mixed,
+        Verdict::Worse | Verdict::NoEffect => Tone::Bad,
+        Verdict::WhatIf => Tone::Plain,
+    }
+}
+
+fn columns(report: &Report) -> Vec<(&str, &str)> {
+    let used =
+        |metric| report.variants.iter().any(|it| it.metric(metric).is_some_and(|it| it != 0.0));
+    let standard = COLUMNS.iter().filter(|&&(metric, _, always)| always || used(metric));
+    standard.map(|&(metric, header, _)| (metric, header)).collect()
+}
+
+fn name(outcome: &Outcome) -> Text {
+    let partial = if outcome.stopped.is_some() { " (stopped)" } else { "" };
+    tone(outcome.verdict).of(format!("{}{partial}", outcome.name))
+}
+
+fn cell(outcome: &Outcome, metric: &str, words: String) -> Text {
+    let among = |metrics: &[String]| metrics.iter().any(|it| it == metric);
+    match (among(&outcome.improved), among(&outcome.worsened)) {
+        (true, _) => Tone::Good.of(words),
+        (_, true) => Tone::Bad.of(words),
+        _ => words.into(),
+    }
+}
+
+/// Half of an interval, unless it is nothing.
+fn margin(report: &Report, metric: &str, interval: Option<&Option<Interval>>) -> String {
+    match interval {
+        Some(&Some([low, high])) if high > low => {
+            format!(" ±{}", figure(report, metric, Some((high - low) / 2.0)))
+        }
+        _ => String::new(),
+    }
+}
+
+/// A row for each variant. Latency covers survivors only, so what did not finish stands beside it.
+pub(super) fn comparison(report: &Report) -> Table {
+    let unfinished = |it: &Outcome| {
+        Some(1.0 - it.metric("completed")? / it.metric("offered").filter(|&it| it > 0.0)?)
+    };
+    let any = |test: &dyn Fn(&Outcome) -> bool| report.variants.iter().any(test);
+    let survivors = any(&|it| unfinished(it) > Some(0.0));
+    let mut columns = columns(report);
+    columns.extend(survivors.then_some(("", "not done")));
+    columns.extend(
+        any(&|it| it.metric("pending") > Some(0.0)).then_some(("pending.oldest", "oldest pending")),
+    );
+    columns.extend(report.custom_metrics.iter().map(|name| (name.as_str(), name.as_str())));
+
+    let mut table = Table::new(1, ["variant"].into_iter().chain(columns.iter().map(|it| it.1)));
+    for outcome in &report.variants {
+        let cells = columns.iter().map(|&(metric, _)| match metric {
+            "" => unfinished(outcome).map_or("-".to_owned(), format::share).into(),
+            _ => {
+                let value = figure(report, metric, outcome.metric(metric));
+                cell(
+                    outcome,
+                    metric,
+                    value + &margin(report, metric, outcome.intervals.get(metric)),
+                )
+            }
+        });
+        table.row([name(outcome)].into_iter().chain(cells));
+    }
+    table
+}
+
+/// Each mitigation's difference from the baseline, paired by seed. Empty on one seed.
+pub(super) fn differences(report: &Report) -> Table {
+    let paired: Vec<_> =
+        report.variants.iter().skip(1).filter(|it| !it.deltas.is_empty()).collect();
+    let delta = |outcome: &Outcome, metric: &str| outcome.deltas.get(metric).copied().flatten();
+    let mut columns = columns(report);
+    columns.retain(|&(metric, _)| {
+        paired.iter().any(|it| delta(it, metric).is_some_and(|it| it != [0.0; 2]))
+    });
+
+    let mut table = Table::new(1, ["variant"].into_iter().chain(columns.iter().map(|it| it.1)));
+    for outcome in paired.into_iter().filter(|_| !columns.is_empty()) {
+        let cells = columns.iter().map(|&(metric, _)| {
+            let mean = delta(outcome, metric).map(|[low, high]| (low + high) / 2.0);
+            let words =
+                signed(report, metric, mean) + &margin(report, metric, outcome.deltas.get(metric));
+            cell(outcome, metric, words)
+        });
+        table.row([name(outcome)].into_iter().chain(cells));
+    }
+    table
+}
+
+pub(super) fn signed(report: &Report, metric: &str, change: Option<f64>) -> String {
+    match change {
+        None => "-".to_owned(),
+        Some(change) if change > 0.0 => format!("+{}", figure(report, metric, Some(change))),
+        Some(_) => figure(report, metric, change),
+    }
+}

@@ -1,0 +1,179 @@
+//! The queues that could not keep up, and what held their workers back.
+
+use std::ops::Range;
+
+use super::evidence::{Evidence, Measured};
+use super::faults::fault_on;
+use super::finding::{Finding, Mechanism};
+use super::pressure::{backed_up, blocker, is_unread};
+use super::wiring::{consumers, queues, steps};
+use crate::metric::*;
+use crate::plan::{Part, Plan, Step, Verb};
+use crate::units::format::{count, counted, duration, rate};
+use crate::units::*;
+
+/// The share of a capacity in use at which it is the limit.
+const SATURATED: f64 = 0.85;
+/// How many calls deep a wait is followed.
+const DEPTH: usize = 6;
+
+/// How many copies a queue held up, turned away or let expire.
+pub(super) fn strain(e: &Evidence, id: QueueId) -> f64 {
+    let held = if backed_up(e, id) { e.get(id, QueueStat::DepthMax) } else { 0.0 };
+    let refused = e.moment(id, MomentKind::Full).map_or(0.0, |full| full.count as f64);
+    held + refused + e.get(id, QueueStat::Expired)
+}
+
+pub fn bottlenecks(e: &Evidence) -> Vec<Finding> {
+    let strained = Evidence::top(e.plan.queues.ids(), |id| strain(e, id));
+    strained.into_iter().filter(|&id| !is_unread(e, id)).filter_map(|id| finding(e, id)).collect()
+}
+
+fn finding(e: &Evidence, id: QueueId) -> Option<Finding> {
+    let span = hard_times(e, id)?;
+    let plan = e.plan_at(span.start + (span.end - span.start).scaled(0.5));
+    let scene = Scene { e, plan: &plan, span };
+    let worker = scene.busiest_consumer(id)?;
+    let arrived = scene.rate(id, QueueStat::Sends) + scene.rate(id, QueueStat::Rejected);
+    let started: f64 = consumers(&plan, id).map(|id| scene.rate(id, WorkerStat::Runs)).sum();
+    let (from, until) = (scene.span.start, scene.span.end);
+    let when = if from.to_string() == until.to_string() {
+        format!("At {from}")
+    } else {
+        format!("From {from} to {until}")
+    };
+    let flow = if arrived > 1.02 * started {
+        format!("received {} and only {} were taken", rate(arrived), rate(started))
+    } else {
+        "fell behind".to_owned()
+    };
+    let (root, why) = scene.limit(worker, DEPTH);
+    let text = format!("{when}, {} {flow}: {why}.", e.path(id));
+    Some(Finding::new(Mechanism::Bottleneck, plan.path(root), strain(e, id), text))
+}
+
+/// While the queue was at its capacity, or else while it climbed to its peak.
+fn hard_times(e: &Evidence, id: QueueId) -> Option<Range<Time>> {
+    let series = e.series(id.metric(QueueStat::DepthMax))?;
+    let depths: Vec<f64> = series.values.iter().map(|depth| depth.unwrap_or(0.0)).collect();
+    let peak = depths.iter().copied().fold(0.0, f64::max);
+    let top = depths.iter().position(|&depth| depth >= peak)?;
+    let foot = depths[..top].iter().rposition(|&depth| depth <= 0.02 * peak).map_or(0, |at| at + 1);
+    let plateau = depths[top..].iter().take_while(|&&depth| depth >= peak).count();
+    let time = |window: usize| Time(series.step.0.saturating_mul(window as u64)).min(e.end());
+    // A climb from the very first windows began with the run.
+    let foot = if foot * 20 < top && depths[0] > 0.0 { 0 } else { foot };
+    Some(time(foot)..time(top + plateau))
+}
+
+/// The system as it was during one span.
+struct Scene<'a> {
+    e: &'a Evidence<'a>,
+    plan: &'a Plan,
+    span: Range<Time>,
+}
+
+impl Scene<'_> {
+    fn rate<I: Measured>(&self, id: I, stat: I::Stat) -> f64 {
+        self.e.rate(id.metric(stat), &self.span).unwrap_or(0.0)
+    }
+
+    fn busiest_consumer(&self, queue: QueueId) -> Option<WorkerId> {
+        let runs = |id| 1.0 + self.e.get(id, WorkerStat::Runs);
+        Evidence::top(consumers(self.plan, queue), runs).first().copied()
+    }
+
+    /// The mean number of runs in progress, and the slots that there were for them.
+    fn load(&self, id: WorkerId) -> (f64, f64) {
+        let worker = &self.plan.workers[id];
+        (self.rate(id, WorkerStat::BusyTime), worker.replicas as f64 * worker.concurrency as f64)
+    }
+
+    /// What limits a worker, and the clause that says so.
+    fn limit(&self, id: WorkerId, depth: usize) -> (Part, String) {
+        let (worker, name) = (&self.plan.workers[id], self.e.path(id));
+        let queue = &self.plan.queues[worker.consume];
+        let (busy, slots) = self.load(id);
+        let starts = self.rate(id, WorkerStat::Runs);
+        let fault = fault_on(self.e, id, &self.span);
+        if let Some((trigger, clause)) =
+            fault.clone().filter(|_| starts == 0.0 || busy < SATURATED * slots)
+        {
+            return (Part::Trigger(trigger), clause);
+        }
+        let prefetch = worker.prefetch.filter(|&prefetch| prefetch < worker.concurrency);
+        let clause = if self.rate(id, WorkerStat::Kills) > 0.5 * starts {
+            format!("{name} spent its time on runs that killed it")
+        } else if let Some(it) =
+            prefetch.filter(|&it| busy >= SATURATED * (it as f64 * worker.replicas as f64))
+        {
+            let slots = slots_text(worker.concurrency as f64);
+            format!("{name} has {slots} in each replica, but prefetch = {it} lets it use only {it}")
+        } else if let Some(wait) = steps(self.plan, id).find_map(|(_, step)| self.wait(step, depth))
+        {
+            return (wait.0, format!("{name} {}", wait.1));
+        } else if busy >= SATURATED * slots && starts > 0.0 {
+            let slowed = fault.map(|(_, clause)| format!(", after {clause}")).unwrap_or_default();
+            let each = duration(busy / starts);
+            format!("{name} had its {} busy, at {each} a run{slowed}", slots_text(slots))
+        } else if queue.partitions.is_some() {
+            let (busy, slots) = (count(busy), slots_text(slots));
+            format!(
+                "each partition allows one item at a time, so {name} used {busy} of its {slots}"
+            )
+        } else if let Some(poll) = worker.poll {
+            format!("{name} takes items only every {poll}")
+        } else {
+            format!("{name}, with {}, could not take them as they came", slots_text(slots))
+        };
+        (Part::Worker(id), clause)
+    }
+
+    /// What a step kept its slot waiting for, if that was itself at a limit.
+    fn wait(&self, step: &Step, depth: usize) -> Option<(Part, String)> {
+        let e = self.e;
+        match step.verb {
+            Verb::Acquire => {
+                let waiting = e.series(step.resource.metric(ResourceStat::WaitingMax))?;
+                let window = (self.span.end.0.saturating_sub(1) / waiting.step.0) as usize;
+                let pool = &self.plan.resources[step.resource];
+                let size = match (pool.rate, pool.capacity) {
+                    (Some(rate), _) => format!("allows {rate}"),
+                    (None, capacity) => format!("has only {}", count(capacity? as f64)),
+                };
+                let clause = format!("was waiting for {}, which {size}", e.path(step.resource));
+                (waiting.values.get(window)?.is_some_and(|waiting| waiting > 0.0))
+                    .then_some((step.resource.part(), clause))
+            }
+            Verb::Transfer => {
+                let moved = [LinkStat::BytesIn, LinkStat::BytesOut][step.direction as usize];
+                let speed = self.plan.links[step.link].bandwidth;
+                let clause = format!("was waiting for {}, full at {speed}", e.path(step.link));
+                (self.rate(step.link, moved) * 8.0 >= SATURATED * speed.0 as f64)
+                    .then_some((step.link.part(), clause))
+            }
+            Verb::Send | Verb::Call => {
+                let route = &self.plan.routes[step.route];
+                if let Some(host) = blocker(e, route) {
+                    return Some((host.part(), format!("was blocked by {}", e.path(host))));
+                }
+                let queue = queues(&route.targets).next()?;
+                let blocks = self.plan.queues[queue].overflow == crate::plan::Overflow::Block;
+                let callee = self
+                    .busiest_consumer(queue)
+                    .filter(|_| depth > 0 && (route.waits || blocks))?;
+                let (root, clause) = self.limit(callee, depth - 1);
+                let (busy, slots) = self.load(callee);
+                let held_back = root != Part::Worker(callee) || busy >= SATURATED * slots;
+                let stalled = e.get(queue, QueueStat::DepthMax) >= 0.5 * self.load(step.worker).1;
+                (held_back || stalled)
+                    .then(|| (root, format!("was waiting on {}, where {clause}", e.path(queue))))
+            }
+            _ => None,
+        }
+    }
+}
+
+fn slots_text(slots: f64) -> String {
+    if slots >= UNLIMITED as f64 { "unlimited slots".to_owned() } else { counted(slots, "slot") }
+}

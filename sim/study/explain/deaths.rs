@@ -1,0 +1,185 @@
+//! Workers that die of their own work: why, and what each death sets off.
+
+use super::evidence::Evidence;
+use super::finding::{Finding, Mechanism};
+use super::wiring::{consumers, queues, steps, targets};
+use super::words::{list, times};
+use crate::metric::{ItemStat, Moment, MomentKind, QueueStat, StepStat, WorkerStat};
+use crate::plan::{OnError, Part, Plan, Step, Verb};
+use crate::units::format::{count, counted, duration, figures};
+use crate::units::*;
+
+pub fn deaths(e: &Evidence) -> Vec<Finding> {
+    let own = |id: WorkerId| {
+        let kinds = [MomentKind::OutOfMemory, MomentKind::Crashed].into_iter();
+        kinds.filter_map(|kind| e.moment(id, kind)).max_by_key(|moment| moment.count)
+    };
+    let workers =
+        Evidence::top(e.plan.workers.ids(), |id| own(id).map_or(0.0, |it| it.count as f64));
+    workers.into_iter().filter_map(|id| Some(finding(e, id, own(id)?))).collect()
+}
+
+fn finding(e: &Evidence, id: WorkerId, died: &Moment) -> Finding {
+    let plan = e.plan_at(died.first);
+    let why = match died.kind {
+        MomentKind::OutOfMemory => out_of_memory(e, &plan, id),
+        _ => crashed(e, &plan, id),
+    };
+    let queue = plan.workers[id].consume;
+    let (deaths, again) = (died.count as f64, e.get(queue, QueueStat::Redeliveries));
+    let harmed = e.total(ItemStat::Lost) + e.total(ItemStat::Failed);
+    if let Some(escalation) = escalation(e, id) {
+        let text = format!("{why} {escalation}");
+        return Finding::new(Mechanism::Crashes, e.path(id), deaths + harmed, text);
+    }
+    // A crash by chance does not come back with its item.
+    let by_chance = died.kind == MomentKind::Crashed
+        && steps(&plan, id).any(|(_, step)| step.verb == Verb::Crash && step.chance.0 < 0.5);
+    if by_chance || again < (deaths / 2.0).max(2.0) {
+        let text = format!("{why} That happened {}.", times(deaths));
+        return Finding::new(Mechanism::Crashes, e.path(id), deaths + again, text);
+    }
+    let factor = e.get(queue, QueueStat::Deliveries) / e.get(queue, QueueStat::Sends);
+    let text = format!(
+        "{why} {} then redelivers the same item, which kills it again: a loop of {} that multiplied \
+         deliveries by {}.{}",
+        e.path(queue),
+        counted(deaths, "kill"),
+        figures(factor),
+        no_way_out(&plan, queue),
+    );
+    Finding::new(Mechanism::CrashLoop, e.path(id), deaths + again, text).amplified(factor)
+}
+
+fn out_of_memory(e: &Evidence, plan: &Plan, id: WorkerId) -> String {
+    let takes = |(_, step): (StepId, &Step)| {
+        let what = match step.verb {
+            Verb::Transfer if step.buffer == Bytes::UNLIMITED => {
+                "buffers the whole item".to_owned()
+            }
+            Verb::Transfer if step.buffer > Bytes::ZERO => format!("buffers {}", step.buffer),
+            Verb::Hold => "holds memory".to_owned(),
+            _ => return None,
+        };
+        Some(format!("step {} {what}", step.name))
+    };
+    let worker = &plan.workers[id];
+    let because = match list(steps(plan, id).filter_map(takes)) {
+        takers if takers.is_empty() => String::new(),
+        takers if worker.concurrency > 1 => format!(", because in each of its slots {takers}"),
+        takers => format!(", because {takers}"),
+    };
+    format!("{} is killed at its memory limit of {}{because}.", e.path(id), worker.memory)
+}
+
+fn crashed(e: &Evidence, plan: &Plan, id: WorkerId) -> String {
+    let startup = plan.workers[id].startup;
+    let crashes = |step: StepId| match &plan.steps[step] {
+        it if it.verb == Verb::Crash => e.get(step, StepStat::Runs),
+        it if it.on_error == OnError::Crash || startup.contains(step) => {
+            e.get(step, StepStat::Errors)
+        }
+        _ => 0.0,
+    };
+    let worker = e.path(id);
+    let Some(&culprit) = Evidence::top(steps(plan, id).map(|(id, _)| id), crashes).first() else {
+        return format!("{worker} crashes.");
+    };
+    let step = &plan.steps[culprit];
+    let when = if startup.contains(culprit) { " in its start-up" } else { "" };
+    let called = list(targets(plan, step).iter().map(|&part| plan.path(part)));
+    match step.verb {
+        Verb::Crash => format!("{worker} crashes{when} at step {}.", step.name),
+        Verb::Call if e.get(culprit, StepStat::Timeouts) > 0.0 => format!(
+            "{worker} crashes{when} when step {}, a blocking call to {called}, passes its {} timeout.{}",
+            step.name,
+            plan.routes[step.route].timeout,
+            slow_callee(e, plan, step).unwrap_or_default(),
+        ),
+        _ => format!("{worker} crashes{when} when step {} fails.", step.name),
+    }
+}
+
+/// Why a call can wait so long: few slots for many callers, and steps with a long tail.
+fn slow_callee(e: &Evidence, plan: &Plan, call: &Step) -> Option<String> {
+    let route = &plan.routes[call.route];
+    let callee = consumers(plan, queues(&route.targets).next()?).next()?;
+    let slots =
+        |id: WorkerId| plan.workers[id].replicas.saturating_mul(plan.workers[id].concurrency);
+    let slow = steps(plan, callee).filter(|&(id, step)| {
+        let long =
+            step.verb == Verb::Work && rare(&step.work.time) >= route.timeout.0 as f64 / 10.0;
+        long && e.get(id, StepStat::Runs) > 0.0
+    });
+    let slow = slow
+        .map(|(_, step)| format!("{} (p99 {})", step.name, duration(rare(&step.work.time) / 1e9)));
+    let stalls = match list(slow) {
+        steps if steps.is_empty() => String::new(),
+        steps => format!(", and stalls in {steps}"),
+    };
+    let at_once = match (slots(callee), slots(call.worker)) {
+        (UNLIMITED, _) => "serves them all at once".to_owned(),
+        (serving, UNLIMITED) => format!("serves {} at a time", count(serving as f64)),
+        (serving, calling) => {
+            format!("serves {} {} at a time", counted(calling as f64, "caller"), spelled(serving))
+        }
+    };
+    Some(format!(" {} {at_once}{stalls}.", e.path(callee)))
+}
+
+fn spelled(number: u64) -> String {
+    if number == 1 { "one".to_owned() } else { count(number as f64) }
+}
+
+/// The 99th percentile; for a weighted choice, the highest among the choices.
+fn rare(dist: &Dist) -> f64 {
+    match dist {
+        Dist::Fixed(value) => *value as f64,
+        Dist::Exponential { mean } => mean * libm::log(100.0),
+        Dist::Uniform { low, high } => *low as f64 + 0.99 * (high - low) as f64,
+        Dist::LogNormal { median, sigma } => median * libm::exp(2.326_348 * sigma),
+        Dist::Pareto { min, shape, max } => (min * libm::pow(100.0, 1.0 / shape)).min(*max as f64),
+        Dist::Weighted(choices) => choices.iter().map(|(_, dist)| rare(dist)).fold(0.0, f64::max),
+        Dist::Samples(samples) => {
+            let mut samples = samples.to_vec();
+            let rank = (samples.len() * 99).div_ceil(100) - 1;
+            *samples.select_nth_unstable(rank).1 as f64
+        }
+    }
+}
+
+fn escalation(e: &Evidence, worker: WorkerId) -> Option<String> {
+    let mut supervisors = e.plan.supervisors.entries();
+    let (id, supervisor) =
+        supervisors.find(|(_, it)| it.children.contains(&Part::Worker(worker)))?;
+    let gave_up = e.moment(id, MomentKind::GaveUp)?;
+    Some(format!(
+        "{} allows {}, so it takes down {} together: {}.",
+        e.path(id),
+        match supervisor.max_restarts {
+            0 => "no restarts".to_owned(),
+            most => format!("{} in {}", counted(most as f64, "restart"), supervisor.window),
+        },
+        list(supervisor.children.iter().map(|&child| e.plan.path(child))),
+        times(gave_up.count as f64),
+    ))
+}
+
+/// Why the queue does not give up on the item.
+fn no_way_out(plan: &Plan, id: QueueId) -> String {
+    let queue = &plan.queues[id];
+    match queue.max_deliveries {
+        UNLIMITED => " No max_deliveries ends it.".to_owned(),
+        most if !queue.count_crashes => {
+            format!(" Kills do not count towards its {most} deliveries, so nothing ends it.")
+        }
+        most => format!(" It ends only at {most} deliveries of each item."),
+    }
+}
+
+/// Whether the worker's deaths, by their number, explain a queue's redeliveries.
+pub(super) fn explain_redeliveries(e: &Evidence, queue: QueueId) -> bool {
+    let kills: f64 = consumers(e.plan, queue).map(|id| e.get(id, WorkerStat::Kills)).sum();
+    let errors: f64 = consumers(e.plan, queue).map(|id| e.get(id, WorkerStat::Errors)).sum();
+    kills >= errors && (kills > 0.0 && e.get(queue, QueueStat::LeasesExpired) <= kills)
+}

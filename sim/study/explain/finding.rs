@@ -1,0 +1,82 @@
+//! The mechanisms that can be recognised in a run, and which of them comes first.
+
+use serde::Serialize;
+
+use super::evidence::Evidence;
+use super::{bottleneck, deaths, faults, loops, pressure};
+
+/// In the order of cause before effect: each kind tends to bring on those after it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Mechanism {
+    Deadlock,
+    UnreadQueue,
+    FullHost,
+    CrashLoop,
+    Crashes,
+    FanOut,
+    Cycle,
+    EvictionLoop,
+    RedeliveryLoop,
+    RetryLoop,
+    Bottleneck,
+    Fault,
+    Errors,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Finding {
+    pub mechanism: Mechanism,
+    /// The component at the root of it.
+    pub component: String,
+    /// How many times over a feedback loop makes the work.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub amplification: Option<f64>,
+    pub text: String,
+    /// About how many items or tries it touched.
+    #[serde(skip)]
+    pub(super) reach: f64,
+}
+
+impl Finding {
+    pub(super) fn new(
+        mechanism: Mechanism,
+        component: String,
+        reach: f64,
+        text: String,
+    ) -> Finding {
+        Finding { mechanism, component, amplification: None, text, reach }
+    }
+
+    pub(super) fn amplified(self, factor: f64) -> Finding {
+        Finding { amplification: Some(factor), ..self }
+    }
+}
+
+/// The likeliest root cause first. One stray crash does not outrank a backlog of thousands.
+pub fn findings(evidence: &Evidence) -> Vec<Finding> {
+    let detectors = [
+        pressure::deadlocks,
+        pressure::unread_queues,
+        pressure::full_hosts,
+        deaths::deaths,
+        loops::fan_outs,
+        loops::cycles,
+        loops::evictions,
+        loops::redeliveries,
+        loops::retries,
+        bottleneck::bottlenecks,
+        faults::blows,
+        faults::errors,
+    ];
+    let mut found: Vec<Finding> = detectors.iter().flat_map(|detect| detect(evidence)).collect();
+    let widest = found.iter().map(|finding| finding.reach).fold(0.0, f64::max);
+    found.sort_by_key(|finding| (finding.reach < 0.02 * widest, finding.mechanism));
+    found
+}
+
+/// The root cause, if there was harm. A loop that doubles the work counts as harm in itself.
+pub fn cause(evidence: &Evidence, harm: &[String]) -> Option<Finding> {
+    let matters = |finding: &Finding| !harm.is_empty() || finding.amplification >= Some(2.0);
+    findings(evidence).into_iter().find(matters)
+}

@@ -1,0 +1,189 @@
+//! Work that makes more work: fan-out, cycles, evictions, redeliveries and retries.
+
+use super::bottleneck::strain;
+use super::deaths::explain_redeliveries;
+use super::evidence::{Evidence, Measured};
+use super::finding::{Finding, Mechanism};
+use super::wiring::{self, consumers, queues, steps};
+use super::words::{list, times};
+use crate::metric::*;
+use crate::plan::{Outcome, Part, Step, Test, Verb};
+use crate::units::format::{count, counted, duration, figures, share};
+use crate::units::*;
+
+/// Below this, extra tries are the ordinary cost of occasional errors.
+const NOTABLE: f64 = 1.1;
+
+pub fn fan_outs(e: &Evidence) -> Vec<Finding> {
+    let factor = |id| e.get(id, WebhookStat::Deliveries) / e.get(id, WebhookStat::Events);
+    let wide = e.plan.webhooks.ids().filter(|&id| factor(id) >= 2.0);
+    let finding = |id: WebhookId| {
+        let text = format!(
+            "{} delivers each event once for every live subscription, which multiplied deliveries \
+             by {}.{}",
+            e.path(id),
+            figures(factor(id)),
+            subscriber(e, id).unwrap_or_default(),
+        );
+        let reach = e.get(id, WebhookStat::Redundant);
+        Finding::new(Mechanism::FanOut, e.path(id), reach, text).amplified(factor(id))
+    };
+    Evidence::top(wide, |id| e.get(id, WebhookStat::Redundant)).into_iter().map(finding).collect()
+}
+
+/// The step that piled the subscriptions up, and why it keeps on.
+fn subscriber(e: &Evidence, id: WebhookId) -> Option<String> {
+    let subscribes = |step: &Step| step.verb == Verb::Subscribe && step.webhook == id;
+    let makers = e.plan.steps.ids().filter(|&step| subscribes(&e.plan.steps[step]));
+    let maker = *Evidence::top(makers, |step| e.get(step, StepStat::Runs)).first()?;
+    let why = match guarded_by(e, maker, Outcome::Miss).map(|read| e.plan.steps[read].table) {
+        Some(table) if e.get(table, TableStat::Writes) == 0.0 => {
+            format!(" whenever {} misses, and nothing ever writes to that table", e.path(table))
+        }
+        Some(table) => format!(" whenever {} misses", e.path(table)),
+        None => String::new(),
+    };
+    let most = count(e.get(id, WebhookStat::SubscriptionsMax));
+    Some(format!(" {most} subscriptions piled up: {} subscribes again{why}.", e.path(maker)))
+}
+
+/// The step whose ending so is a condition of this one.
+fn guarded_by(e: &Evidence, id: StepId, ending: Outcome) -> Option<StepId> {
+    let step = &e.plan.steps[id];
+    let flag = step.guards.iter().find_map(|guard| match (guard.test, guard.negated, ending) {
+        (Test::Step(flag, outcome), false, _) if outcome == ending => Some(flag),
+        (Test::Step(flag, Outcome::Hit), true, Outcome::Miss) => Some(flag),
+        (Test::Step(flag, Outcome::Ok), true, Outcome::Error) => Some(flag),
+        _ => None,
+    })?;
+    steps(e.plan, step.worker).find(|(_, it)| it.flag == Some(flag)).map(|(id, _)| id)
+}
+
+pub fn cycles(e: &Evidence) -> Vec<Finding> {
+    let offered: f64 = e.plan.sources.ids().map(|id| e.get(id, ItemStat::Attempts)).sum();
+    let factor = |id: QueueId| e.get(id, QueueStat::Sends) / offered;
+    let busy = |part: Part| queues(&[part]).all(|id| factor(id) >= 2.0);
+    let wires = wiring::wires(e.plan).into_iter().chain(wiring::wires(&e.plan_at(e.end())));
+    let wires: Vec<_> = wires.filter(|wire| wire.carries && busy(wire.to)).collect();
+    let ring = wiring::cycle(&wires);
+    let finding = |&busiest: &QueueId| {
+        let lap: Vec<_> = ring.iter().chain(&ring[..1]).map(|&part| e.plan.path(part)).collect();
+        let text = format!(
+            "Items go round a loop, {}, which multiplied the work by {}.",
+            lap.join(" → "),
+            figures(factor(busiest))
+        );
+        let reach = e.get(busiest, QueueStat::Sends);
+        Finding::new(Mechanism::Cycle, e.path(busiest), reach, text).amplified(factor(busiest))
+    };
+    Evidence::top(queues(&ring), factor).first().map(finding).into_iter().collect()
+}
+
+pub fn evictions(e: &Evidence) -> Vec<Finding> {
+    let deletes = e.plan.steps.ids().filter(|&id| e.plan.steps[id].verb == Verb::Delete);
+    let finding = |id: StepId| {
+        let (table, failing) = (e.plan.steps[id].table, guarded_by(e, id, Outcome::Error)?);
+        let misses = e.get(table, TableStat::Misses);
+        let text = format!(
+            "{} deletes from {} whenever step {} fails, so later items miss, run that step and \
+             fail too: a loop in which {} of reads missed.",
+            e.path(id),
+            e.path(table),
+            e.plan.steps[failing].name,
+            share(misses / e.get(table, TableStat::Reads)),
+        );
+        (misses >= 10.0).then(|| Finding::new(Mechanism::EvictionLoop, e.path(id), misses, text))
+    };
+    Evidence::top(deletes, |id| e.get(id, StepStat::Runs)).into_iter().filter_map(finding).collect()
+}
+
+pub fn redeliveries(e: &Evidence) -> Vec<Finding> {
+    let factor = |id| 1.0 + e.get(id, QueueStat::Redeliveries) / e.get(id, QueueStat::Sends);
+    let repeating = e.plan.queues.ids().filter(|&id| factor(id) >= NOTABLE);
+    let finding = |id: QueueId| {
+        let (again, expired) =
+            (e.get(id, QueueStat::Redeliveries), e.get(id, QueueStat::LeasesExpired));
+        let sum = |stat| consumers(e.plan, id).map(|worker| e.get(worker, stat)).sum::<f64>();
+        let workers = list(consumers(e.plan, id).map(|worker| e.path(worker)));
+        let why = if expired > 2.0 * sum(WorkerStat::Errors) {
+            let (lease, run) =
+                (e.plan.queues[id].lease, sum(WorkerStat::BusyTime) / sum(WorkerStat::Runs));
+            format!(
+                "its {lease} lease runs out before {workers} is done (a run takes {})",
+                duration(run)
+            )
+        } else {
+            format!("{workers} ends them in an error")
+        };
+        let text = format!(
+            "{} redelivers items because {why}: a loop that multiplied deliveries by {}.",
+            e.path(id),
+            figures(factor(id))
+        );
+        Finding::new(Mechanism::RedeliveryLoop, e.path(id), again, text).amplified(factor(id))
+    };
+    let worst = Evidence::top(repeating, |id| e.get(id, QueueStat::Redeliveries));
+    worst.into_iter().filter(|&id| !explain_redeliveries(e, id)).map(finding).collect()
+}
+
+pub fn retries(e: &Evidence) -> Vec<Finding> {
+    let extra = |id| {
+        tries(e, id).filter(|(all, first)| all / first >= NOTABLE).map(|(all, first)| all - first)
+    };
+    let retrying = e.plan.routes.ids().filter(|&id| e.plan.routes[id].attempts > 1);
+    let finding = |id: RouteId| {
+        let (route, (all, first)) = (&e.plan.routes[id], tries(e, id)?);
+        let sender = e.plan.path(route.owner);
+        let mut text = format!(
+            "{sender} retries {} (up to {}), which multiplied its attempts by {}.",
+            list(route.targets.iter().map(|&part| e.plan.path(part))),
+            match route.attempts {
+                UNLIMITED => "unlimited attempts".to_owned(),
+                most => counted(most as f64, "attempt"),
+            },
+            figures(all / first),
+        );
+        text.extend(queues(&route.targets).find_map(|queue| feedback(e, queue)));
+        Some(Finding::new(Mechanism::RetryLoop, sender, all - first, text).amplified(all / first))
+    };
+    Evidence::top(retrying, |id| extra(id).unwrap_or(0.0)).into_iter().filter_map(finding).collect()
+}
+
+/// A route's attempts, and how many of them were first attempts.
+fn tries(e: &Evidence, id: RouteId) -> Option<(f64, f64)> {
+    let (all, first) = match e.plan.routes[id].owner {
+        // `offered` covers the measured span only, so attempts must too.
+        Part::Source(id) => {
+            let span = &e.plan.measured;
+            let rate = e.rate(id.metric(ItemStat::Attempts), span)?;
+            (rate * (span.end - span.start).as_seconds(), e.get(id, ItemStat::Offered))
+        }
+        Part::Step(id) => {
+            let calls = e.get(id, StepStat::Runs) * e.plan.steps[id].fanout as f64;
+            (e.get(id, StepStat::Attempts), calls)
+        }
+        Part::Webhook(id) => (e.get(id, WebhookStat::Attempts), e.get(id, WebhookStat::Deliveries)),
+        _ => return None,
+    };
+    (first > 0.0).then_some((all, first))
+}
+
+/// How retries to this queue bring on more retries.
+fn feedback(e: &Evidence, queue: QueueId) -> Option<String> {
+    let wasted = |id| e.get(id, WorkerStat::Wasted) / e.get(id, WorkerStat::Runs);
+    if let Some(worker) = consumers(e.plan, queue).find(|&id| wasted(id) >= 0.05) {
+        return Some(format!(
+            " That is a feedback loop: retries lengthen the wait, so more calls time out, and {} \
+             of the runs of {} were wasted on callers who had gone.",
+            share(wasted(worker)),
+            e.path(worker)
+        ));
+    }
+    let refused = e.get(queue, QueueStat::Rejected);
+    (refused > 0.0 && strain(e, queue) > 0.0).then(|| {
+        format!(
+            " That is a feedback loop: retries keep the queue full, and it refused {}.",
+            times(refused)
+        )
+    })
+}

@@ -1,0 +1,21 @@
+//! Why a run went as it did, worked out from its plan and its figures and never from a name.
+
+mod bottleneck;
+mod deaths;
+mod evidence;
+mod faults;
+mod finding;
+mod harm;
+mod loops;
+mod losses;
+mod pressure;
+mod timeline;
+mod wiring;
+pub mod words;
+
+pub use evidence::{Evidence, Measured, late_start, watched};
+pub use finding::{Finding, Mechanism, cause, findings};
+pub use harm::harm;
+pub use timeline::TurningPoint;
+pub use wiring::{Wire, wires};
+pub use {faults::stays_down, losses::losses, timeline::timeline};

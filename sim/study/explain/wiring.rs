@@ -1,0 +1,106 @@
+//! Which component hands items to which, and which uses which.
+
+use indexmap::{IndexMap, IndexSet};
+
+use crate::plan::{DeadLetter, Part, Plan, Step, Verb};
+use crate::units::*;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Wire {
+    pub from: Part,
+    pub to: Part,
+    /// Whether items travel along it.
+    pub carries: bool,
+}
+
+/// Those of enabled steps and components, each once.
+pub fn wires(plan: &Plan) -> IndexSet<Wire> {
+    let mut wires = IndexSet::new();
+    let mut add = |from: Part, targets: &[Part], carries: bool| {
+        wires.extend(targets.iter().map(|&to| Wire { from, to, carries }));
+    };
+    for (id, source) in plan.sources.entries() {
+        add(Part::Source(id), &plan.routes[source.route].targets, true);
+    }
+    for (id, webhook) in plan.webhooks.entries() {
+        add(Part::Webhook(id), &plan.routes[webhook.route].targets, true);
+    }
+    for (id, topic) in plan.topics.entries() {
+        add(Part::Topic(id), &topic.queues, true);
+    }
+    for (id, worker) in plan.workers.entries().filter(|(_, worker)| worker.enabled) {
+        add(Part::Queue(worker.consume), &[Part::Worker(id)], true);
+    }
+    for step in plan.steps.iter().filter(|step| step.enabled) {
+        add(Part::Worker(step.worker), targets(plan, step), true);
+        add(Part::Worker(step.worker), used(step).as_slice(), false);
+    }
+    for (id, queue) in plan.queues.entries() {
+        if let Some(DeadLetter::Queue(to)) = queue.dead_letter {
+            add(Part::Queue(id), &[Part::Queue(to)], true);
+        }
+    }
+    wires
+}
+
+/// Where a `send` or `call` goes.
+pub(super) fn targets<'a>(plan: &'a Plan, step: &Step) -> &'a [Part] {
+    match step.verb {
+        Verb::Send | Verb::Call => &plan.routes[step.route].targets,
+        _ => &[],
+    }
+}
+
+fn used(step: &Step) -> Option<Part> {
+    match step.verb {
+        Verb::Transfer => Some(Part::Link(step.link)),
+        Verb::Acquire => Some(Part::Resource(step.resource)),
+        Verb::Read | Verb::Write | Verb::Delete => Some(Part::Table(step.table)),
+        Verb::Subscribe | Verb::Unsubscribe => Some(Part::Webhook(step.webhook)),
+        _ => None,
+    }
+}
+
+pub(super) fn consumers(plan: &Plan, queue: QueueId) -> impl Iterator<Item = WorkerId> {
+    let reads = move |&id: &WorkerId| plan.workers[id].consume == queue;
+    plan.workers.ids().filter(reads)
+}
+
+pub(super) fn queues(parts: &[Part]) -> impl Iterator<Item = QueueId> {
+    parts.iter().filter_map(|part| if let Part::Queue(id) = part { Some(*id) } else { None })
+}
+
+/// A worker's enabled steps, with those of its start-up first.
+pub(super) fn steps(plan: &Plan, id: WorkerId) -> impl Iterator<Item = (StepId, &Step)> {
+    let worker = &plan.workers[id];
+    let steps = worker.startup.steps().chain(worker.steps.steps());
+    steps.map(|id| (id, &plan.steps[id])).filter(|(_, step)| step.enabled)
+}
+
+/// One cycle among these wires, in the order of travel. Empty if they have none.
+pub(super) fn cycle(wires: &[Wire]) -> Vec<Part> {
+    let mut inputs: IndexMap<Part, usize> = IndexMap::new();
+    let mut outputs: IndexMap<Part, Vec<Part>> = IndexMap::new();
+    for wire in wires {
+        inputs.entry(wire.from).or_default();
+        *inputs.entry(wire.to).or_default() += 1;
+        outputs.entry(wire.from).or_default().push(wire.to);
+    }
+    // Once everything with no input is peeled away, walking backwards must come round.
+    let mut bare: Vec<Part> = inputs.keys().copied().filter(|part| inputs[part] == 0).collect();
+    while let Some(part) = bare.pop() {
+        for next in outputs.get(&part).into_iter().flatten() {
+            inputs[next] -= 1;
+            bare.extend((inputs[next] == 0).then_some(*next));
+        }
+    }
+    let left = wires.iter().filter(|wire| inputs[&wire.from] > 0);
+    let before: IndexMap<Part, Part> = left.map(|wire| (wire.to, wire.from)).collect();
+    let Some(mut part) = before.keys().next().copied() else { return Vec::new() };
+    let mut walked = IndexSet::new();
+    while walked.insert(part) {
+        part = before[&part];
+    }
+    let start = walked.get_index_of(&part).unwrap_or(0);
+    walked.into_iter().skip(start).rev().collect()
+}
