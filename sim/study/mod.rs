@@ -21,6 +21,7 @@ mod verdict;
 // Studies made of studies.
 mod axis;
 mod bisect;
+pub mod explain;
 mod merge;
 mod search;
 mod sensitivity;
@@ -28,9 +29,6 @@ mod sweep;
 
 pub use axis::Axis;
 pub use bisect::{BisectReport, Bisection, Flip, Probe};
-
-pub mod explain;
-
 pub use error::{Error, Result};
 pub use merge::{Merged, Piece, merge};
 pub use result::{Check, FORMAT, Interval, Outcome, Report, Status, Stop, Verdict, Worst};

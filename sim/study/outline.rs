@@ -1,5 +1,7 @@
 //! All that a report needs of the scenario, so that shards can be merged without it.
 
+use std::sync::Arc;
+
 use serde::{Deserialize, Serialize};
 
 use super::cast::Cast;
@@ -31,6 +33,8 @@ pub struct Role {
     pub workers: Vec<(String, bool)>,
     /// The arguments that run it on the first seed alone.
     pub replay: Vec<String>,
+    #[serde(skip)]
+    pub plan: Option<Arc<Plan>>,
 }
 
 impl Outline {
@@ -55,6 +59,7 @@ impl Outline {
                     .collect(),
                 workers: workers.map(|(id, it)| (it.name.clone(), is_priced(plan, id))).collect(),
                 replay: cast.study.arguments_alone(&variant.name),
+                plan: Some(plan.clone()),
             }
         };
         let roles = cast.actors.iter().map(|actor| &actor.variant).enumerate().map(role).collect();

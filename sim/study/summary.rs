@@ -99,6 +99,7 @@ fn outcome(role: &Role, totals: Totals, seeds: u64) -> Outcome {
         worst: worst.map(|seed| Worst { seed, replay: role.replay_on(seed) }),
         timeline,
         series,
+        plan: role.plan.clone(),
         ..Outcome::default()
     }
 }
