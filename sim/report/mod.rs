@@ -15,18 +15,22 @@ mod table;
 mod text;
 
 // The layout of each kind of result.
+mod diff;
 mod figures;
 mod format;
 mod run;
+mod suite;
 mod timelines;
 mod topology;
 
 pub use chart::{Chart, Charts, Line, Mark};
 pub use data::{Datum, csv, json};
 pub use diagram::{Diagram, Edge, Node};
+pub use diff::Diff;
 pub use document::{Block, Document, Text, Tone};
 pub use escape::shell;
 pub use figures::figure;
 pub use format::{Format, render};
+pub use suite::{Case, Suite};
 pub use table::{Align, Table};
 pub use text::Screen;
