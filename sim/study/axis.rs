@@ -5,7 +5,6 @@ use serde::{Deserialize, Serialize};
 use super::Result;
 use super::error::refuse;
 use super::json::whole_numbers;
-use crate::plan::Kind;
 use crate::scenario::{Leaf, Scenario};
 use crate::units::Dimension;
 
@@ -57,7 +56,7 @@ impl Axis {
         Ok(Axis {
             path: path.to_owned(),
             numbers: values.iter().map(number).collect(),
-            dimension: leaf.as_ref().map_or(Dimension::COUNT, dimension),
+            dimension: leaf.as_ref().map_or(Dimension::COUNT, Leaf::dimension),
             values,
         })
     }
@@ -100,17 +99,6 @@ fn find_leaf(scenario: &Scenario, path: &str) -> Result<Leaf> {
     Ok(leaves
         .reduce(|first, next| first.or_else(|error| next.or(Err(error))))
         .expect("a baseline")?)
-}
-
-pub(super) fn dimension(leaf: &Leaf) -> Dimension {
-    match leaf.kind {
-        Kind::Span | Kind::SpanDist | Kind::Work => Dimension::TIME,
-        Kind::Bytes | Kind::BytesDist | Kind::Buffer => Dimension::BYTES,
-        Kind::Rate => Dimension::RATE,
-        Kind::Bandwidth => Dimension::BYTES / Dimension::TIME,
-        Kind::Money => Dimension::MONEY,
-        _ => Dimension::COUNT,
-    }
 }
 
 impl Setting {

@@ -3,10 +3,11 @@
 use rayon::prelude::*;
 use serde::Serialize;
 
-use super::axis::{Range, Setting, dimension};
+use super::axis::{Range, Setting};
 use super::cast::Cast;
 use super::error::refuse;
 use super::json::whole_numbers;
+use super::outline::Outline;
 use super::setup::check_runs;
 use super::{FORMAT, Result, Shard, Status, Study};
 use crate::scenario::Expectation;
@@ -116,7 +117,7 @@ impl Bisection {
         check_runs(self.runs())?;
         // What is wrong with either end is found before anything runs.
         let low_end = self.at(&self.range.low)?;
-        let mut warnings = super::outline::Outline::new(&self.cast(&low_end)?).heading.warnings;
+        let mut warnings = Outline::new(&self.cast(&low_end)?).heading.warnings;
         self.cast(&self.at(&self.range.high)?)?;
 
         let mut probes = Vec::new();
@@ -213,7 +214,7 @@ impl Bisection {
             warnings,
             variant: study.subject()?.to_owned(),
             path: self.range.leaf().path.clone(),
-            dimension: dimension(self.range.leaf()),
+            dimension: self.range.leaf().dimension(),
             condition: self.condition.text.clone(),
             condition_dimension: self.condition.dimension,
             good: flips.first().map(|flip| flip.good),

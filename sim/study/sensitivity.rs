@@ -108,8 +108,7 @@ impl Sensitivity {
         let centre = &sweep.points[0];
         let headline =
             HEADLINES.into_iter().find(|it| read(centre, it).is_some_and(|it| it != 0.0));
-        let named = sweep.replay.iter().any(|word| word == "--metric");
-        self.metric = headline.filter(|_| !named).unwrap_or(&sweep.shown[0]).to_owned();
+        self.metric = headline.filter(|_| !sweep.chosen).unwrap_or(&sweep.shown[0]).to_owned();
         self.result = read(centre, &self.metric);
 
         for number in &mut self.numbers {

@@ -26,6 +26,7 @@ pub struct Sweep {
     study: Study,
     /// The result, with nothing run yet.
     heading: SweepReport,
+    narrowed: bool,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -42,8 +43,8 @@ pub struct SweepReport {
     pub axes: Vec<Axis>,
     /// The metrics that tables and charts show.
     pub shown: Vec<String>,
-    /// Whether the points hold those metrics alone.
-    pub narrowed: bool,
+    /// Whether the user chose them. The points then hold no others.
+    pub chosen: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[serde(serialize_with = "whole_numbers")]
     pub sensitivity: Option<Sensitivity>,
@@ -115,12 +116,12 @@ impl Sweep {
             warnings: Vec::new(),
             axes: Vec::new(),
             shown: RANKED.map(String::from).into_iter().chain(report.custom_metrics).collect(),
-            narrowed: false,
+            chosen: false,
             sensitivity: None,
             points,
             dimensions: IndexMap::new(),
         };
-        let sweep = Sweep { study: study.clone(), heading };
+        let sweep = Sweep { study: study.clone(), heading, narrowed: false };
         check_runs(sweep.runs())?;
         Ok(sweep)
     }
@@ -140,14 +141,13 @@ impl Sweep {
         if shown.is_empty() {
             return Ok(self);
         }
-        self.heading.shown = shown;
-        Ok(self.narrowed())
+        (self.heading.shown, self.heading.chosen) = (shown, true);
+        Ok(self)
     }
 
     /// Keeps only the metrics that are shown, which saves most of a large grid's memory.
-    pub fn narrowed(mut self) -> Sweep {
-        self.heading.narrowed = true;
-        self
+    pub fn narrowed(self) -> Sweep {
+        Sweep { narrowed: true, ..self }
     }
 
     /// Makes the scenario measure a metric, and gives its name in the catalog.
@@ -172,7 +172,7 @@ impl Sweep {
     }
 
     pub fn run(&self) -> Result<SweepReport> {
-        let report = |point| Ok(self.heading.trim(self.at(point)?.run()?));
+        let report = |point| Ok(self.heading.trim(self.at(point)?.run()?, self.narrowed));
         let reports = self.heading.points.par_iter().with_max_len(1).map(report);
         Ok(self.heading.clone().filled(reports.collect::<Result<_>>()?))
     }
@@ -220,8 +220,8 @@ impl SweepReport {
     }
 
     /// Drops what the result will not need of one point's report.
-    pub(super) fn trim(&self, mut report: Report) -> Report {
-        let kept = |name: &String| !self.narrowed || self.shown.contains(name);
+    pub(super) fn trim(&self, mut report: Report, narrowed: bool) -> Report {
+        let kept = |name: &String| !(narrowed || self.chosen) || self.shown.contains(name);
         report.dimensions = report.dimensions.into_iter().filter(|(name, _)| kept(name)).collect();
         for variant in &mut report.variants {
             variant.metrics.retain(|name, _| kept(name));

@@ -1,8 +1,11 @@
 //! Writes faults into a scenario's text, keeping its comments. A search runs the very text that it
 //! hands back.
 
+use std::path::Path;
+
 use serde::{Deserialize, Serialize};
-use toml_edit::{DocumentMut, Item, Table, TableLike, value};
+use toml_edit::visit_mut::VisitMut;
+use toml_edit::{DocumentMut, Item, KeyMut, Table, TableLike, value};
 
 use crate::study::Result;
 use crate::study::error::refuse;
@@ -92,6 +95,11 @@ impl Template {
         self
     }
 
+    pub fn with_data_in(mut self, folder: &Path) -> Template {
+        DataFolder(folder).visit_document_mut(&mut self.document);
+        self
+    }
+
     pub fn text(&self, faults: &[Fault]) -> String {
         let mut document = self.document.clone();
         for (position, fault) in faults.iter().enumerate() {
@@ -104,6 +112,20 @@ impl Template {
             faults.insert(&self.name(position), Item::Table(fault.table()));
         }
         document.to_string()
+    }
+}
+
+/// Puts a folder in front of the name of each data file.
+struct DataFolder<'a>(&'a Path);
+
+impl VisitMut for DataFolder<'_> {
+    fn visit_table_like_kv_mut(&mut self, key: KeyMut, item: &mut Item) {
+        match item.as_str().map(|name| self.0.join(name)) {
+            Some(path) if matches!(key.get(), "file" | "samples") && path.is_file() => {
+                *item = value(path.to_string_lossy().as_ref());
+            }
+            _ => self.visit_item_mut(item),
+        }
     }
 }
 

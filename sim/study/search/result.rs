@@ -1,8 +1,10 @@
 //! What a search found, or what it covered.
 
+use std::path::{Path, PathBuf};
+
 use serde::{Deserialize, Serialize};
 
-use super::Fault;
+use super::file::{Fault, Template};
 use crate::study::Check;
 use crate::study::json::whole_numbers;
 use crate::units::format::counted;
@@ -39,6 +41,8 @@ pub struct Finding {
     pub misses: Vec<(String, Check)>,
     /// A scenario file that `sim run` fails on.
     pub file: String,
+    /// The path of the scenario that was searched. Its data files are found from beside it.
+    pub origin: PathBuf,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -63,6 +67,19 @@ pub struct Tried {
     pub tried: u64,
     /// How many of those met any work.
     pub bit: u64,
+}
+
+impl Finding {
+    /// The file, with any data files named so that they are still found if it is saved at `path`.
+    pub fn file_at(&self, path: &Path) -> String {
+        let folder = |file: &Path| Some(std::path::absolute(file).ok()?.parent()?.to_owned());
+        match (folder(&self.origin), Template::new(&self.file)) {
+            (Some(home), Ok(template)) if folder(path).as_ref() != Some(&home) => {
+                template.with_data_in(&home).text(&[])
+            }
+            _ => self.file.clone(),
+        }
+    }
 }
 
 impl SearchReport {

@@ -65,12 +65,15 @@ impl Space {
             added.retain(|action| actions[..shared].iter().all(|it| it.target != action.target));
             actions.append(&mut added);
         }
-        let (shortest, longest) = (*bounds.lasts.start(), *bounds.lasts.end());
-        let bounds = Search { count: bounds.count.clamp(1, 100), ..bounds.clone() };
+        let [shortest, longest] =
+            [bounds.lasts.start(), bounds.lasts.end()].map(|&it| it.min(baseline.duration));
+        let mut lengths = ladder(shortest, longest);
+        lengths.retain(|&length| length > Span::ZERO || length == longest);
+        let bounds = Search { lasts: lengths[0]..=longest, ..bounds.clone() };
         Space {
             actions,
             bounds,
-            lengths: ladder(shortest, longest),
+            lengths,
             gaps: ladder(Span::ZERO, longest),
         }
     }

@@ -1,0 +1,254 @@
+//! The result of `sim sweep`.
+
+use indexmap::IndexSet;
+
+use super::figures::{tone, value};
+use super::run::{closing, seeds};
+use super::{Block, Chart, Charts, Datum, Document, Format, Line, Screen, Table, Text, Tone};
+use super::{csv, json};
+use crate::study::{Axis, Influence, Nudge, Outcome, Point, Sensitivity, SweepReport};
+use crate::units::format::counted;
+
+impl SweepReport {
+    pub fn render(&self, format: Format, screen: Screen) -> String {
+        match (format, &self.sensitivity) {
+            (Format::Json, _) => json(self),
+            (Format::Csv, None) => self.grid_rows(),
+            (Format::Csv, Some(sensitivity)) => influence_rows(sensitivity),
+            _ => format.document(&self.document(format), screen),
+        }
+    }
+
+    fn document(&self, format: Format) -> Document {
+        let mut document = Document::new(&self.title);
+        let points = counted(self.points.len() as f64, "point");
+        let seeds = seeds(self.seed, self.seeds);
+        document.push(Block::Note(format!("{}, {seeds}, {points}", self.scenario)));
+        if let Some(sensitivity) = &self.sensitivity {
+            self.influences(sensitivity, &mut document);
+        } else {
+            if format == Format::Html {
+                document.section("Curves", self.curves().map(Block::Charts));
+                document.section("Heat maps", self.heat_maps());
+            }
+            for name in self.variant_names() {
+                document.section(name, [Block::Table(self.table(name))]);
+            }
+        }
+        closing(&self.warnings, &self.replay, &mut document);
+        document
+    }
+
+    fn outcomes(&self) -> impl Iterator<Item = &Outcome> {
+        self.points.iter().flat_map(|point| &point.variants)
+    }
+
+    fn variant_names(&self) -> impl Iterator<Item = &str> {
+        self.points[0].variants.iter().map(|variant| variant.name.as_str())
+    }
+
+    /// Those that were asked for, or else the usual ones that are not zero throughout.
+    fn columns(&self) -> Vec<&str> {
+        let used = |metric| self.outcomes().any(|it| it.metric(metric).is_some_and(|it| it != 0.0));
+        let shown = self.shown.iter().map(String::as_str);
+        shown.filter(|&metric| self.chosen || metric == "cost" || used(metric)).collect()
+    }
+
+    fn figure(&self, metric: &str, figure: Option<f64>) -> String {
+        value(metric, figure, self.dimension(metric))
+    }
+
+    fn table(&self, variant: &str) -> Table {
+        let metrics = self.columns();
+        let judged = self.outcomes().any(|it| it.name == variant && !it.expectations.is_empty());
+        let paths = self.axes.iter().map(|axis| axis.path.as_str());
+        let headers = paths.chain(["verdict"]).chain(metrics.clone()).chain(judged.then_some("missed"));
+        let mut table = Table::new(self.axes.len() + 1, headers);
+        for (point, outcome) in self.points.iter().filter_map(|it| Some((it, it.variant(variant)?))) {
+            let mut row: Vec<Text> = point.set.values().map(|it| it.as_str().into()).collect();
+            row.push(tone(outcome.verdict).of(outcome.verdict.word()));
+            row.extend(metrics.iter().map(|&metric| {
+                let interval = outcome.intervals.get(metric).copied().flatten();
+                let margin = interval.filter(|[low, high]| low < high).map(|[low, high]| {
+                    format!(" ±{}", self.figure(metric, Some((high - low) / 2.0)))
+                });
+                (self.figure(metric, outcome.metric(metric)) + &margin.unwrap_or_default()).into()
+            }));
+            row.extend(judged.then(|| match outcome.misses().count() {
+                0 => Text::from("0"),
+                misses => Tone::Bad.of(misses.to_string()),
+            }));
+            table.row(row);
+        }
+        table
+    }
+
+    /// Each metric against the first axis of numbers, with a line for each variant and each
+    /// combination of the other axes.
+    fn curves(&self) -> Option<Charts> {
+        let (axis, numbers) = self.axes.iter().find_map(|it| Some((it, it.numbers.as_ref()?)))?;
+        let mut order: Vec<usize> = (0..numbers.len()).collect();
+        order.sort_by(|&a, &b| numbers[a].total_cmp(&numbers[b]));
+        let groups = self.grouped(&[axis]);
+        let chart = |metric: &str| {
+            let lines = self.variant_names().flat_map(|variant| groups.iter().map(move |it| (variant, it)));
+            let lines = lines.map(|(variant, (rest, points))| Line {
+                name: labelled(variant, rest),
+                guide: None,
+                values: order.iter().map(|&at| finished(points[at], variant, metric)).collect(),
+            });
+            Chart { title: metric.to_owned(), dimension: self.dimension(metric), lines: lines.collect() }
+        };
+        Some(Charts {
+            x_label: axis.path.clone(),
+            x_dimension: axis.dimension,
+            x: order.iter().map(|&at| numbers[at]).collect(),
+            charts: self.measured().map(chart).collect(),
+            ..Charts::default()
+        })
+    }
+
+    fn measured(&self) -> impl Iterator<Item = &str> {
+        let is_measured = |metric: &&str| self.outcomes().any(|it| it.metric(metric).is_some());
+        self.columns().into_iter().filter(is_measured)
+    }
+
+    /// The points, split by their values on every axis but these.
+    fn grouped(&self, along: &[&Axis]) -> indexmap::IndexMap<String, Vec<&Point>> {
+        let mut groups = indexmap::IndexMap::<_, Vec<_>>::new();
+        for point in &self.points {
+            let rest = point.set.iter().filter(|(path, _)| along.iter().all(|it| it.path != **path));
+            let rest: Vec<String> = rest.map(|(path, value)| format!("{path}={value}")).collect();
+            groups.entry(rest.join(", ")).or_default().push(point);
+        }
+        groups
+    }
+
+    /// For each metric, the first axis down and the second across; with one, the variants across.
+    fn heat_maps(&self) -> Vec<Block> {
+        let fold = |metric: &str| {
+            let all = self.outcomes().filter(|it| it.stopped.is_none());
+            let ends = all.filter_map(|it| it.metric(metric)).map(|it| (it, it));
+            let (low, high) = ends.reduce(|a, b| (a.0.min(b.0), a.1.max(b.1)))?;
+            let cell = |point: &Point, variant: &str| match finished(point, variant, metric) {
+                Some(figure) => Text {
+                    heat: Some(if high > low { (figure - low) / (high - low) } else { 0.0 }),
+                    ..self.figure(metric, Some(figure)).into()
+                },
+                None => "-".into(),
+            };
+            Some(Block::Fold(metric.to_owned(), self.heat_tables(&cell)))
+        };
+        let mut folds: Vec<Block> = self.measured().filter_map(fold).collect();
+        // The first is left open, so that the page shows what the others hold.
+        if let Some(Block::Fold(metric, blocks)) = folds.first().cloned() {
+            folds.splice(..1, [Block::Paragraph(Tone::Strong.of(metric))].into_iter().chain(blocks));
+        }
+        folds
+    }
+
+    fn heat_tables(&self, cell: &dyn Fn(&Point, &str) -> Text) -> Vec<Block> {
+        let label = |point: &Point| Text::from(point.set[0].as_str());
+        match self.axes.as_slice() {
+            [] => Vec::new(),
+            [down] => {
+                let mut table = Table::new(1, [down.path.as_str()].into_iter().chain(self.variant_names()));
+                for point in &self.points {
+                    table.row([label(point)].into_iter().chain(self.variant_names().map(|it| cell(point, it))));
+                }
+                vec![Block::Table(table)]
+            }
+            [down, across, ..] => {
+                let mut blocks = Vec::new();
+                for (rest, points) in self.grouped(&[down, across]) {
+                    for variant in self.variant_names() {
+                        let mut table = Table::new(1, [&down.path].into_iter().chain(&across.values));
+                        for row in points.chunks(across.values.len()) {
+                            table.row([label(row[0])].into_iter().chain(row.iter().map(|it| cell(it, variant))));
+                        }
+                        let caption = format!("{}; {} across", labelled(variant, &rest), across.path);
+                        blocks.extend([Block::Note(caption), Block::Table(table)]);
+                    }
+                }
+                blocks
+            }
+        }
+    }
+
+    /// A row for each point and variant.
+    fn grid_rows(&self) -> String {
+        let metrics: IndexSet<&String> = self.outcomes().flat_map(|it| it.metrics.keys()).collect();
+        let paths = self.axes.iter().map(|axis| axis.path.as_str());
+        let names = paths.chain(["variant", "verdict"]).map(Datum::from);
+        let header = names.chain(super::format::figure_names(&metrics, self.seeds > 1)).collect();
+        let rows = self.points.iter().flat_map(|it| it.variants.iter().map(move |outcome| (it, outcome)));
+        let rows = rows.map(|(point, outcome)| {
+            let place = self.axes.iter().zip(point.set.values()).map(|(axis, text)| {
+                let at = axis.values.iter().position(|value| value == text);
+                let number = axis.numbers.as_ref().zip(at).map(|(numbers, at)| numbers[at]);
+                number.map_or(text.as_str().into(), |number| Some(number).into())
+            });
+            let names = [outcome.name.as_str(), outcome.verdict.word()].map(Datum::from);
+            place.chain(names).chain(super::format::figure_cells(outcome, &metrics, self.seeds > 1)).collect::<Vec<_>>()
+        });
+        csv([header].into_iter().chain(rows))
+    }
+
+    fn influences(&self, sensitivity: &Sensitivity, document: &mut Document) {
+        let Sensitivity { variant, metric, result, numbers, untried } = sensitivity;
+        let matters = |it: &&Influence| it.swing != Some(0.0) || !it.flips.is_empty();
+        let (moving, idle): (Vec<_>, Vec<_>) = numbers.iter().partition(matters);
+        let flips = moving.iter().any(|number| !number.flips.is_empty());
+        let headers = ["number", "value", "10% lower", "10% higher", "swing"];
+        let mut table = Table::new(1, headers.into_iter().chain(flips.then_some("changes the verdict of")));
+        let widest = moving.iter().filter_map(|number| number.swing).fold(f64::MIN_POSITIVE, f64::max);
+        let nudged = |it: &Option<Nudge>| it.as_ref().map_or(String::new(), |it| self.figure(metric, it.result));
+        for number in &moving {
+            let heat = number.swing.map(|swing| swing / widest);
+            let words = [&number.path, &number.value, &nudged(&number.lower), &nudged(&number.higher)];
+            let swing = Text { heat, ..self.figure(metric, number.swing).into() };
+            let flipped = flips.then(|| Tone::Mixed.of(number.flips.join(", ")));
+            table.row(words.map(|it| Text::from(it.as_str())).into_iter().chain([swing]).chain(flipped));
+        }
+        let lead = format!(
+            "As written, {metric} is {} in {variant}. Each row moves one number by 10%, or a small \
+             count by one, and gives {metric} again.",
+            self.figure(metric, *result)
+        );
+        let list = |label: &str, paths: Vec<&str>| {
+            Block::Note(if paths.is_empty() { String::new() } else { format!("{label}: {}.", paths.join(", ")) })
+        };
+        document.section(
+            "Which numbers matter",
+            [
+                Block::Paragraph(lead.into()),
+                Block::Table(table),
+                list("No effect", idle.iter().map(|it| it.path.as_str()).collect()),
+                list("Could not be moved", untried.iter().map(String::as_str).collect()),
+            ],
+        );
+    }
+}
+
+/// A stopped run's partial figures would bend a curve.
+fn finished(point: &Point, variant: &str, metric: &str) -> Option<f64> {
+    point.variant(variant).filter(|outcome| outcome.stopped.is_none())?.metric(metric)
+}
+
+fn labelled(variant: &str, rest: &str) -> String {
+    if rest.is_empty() { variant.to_owned() } else { format!("{variant}, {rest}") }
+}
+
+fn influence_rows(sensitivity: &Sensitivity) -> String {
+    let header = ["path", "value", "lower", "higher", "metric", "result", "result_lower", "result_higher", "swing", "flips"];
+    let rows = sensitivity.numbers.iter().map(|number| {
+        let nudges = [&number.lower, &number.higher].map(Option::as_ref);
+        let values = nudges.map(|nudge| nudge.map_or("", |it| it.value.as_str()));
+        let texts = [&number.path, &number.value, values[0], values[1], &sensitivity.metric];
+        let results = nudges.map(|nudge| nudge?.result);
+        let figures = [sensitivity.result, results[0], results[1], number.swing].map(Datum::from);
+        let flips = Datum::Text(number.flips.join(" "));
+        texts.map(Datum::from).into_iter().chain(figures).chain([flips]).collect()
+    });
+    csv([header.map(Datum::from).to_vec()].into_iter().chain(rows))
+}

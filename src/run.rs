@@ -1,0 +1,59 @@
+//! `sim run`
+
+use std::path::PathBuf;
+
+use incident_sim::report::{self, Format};
+use incident_sim::scenario::{Scenario, built_ins};
+use incident_sim::study::{Report, Study};
+use rayon::prelude::*;
+
+use crate::exit::{Exit, Result};
+use crate::flags::{Destination, OutputFlags, ShardFlag, StudyFlags};
+use crate::progress::watch;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// A file or a built-in name [default: the five incidents]
+    scenario: Option<PathBuf>,
+    #[command(flatten)]
+    study: StudyFlags,
+    #[command(flatten)]
+    shard: ShardFlag,
+    #[command(flatten)]
+    output: OutputFlags,
+}
+
+pub fn run(args: Args) -> Result {
+    let (studies, destination) = match &args.scenario {
+        Some(scenario) => {
+            let study = args.study.load(scenario)?;
+            let destination = args.output.open_for(&study)?;
+            (vec![study], destination)
+        }
+        None => (incidents(&args.study)?, args.output.open()?),
+    };
+    // A shard cannot know which format it will be merged into.
+    let format = if args.shard.shard.is_some() { Format::Html } else { destination.format() };
+    let studies: Vec<Study> = studies.into_iter().map(|study| format.prepare(study)).collect();
+    let runs = studies.iter().map(Study::runs).sum();
+
+    if let Some(shard) = args.shard.shard {
+        let piece = watch(shard.portion(runs), || Study::run_shard_of_each(&studies, shard))?;
+        return destination.write_shard(&piece);
+    }
+    let all = || studies.par_iter().map(Study::run).collect::<std::result::Result<Vec<_>, _>>();
+    finish(&watch(runs, all)?, &destination)
+}
+
+fn incidents(flags: &StudyFlags) -> Result<Vec<Study>> {
+    if flags.are_specific() {
+        return Err("--mitigation and --set need a scenario; `sim list` names them".into());
+    }
+    let incidents = built_ins().into_iter().filter(|built_in| built_in.incident);
+    incidents.map(|it| flags.study(Scenario::from_toml(it.name, it.text)?)).collect()
+}
+
+pub fn finish(reports: &[Report], destination: &Destination) -> Result {
+    destination.write(report::render(reports, destination.format(), destination.screen()))?;
+    Ok(reports.iter().map(Exit::of).max().unwrap_or(Exit::Held))
+}
