@@ -34,7 +34,9 @@ pub struct Args {
 fn tolerance(text: &str) -> std::result::Result<f64, String> {
     let percent = text.strip_suffix('%').and_then(|number| number.trim().parse::<f64>().ok());
     let share = percent.map(|percent| percent / 100.0).or_else(|| text.parse().ok());
-    share.filter(|it| (0.0..1.0).contains(it)).ok_or_else(|| "expected a share, such as 0.5%".into())
+    share
+        .filter(|it| (0.0..1.0).contains(it))
+        .ok_or_else(|| "expected a share, such as 0.5%".into())
 }
 
 pub fn run(args: Args) -> Result {

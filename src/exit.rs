@@ -3,6 +3,11 @@
 use std::io::Write;
 use std::process::ExitCode;
 
+use incident_sim::study::Report;
+
+/// As a shell reports Ctrl-C.
+pub const INTERRUPTED: i32 = 130;
+
 pub const HELP: &str = "Exit codes: 0 all held; 1 an expectation missed, a saved report changed \
 or a search found something;\n2 bad input; 3 a run stopped at a limit.";
 
@@ -19,8 +24,12 @@ pub enum Exit {
 }
 
 impl Exit {
-    pub fn of(report: &incident_sim::study::Report) -> Exit {
-        match (report.stopped(), report.held()) {
+    pub fn of(report: &Report) -> Exit {
+        Exit::new(report.stopped(), report.held())
+    }
+
+    pub fn new(stopped: bool, held: bool) -> Exit {
+        match (stopped, held) {
             (true, _) => Exit::Stopped,
             (_, true) => Exit::Held,
             _ => Exit::Missed,

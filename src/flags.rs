@@ -69,7 +69,8 @@ impl StudyFlags {
 /// `1000`, `1,000`, `1_000` or `1e3`.
 pub fn count(text: &str) -> std::result::Result<u64, String> {
     let plain = text.replace(['_', ','], "");
-    let scientific = || plain.parse::<f64>().ok().filter(|it| it.fract() == 0.0).map(|it| it as u64);
+    let scientific =
+        || plain.parse::<f64>().ok().filter(|it| it.fract() == 0.0).map(|it| it as u64);
     let count = plain.parse().ok().or_else(scientific);
     count.filter(|&count| count > 0).ok_or_else(|| "expected a whole number, at least 1".to_owned())
 }
@@ -111,11 +112,16 @@ impl OutputFlags {
         self.open_sparing(scenario.files().into_iter().chain([scenario.origin().into()]))
     }
 
-    pub fn open_sparing(&self, inputs: impl IntoIterator<Item: AsRef<Path>>) -> Result<Destination> {
+    pub fn open_sparing(
+        &self,
+        inputs: impl IntoIterator<Item: AsRef<Path>>,
+    ) -> Result<Destination> {
         let out = self.out.as_ref().and_then(|out| out.canonicalize().ok());
         let same = |input: &_| out.is_some() && Path::canonicalize(input).ok() == out;
         match inputs.into_iter().find(|input| same(input.as_ref())) {
-            Some(input) => Err(format!("--out would replace {}, an input", input.as_ref().display()).into()),
+            Some(input) => {
+                Err(format!("--out would replace {}, an input", input.as_ref().display()).into())
+            }
             None => self.open(),
         }
     }

@@ -1,7 +1,15 @@
 //! The command line. Each command has a file with its `Args` and a `run`.
 
 mod exit;
+mod flags;
 mod output;
+mod progress;
+
+mod bisect;
+mod merge;
+mod run;
+mod search;
+mod sweep;
 
 use std::process::ExitCode;
 
@@ -14,12 +22,27 @@ use output::Output;
 #[derive(Parser)]
 #[command(name = "sim", version, after_help = exit::HELP)]
 enum Command {
+    /// Run the baseline and every mitigation, and compare them
+    Run(run::Args),
+    /// Run a grid of values, or rank the numbers that matter
+    Sweep(sweep::Args),
+    /// Find the value at which a condition flips
+    Bisect(bisect::Args),
+    /// Find the smallest set of faults that breaks an expectation
+    Search(search::Args),
+    /// Add up the shards of a run, sweep or search
+    Merge(merge::Args),
     /// Print a completion script for a shell
     Completions { shell: clap_complete::Shell },
 }
 
 fn main() -> ExitCode {
     let result = match Command::parse() {
+        Command::Run(args) => run::run(args),
+        Command::Sweep(args) => sweep::run(args),
+        Command::Bisect(args) => bisect::run(args),
+        Command::Search(args) => search::run(args),
+        Command::Merge(args) => merge::run(args),
         Command::Completions { shell } => completions(shell),
     };
     exit::code(result)

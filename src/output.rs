@@ -1,11 +1,16 @@
 //! Where results go. A file is replaced whole or not at all.
 
-use std::io::{self, Write};
+use std::io::{self, IsTerminal, Write};
 use std::path::{Path, PathBuf};
+use std::sync::Mutex;
 
+use incident_sim::report::Screen;
 use tempfile::NamedTempFile;
 
 use crate::exit::Result;
+
+/// Held while a draft exists, so that Ctrl-C leaves none behind.
+pub static WRITING: Mutex<()> = Mutex::new(());
 
 pub enum Output {
     Stdout,
@@ -23,6 +28,15 @@ impl Output {
             draft_of(path).map_err(|error| cannot_write(path, error))?;
         }
         Ok(Output::File(path.to_owned()))
+    }
+
+    /// Only a terminal gets colour and its own width, so that saved text is the same everywhere.
+    pub fn screen(&self) -> Screen {
+        if !matches!(self, Output::Stdout) || !io::stdout().is_terminal() {
+            return Screen::PLAIN;
+        }
+        let columns = terminal_size::terminal_size().map(|(width, _)| usize::from(width.0));
+        Screen { width: columns.unwrap_or(Screen::PLAIN.width).clamp(40, 140), color: true }
     }
 
     pub fn write(&self, content: impl AsRef<[u8]>) -> Result<()> {
@@ -50,6 +64,7 @@ fn replace(path: &Path, content: &[u8]) -> io::Result<()> {
     if is_device(path) {
         return std::fs::write(path, content);
     }
+    let _writing = WRITING.lock();
     let (mut draft, target) = draft_of(path)?;
     draft.write_all(content)?;
     draft.as_file().sync_all()?;

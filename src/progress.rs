@@ -34,7 +34,9 @@ pub fn watch<T>(runs: u64, work: impl FnOnce() -> T) -> T {
     std::thread::scope(|scope| {
         scope.spawn(move || {
             let mut shown = false;
-            while finished.recv_timeout(Duration::from_millis(250)) == Err(RecvTimeoutError::Timeout) {
+            while finished.recv_timeout(Duration::from_millis(250))
+                == Err(RecvTimeoutError::Timeout)
+            {
                 let done = PROGRESS.done.load(Ordering::Relaxed);
                 BAR.update(|state| {
                     state.set_len(runs.saturating_mul(Progress::PER_RUN).max(done));

@@ -17,7 +17,8 @@ impl Report {
             lines.extend(outcome.misses().map(|check| expectation(self, outcome, check).words));
         }
         let failing = self.variants.iter().find_map(|outcome| {
-            let by_seed = outcome.stopped.is_some() || outcome.misses().any(|it| it.missed_on.is_some());
+            let by_seed =
+                outcome.stopped.is_some() || outcome.misses().any(|it| it.missed_on.is_some());
             outcome.worst.as_ref().filter(|_| by_seed)
         });
         let (seed, replay) = failing.map_or((self.seed, &self.replay), |it| (it.seed, &it.replay));

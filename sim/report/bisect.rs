@@ -1,6 +1,6 @@
 //! The result of `sim bisect`.
 
-use super::run::{closing, seeds};
+use super::run::{replay, seeds, warnings};
 use super::{Block, Chart, Charts, Datum, Document, Format, Line, Screen, Table, Text, Tone};
 use super::{csv, json};
 use crate::study::{BisectReport, Flip, Probe};
@@ -28,7 +28,8 @@ impl BisectReport {
         }
         let curve = (format == Format::Html).then(|| Block::Charts(self.curve()));
         document.section("Values tried", curve.into_iter().chain([Block::Table(self.table())]));
-        closing(&self.warnings, &self.replay, &mut document);
+        warnings(&self.warnings, &mut document);
+        document.push(replay(&self.replay));
         document
     }
 
@@ -49,19 +50,26 @@ impl BisectReport {
     }
 
     fn flip(&self, flip: &Flip) -> Text {
-        let text = |value| self.probes.iter().find(|it| it.value == value).map_or("", |it| &it.text);
+        let text =
+            |value| self.probes.iter().find(|it| it.value == value).map_or("", |it| &it.text);
         let doubt = if flip.uncertain { " Runs between the two stopped at a limit." } else { "" };
-        let (condition, path, good, bad) = (&self.condition, &self.path, text(flip.good), text(flip.bad));
-        Tone::Strong.of(format!("{condition} is false at {path} = {good}, and true at {bad}.{doubt}"))
+        let (condition, path, good, bad) =
+            (&self.condition, &self.path, text(flip.good), text(flip.bad));
+        Tone::Strong
+            .of(format!("{condition} is false at {path} = {good}, and true at {bad}.{doubt}"))
     }
 
     fn table(&self) -> Table {
         let headers = [self.path.as_str(), &self.condition, "left side", "right side"];
-        let mut table = Table::new(2, headers.into_iter().chain((self.seeds > 1).then_some("true on")));
+        let mut table =
+            Table::new(2, headers.into_iter().chain((self.seeds > 1).then_some("true on")));
         for probe in &self.probes {
-            let side = |it: Option<f64>| it.map_or("-".to_owned(), |it| quantity(it, self.condition_dimension));
+            let side = |it: Option<f64>| {
+                it.map_or("-".to_owned(), |it| quantity(it, self.condition_dimension))
+            };
             let held = (self.seeds > 1).then(|| counted(probe.held as f64, "seed"));
-            let figures = [side(probe.left), side(probe.right)].into_iter().chain(held).map(Text::from);
+            let figures =
+                [side(probe.left), side(probe.right)].into_iter().chain(held).map(Text::from);
             table.row([probe.text.as_str().into(), answer(probe)].into_iter().chain(figures));
         }
         table
@@ -78,7 +86,11 @@ impl BisectReport {
             x_label: self.path.clone(),
             x_dimension: self.dimension,
             x: self.probes.iter().map(|probe| probe.value).collect(),
-            charts: vec![Chart { title: self.condition.clone(), dimension: self.condition_dimension, lines }],
+            charts: vec![Chart {
+                title: self.condition.clone(),
+                dimension: self.condition_dimension,
+                lines,
+            }],
             ..Charts::default()
         }
     }

@@ -41,7 +41,9 @@ struct Change<'a> {
 impl<'a> Diff<'a> {
     /// Each pair has a name, and the old and the new result where there is one.
     pub fn new(pairs: impl IntoIterator<Item = (&'a str, [Option<&'a Report>; 2])>) -> Diff<'a> {
-        Diff { scenarios: pairs.into_iter().map(|(name, sides)| Compared::new(name, sides)).collect() }
+        Diff {
+            scenarios: pairs.into_iter().map(|(name, sides)| Compared::new(name, sides)).collect(),
+        }
     }
 
     pub fn changed(&self) -> bool {
@@ -62,7 +64,13 @@ impl<'a> Diff<'a> {
         let header = ["scenario", "variant", "metric", "old", "new"].map(Datum::from);
         let rows = self.scenarios.iter().flat_map(|it| {
             let row = |change: &Change| {
-                [it.scenario.into(), change.variant.into(), change.metric.into(), change.old.into(), change.new.into()]
+                [
+                    it.scenario.into(),
+                    change.variant.into(),
+                    change.metric.into(),
+                    change.old.into(),
+                    change.new.into(),
+                ]
             };
             it.changes.iter().map(row)
         });
@@ -91,7 +99,13 @@ impl<'a> Diff<'a> {
 
 impl<'a> Compared<'a> {
     fn new(scenario: &'a str, sides: [Option<&'a Report>; 2]) -> Compared<'a> {
-        let mut it = Compared { scenario, notes: Vec::new(), changes: Vec::new(), warnings: Vec::new(), reports: None };
+        let mut it = Compared {
+            scenario,
+            notes: Vec::new(),
+            changes: Vec::new(),
+            warnings: Vec::new(),
+            reports: None,
+        };
         let [Some(old), Some(new)] = sides else {
             let fate = if sides[0].is_none() { "is new" } else { "was removed" };
             it.notes.push(format!("The scenario {fate}."));
@@ -107,7 +121,11 @@ impl<'a> Compared<'a> {
         for after in &new.variants {
             match old.variant(&after.name) {
                 Some(before) => it.compare(new, before, after),
-                None => it.notes.push(format!("{} is new, with the verdict {}.", after.name, after.verdict.word())),
+                None => it.notes.push(format!(
+                    "{} is new, with the verdict {}.",
+                    after.name,
+                    after.verdict.word()
+                )),
             }
         }
         let gone = old.variants.iter().filter(|before| new.variant(&before.name).is_none());
@@ -117,7 +135,8 @@ impl<'a> Compared<'a> {
 
     fn compare(&mut self, report: &Report, before: &'a Outcome, after: &'a Outcome) {
         let (name, known) = (&after.name, self.changes.len());
-        let metrics: IndexSet<&String> = after.metrics.keys().chain(before.metrics.keys()).collect();
+        let metrics: IndexSet<&String> =
+            after.metrics.keys().chain(before.metrics.keys()).collect();
         for metric in metrics {
             let [old, new] = [before, after].map(|side| side.metric(metric));
             let in_both = [before, after].iter().all(|side| side.metrics.contains_key(metric));
@@ -125,7 +144,9 @@ impl<'a> Compared<'a> {
             if old != new && (in_both || old.or(new) != Some(0.0)) {
                 let holds = |side: &Outcome, mean: Option<f64>| {
                     let interval = side.intervals.get(metric).copied().flatten();
-                    interval.zip(mean).is_some_and(|([low, high], mean)| (low..=high).contains(&mean))
+                    interval
+                        .zip(mean)
+                        .is_some_and(|([low, high], mean)| (low..=high).contains(&mean))
                 };
                 let within_noise = holds(before, new) && holds(after, old);
                 self.changes.push(Change { variant: name, metric, old, new, within_noise });
@@ -138,8 +159,12 @@ impl<'a> Compared<'a> {
         for check in &after.expectations {
             let earlier = before.expectations.iter().find(|it| it.condition == check.condition);
             match (earlier.map(|it| it.status) == Some(Status::Missed), check.status) {
-                (false, Status::Missed) => self.notes.push(format!("Now {}.", run::expectation(report, after, check).words)),
-                (true, Status::Held) => self.notes.push(format!("Now {name} meets {}.", check.condition)),
+                (false, Status::Missed) => self
+                    .notes
+                    .push(format!("Now {}.", run::expectation(report, after, check).words)),
+                (true, Status::Held) => {
+                    self.notes.push(format!("Now {name} meets {}.", check.condition))
+                }
                 _ => {}
             }
         }
@@ -157,52 +182,78 @@ impl<'a> Compared<'a> {
         let notes = Block::List(self.notes.iter().map(|note| note.as_str().into()).collect());
         let Some([_, report]) = self.reports else { return vec![notes] };
         let rank = |change: &Change| headline(report).position(|metric| metric == change.metric);
-        let (mut main, rest): (Vec<_>, Vec<_>) = self.changes.iter().partition(|it| rank(it).is_some());
-        let order = |change: &Change| report.variants.iter().position(|it| it.name == change.variant);
+        let (mut main, rest): (Vec<_>, Vec<_>) =
+            self.changes.iter().partition(|it| rank(it).is_some());
+        let order =
+            |change: &Change| report.variants.iter().position(|it| it.name == change.variant);
         main.sort_by_key(|change| (order(change), rank(change)));
 
         let mut blocks = vec![Block::Paragraph(Tone::Strong.of(self.sentence(&main)))];
         blocks.extend(self.table(&main, most));
         blocks.push(notes);
-        blocks.push(Block::List(self.warnings.iter().map(|it| Tone::Mixed.of(format!("Warning: {it}"))).collect()));
+        blocks.push(Block::List(
+            self.warnings.iter().map(|it| Tone::Mixed.of(format!("Warning: {it}"))).collect(),
+        ));
         // A terminal cannot fold.
         let most = if format == Format::Text { most.min(20) } else { most };
-        blocks.push(Block::Fold(format!("{} changed", counted(rest.len() as f64, "other figure")), self.table(&rest, most)));
+        blocks.push(Block::Fold(
+            format!("{} changed", counted(rest.len() as f64, "other figure")),
+            self.table(&rest, most),
+        ));
         blocks
     }
 
     fn sentence(&self, main: &[&Change]) -> String {
         let Some(first) = main.first() else {
-            let sentence = if self.changed() { "Cost, loss, throughput and latency are unchanged." } else { "No change." };
+            let sentence = if self.changed() {
+                "Cost, loss, throughput and latency are unchanged."
+            } else {
+                "No change."
+            };
             return sentence.to_owned();
         };
         let own = main.iter().filter(|it| it.variant == first.variant);
         let gravest = own.clone().filter(|it| !["completed", "throughput"].contains(&it.metric));
-        let told: Vec<_> = if gravest.clone().next().is_some() { gravest.take(3).collect() } else { own.take(1).collect() };
+        let told: Vec<_> = if gravest.clone().next().is_some() {
+            gravest.take(3).collect()
+        } else {
+            own.take(1).collect()
+        };
         let clause = |change: &&&Change| {
             let [old, new] = self.sides(change);
             let verb = match change.old.zip(change.new) {
-                Some(_) if old == new => return format!("{} moves slightly, near {new}", change.metric),
+                Some(_) if old == new => {
+                    return format!("{} moves slightly, near {new}", change.metric);
+                }
                 Some((old, new)) if new > old => "rises",
                 Some(_) => "falls",
                 None => "goes",
             };
             format!("{} {verb} from {old} to {new}", change.metric)
         };
-        let others: IndexSet<_> = main.iter().map(|it| it.variant).filter(|&it| it != first.variant).collect();
+        let others: IndexSet<_> =
+            main.iter().map(|it| it.variant).filter(|&it| it != first.variant).collect();
         let also = match others.len() {
             0 => String::new(),
             1 => format!("; {} changes too", others[0]),
             many => format!("; {many} other variants change too"),
         };
-        let is_baseline = self.reports.and_then(|[_, new]| new.variant(first.variant)).is_some_and(|it| it.verdict == Verdict::Baseline);
-        let place = if is_baseline { "In the baseline".to_owned() } else { format!("With {}", first.variant) };
+        let is_baseline = self
+            .reports
+            .and_then(|[_, new]| new.variant(first.variant))
+            .is_some_and(|it| it.verdict == Verdict::Baseline);
+        let place = if is_baseline {
+            "In the baseline".to_owned()
+        } else {
+            format!("With {}", first.variant)
+        };
         format!("{place}, {}{also}.", words::list(told.iter().map(clause)))
     }
 
     fn sides(&self, change: &Change) -> [String; 2] {
         let Some([old, new]) = self.reports else { return Default::default() };
-        [(old, change.old), (new, change.new)].map(|(report, value)| figure(report, change.metric, value))
+        [(old, change.old), (new, change.new)]
+            .map(|(report, value)| figure(report, change.metric, value))
     }
 
     fn table(&self, changes: &[&Change], most: usize) -> Vec<Block> {
@@ -210,10 +261,21 @@ impl<'a> Compared<'a> {
         let mut table = Table::new(2, ["variant", "metric", "old", "new", "change"]);
         for change in changes.iter().take(most) {
             let [old, new] = self.sides(change);
-            table.row([change.variant.into(), change.metric.into(), old.into(), new.into(), change.size(report)]);
+            table.row([
+                change.variant.into(),
+                change.metric.into(),
+                old.into(),
+                new.into(),
+                change.size(report),
+            ]);
         }
         let left_out = changes.len().checked_sub(most).filter(|&rest| rest > 0);
-        let note = left_out.map(|rest| Block::Note(format!("And {} more; --format csv gives them all.", format::count(rest as f64))));
+        let note = left_out.map(|rest| {
+            Block::Note(format!(
+                "And {} more; --format csv gives them all.",
+                format::count(rest as f64)
+            ))
+        });
         [Block::Table(table)].into_iter().chain(note).collect()
     }
 }

@@ -2,7 +2,7 @@
 
 use super::{Table, Text, Tone};
 use crate::study::{Interval, Outcome, Report, Verdict};
-use crate::units::format;
+use crate::units::{Dimension, format};
 
 /// In the order of the table's columns. The flag keeps a column that is zero in every row.
 const COLUMNS: [(&str, &str, bool); 10] = [
@@ -20,8 +20,12 @@ const COLUMNS: [(&str, &str, bool); 10] = [
 
 /// A metric's value as text and Markdown give it.
 pub fn figure(report: &Report, metric: &str, value: Option<f64>) -> String {
+    figure_in(report.dimension(metric), metric, value)
+}
+
+pub(super) fn figure_in(dimension: Dimension, metric: &str, value: Option<f64>) -> String {
     match value {
-        Some(value) => format::quantity(value, report.dimension(metric)),
+        Some(value) => format::quantity(value, dimension),
         None if metric == "cost" => "unpriced".to_owned(),
         None => "-".to_owned(),
     }
@@ -87,10 +91,10 @@ fn cell(outcome: &Outcome, metric: &str, words: String) -> Text {
 }
 
 /// Half of an interval, unless it is nothing.
-fn margin(report: &Report, metric: &str, interval: Option<&Option<Interval>>) -> String {
+pub(super) fn margin(dimension: Dimension, interval: Option<&Option<Interval>>) -> String {
     match interval {
         Some(&Some([low, high])) if high > low => {
-            format!(" ±{}", figure(report, metric, Some((high - low) / 2.0)))
+            format!(" ±{}", format::quantity((high - low) / 2.0, dimension))
         }
         _ => String::new(),
     }
@@ -119,7 +123,7 @@ pub(super) fn comparison(report: &Report) -> Table {
                 cell(
                     outcome,
                     metric,
-                    value + &margin(report, metric, outcome.intervals.get(metric)),
+                    value + &margin(report.dimension(metric), outcome.intervals.get(metric)),
                 )
             }
         });
@@ -142,8 +146,8 @@ pub(super) fn differences(report: &Report) -> Table {
     for outcome in paired.into_iter().filter(|_| !columns.is_empty()) {
         let cells = columns.iter().map(|&(metric, _)| {
             let mean = delta(outcome, metric).map(|[low, high]| (low + high) / 2.0);
-            let words =
-                signed(report, metric, mean) + &margin(report, metric, outcome.deltas.get(metric));
+            let words = signed(report, metric, mean)
+                + &margin(report.dimension(metric), outcome.deltas.get(metric));
             cell(outcome, metric, words)
         });
         table.row([name(outcome)].into_iter().chain(cells));

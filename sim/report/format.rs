@@ -64,35 +64,51 @@ fn outcomes(reports: &[Report]) -> impl Iterator<Item = (&Report, &Outcome)> {
     reports.iter().flat_map(|report| report.variants.iter().map(move |outcome| (report, outcome)))
 }
 
-fn figures(reports: &[Report]) -> String {
-    let metrics: IndexSet<&String> =
-        outcomes(reports).flat_map(|(_, it)| it.metrics.keys()).collect();
-    let many = reports.iter().any(|report| report.seeds > 1);
-    let bounds = if many { &[":low", ":high", ":delta_low", ":delta_high"][..] } else { &[] };
-    let mut header = ["scenario", "seed", "seeds", "variant", "verdict"].map(Datum::from).to_vec();
-    for metric in &metrics {
-        header
-            .extend([""].iter().chain(bounds).map(|bound| Datum::Text(format!("{metric}{bound}"))));
+/// A CSV column for each metric, and for the ends of its intervals if there are any.
+pub(super) struct Columns<'a> {
+    metrics: IndexSet<&'a String>,
+    intervals: bool,
+}
+
+impl<'a> Columns<'a> {
+    pub fn of(outcomes: impl Iterator<Item = &'a Outcome> + Clone) -> Columns<'a> {
+        Columns {
+            intervals: outcomes.clone().any(|outcome| !outcome.intervals.is_empty()),
+            metrics: outcomes.flat_map(|outcome| outcome.metrics.keys()).collect(),
+        }
     }
-    let rows = outcomes(reports).map(|(report, outcome)| {
-        let (name, verdict) = (outcome.name.as_str().into(), outcome.verdict.word().into());
-        let mut row = vec![
-            report.scenario.as_str().into(),
-            Datum::Whole(report.seed),
-            Datum::Whole(report.seeds),
-            name,
-            verdict,
-        ];
-        for &metric in &metrics {
+
+    pub fn header(&self) -> Vec<Datum> {
+        let ends = ["", ":low", ":high", ":delta_low", ":delta_high"];
+        let ends = if self.intervals { &ends[..] } else { &ends[..1] };
+        let names =
+            self.metrics.iter().flat_map(|it| ends.iter().map(move |end| format!("{it}{end}")));
+        ["variant", "verdict"].map(Datum::from).into_iter().chain(names.map(Datum::Text)).collect()
+    }
+
+    pub fn cells(&self, outcome: &Outcome) -> Vec<Datum> {
+        let mut row = vec![outcome.name.as_str().into(), outcome.verdict.word().into()];
+        for &metric in &self.metrics {
             row.push(outcome.metric(metric).into());
-            for intervals in [&outcome.intervals, &outcome.deltas].into_iter().filter(|_| many) {
+            for intervals in [&outcome.intervals, &outcome.deltas].iter().filter(|_| self.intervals)
+            {
                 let interval = intervals.get(metric).copied().flatten();
                 row.extend([0, 1].map(|end| Datum::from(interval.map(|it| it[end]))));
             }
         }
         row
+    }
+}
+
+fn figures(reports: &[Report]) -> String {
+    let columns = Columns::of(reports.iter().flat_map(|report| &report.variants));
+    let header = [["scenario", "seed", "seeds"].map(Datum::from).to_vec(), columns.header()];
+    let rows = outcomes(reports).map(|(report, outcome)| {
+        let Report { scenario, seed, seeds, .. } = report;
+        let study = vec![scenario.as_str().into(), Datum::Whole(*seed), Datum::Whole(*seeds)];
+        [study, columns.cells(outcome)].concat()
     });
-    csv([header].into_iter().chain(rows))
+    csv([header.concat()].into_iter().chain(rows))
 }
 
 /// A row for each variant and window.

@@ -15,11 +15,15 @@ mod table;
 mod text;
 
 // The layout of each kind of result.
+mod assert;
+mod bisect;
 mod diff;
 mod figures;
 mod format;
 mod run;
+mod search;
 mod suite;
+mod sweep;
 mod timelines;
 mod topology;
 

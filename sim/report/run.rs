@@ -26,13 +26,21 @@ pub(super) fn document(report: &Report, format: Format) -> Document {
         document.section("Topology", [Block::Diagrams(topology::diagrams(report))]);
     }
     document.section("Expectations", expectations(report));
-    let warnings = report.warnings.iter().map(|warning| Tone::Mixed.of(warning));
-    document.section("Warnings", [Block::List(warnings.collect())]);
+    warnings(&report.warnings, &mut document);
     if let Some(worst) = report.variants.first().and_then(|baseline| baseline.worst.as_ref()) {
         document.push(Block::Command("Worst seed".to_owned(), command(&worst.replay)));
     }
-    document.push(Block::Command("Replay".to_owned(), command(&report.replay)));
+    document.push(replay(&report.replay));
     document
+}
+
+pub(super) fn warnings(warnings: &[String], document: &mut Document) {
+    let warnings = warnings.iter().map(|warning| Tone::Mixed.of(warning));
+    document.section("Warnings", [Block::List(warnings.collect())]);
+}
+
+pub(super) fn replay(arguments: &[String]) -> Block {
+    Block::Command("Replay".to_owned(), command(arguments))
 }
 
 /// Nothing, for a result that was saved without its arguments.
@@ -40,11 +48,16 @@ pub(super) fn command(arguments: &[String]) -> String {
     if arguments.is_empty() { String::new() } else { format!("sim {}", shell(arguments)) }
 }
 
+pub(super) fn seeds(first: u64, seeds: u64) -> String {
+    match seeds {
+        ..=1 => format!("seed {first}"),
+        _ => format!("{} from seed {first}", counted(seeds as f64, "seed")),
+    }
+}
+
 pub(super) fn subtitle(report: &Report) -> String {
-    let seeds = match report.seeds {
-        ..=1 => format!("seed {}", report.seed),
-        seeds => format!("means of {} from seed {}", counted(seeds as f64, "seed"), report.seed),
-    };
+    let means = if report.seeds > 1 { "means of " } else { "" };
+    let seeds = means.to_owned() + &seeds(report.seed, report.seeds);
     format!("{}, {seeds}, {} simulated", report.scenario, format::instant(report.duration))
 }
 
@@ -179,15 +192,18 @@ fn expectations(report: &Report) -> Vec<Block> {
     vec![Block::Paragraph(summary), Block::List(lines.collect())]
 }
 
-pub(super) fn expectation(report: &Report, outcome: &Outcome, check: &Check) -> Text {
+pub(super) fn sides(check: &Check) -> String {
     let side = |value: Option<f64>| {
         value.map_or("null".to_owned(), |it| format::quantity(it, check.dimension))
     };
-    let sides = match (side(check.left), side(check.right), check.left, check.right) {
+    match (side(check.left), side(check.right), check.left, check.right) {
         (left, right, Some(a), Some(b)) if left == right && a != b => format!("{a} against {b}"),
         (left, right, ..) => format!("{left} against {right}"),
-    };
-    let (name, condition) = (&outcome.name, &check.condition);
+    }
+}
+
+pub(super) fn expectation(report: &Report, outcome: &Outcome, check: &Check) -> Text {
+    let (name, condition, sides) = (&outcome.name, &check.condition, sides(check));
     match (check.status, check.missed_on) {
         (Status::Missed, _) if outcome.stopped.is_some() => {
             Tone::Bad.of(format!("{name} missed {condition}: the run stopped"))

@@ -2,9 +2,9 @@
 
 use std::path::Path;
 
-use indexmap::IndexMap;
+use indexmap::{IndexMap, IndexSet};
 
-use super::run::{closing, command, sides};
+use super::run::{command, replay, seeds, sides, warnings};
 use super::{Block, Datum, Document, Format, Screen, Table, Text, Tone, csv, json};
 use crate::study::{Coverage, Finding, SearchReport, Tried};
 use crate::units::format::{count, counted, instant};
@@ -21,10 +21,7 @@ impl SearchReport {
 
     fn document(&self, saved: Option<&Path>) -> Document {
         let mut document = Document::new(&self.title);
-        let seeds = match self.seeds {
-            1 => format!("seed {}", self.seed),
-            seeds => format!("{} from seed {}", counted(seeds as f64, "seed"), self.seed),
-        };
+        let seeds = seeds(self.seed, self.seeds);
         let variants = self.variants.join(", ");
         document.push(Block::Note(format!("{}, {seeds}, judging {variants}", self.scenario)));
         if let Some(finding) = &self.found {
@@ -32,9 +29,11 @@ impl SearchReport {
         }
         if let Some(coverage) = &self.coverage {
             document.section("Nothing broke", [Block::Paragraph(self.extent(coverage).into())]);
-            document.section("Faults that met work, of those tried", [Block::Table(table(coverage))]);
+            document
+                .section("Faults that met work, of those tried", [Block::Table(table(coverage))]);
         }
-        closing(&self.warnings, &self.replay, &mut document);
+        warnings(&self.warnings, &mut document);
+        document.push(replay(&self.replay));
         document
     }
 
@@ -59,15 +58,20 @@ impl SearchReport {
             document.section("What breaks", [misses]);
         }
         document.push(match saved.map(Path::to_string_lossy) {
-            Some(path) => Block::Command("See it".to_owned(), command(&["run".to_owned(), path.into()])),
+            Some(path) => {
+                Block::Command("See it".to_owned(), command(&["run".to_owned(), path.into()]))
+            }
             None => Block::Note("Add --out FILE to save this as a scenario.".to_owned()),
         });
     }
 
     fn extent(&self, coverage: &Coverage) -> String {
         let sizes = (1..).zip(&coverage.schedules).filter(|&(_, &schedules)| schedules > 0);
-        let sizes = sizes.map(|(size, &it)| format!("{} of {}", count(it as f64), counted(f64::from(size), "fault")));
-        let ([from, until], [shortest, longest]) = (coverage.at.map(instant), coverage.lasts.map(instant));
+        let sizes = sizes.map(|(size, &it)| {
+            format!("{} of {}", count(it as f64), counted(f64::from(size), "fault"))
+        });
+        let ([from, until], [shortest, longest]) =
+            (coverage.at.map(instant), coverage.lasts.map(instant));
         format!(
             "No expectation missed in {}: {}. Faults began from {from} to {until}, and lasted from \
              {shortest} to {longest}. That is a sample, not a proof.",
@@ -79,18 +83,23 @@ impl SearchReport {
     /// The faults that were found, or else those that were tried.
     fn rows(&self) -> String {
         let names = |kind: &str, target: &str| [kind, target].map(Datum::from).into_iter();
-        let header = |rest: &[&str]| names("kind", "target").chain(rest.iter().map(|&it| it.into())).collect();
+        let header = |rest: &[&str]| {
+            names("kind", "target").chain(rest.iter().map(|&it| it.into())).collect()
+        };
         let mut rows: Vec<Vec<Datum>> = Vec::new();
         if let Some(finding) = &self.found {
             rows.push(header(&["at", "for", "replicas", "factor", "share"]));
             rows.extend(finding.faults.iter().map(|it| {
-                let figures = [Some(it.at), it.lasts, it.replicas.map(|it| it as f64), it.factor, it.share];
+                let figures =
+                    [Some(it.at), it.lasts, it.replicas.map(|it| it as f64), it.factor, it.share];
                 names(&it.kind, &it.target).chain(figures.map(Datum::from)).collect()
             }));
         }
         if let Some(coverage) = &self.coverage {
             rows.push(header(&["tried", "bit"]));
-            let row = |it: &Tried| names(&it.kind, &it.target).chain([it.tried, it.bit].map(Datum::Whole)).collect();
+            let row = |it: &Tried| {
+                names(&it.kind, &it.target).chain([it.tried, it.bit].map(Datum::Whole)).collect()
+            };
             rows.extend(coverage.faults.iter().map(row));
         }
         csv(rows)
@@ -104,7 +113,7 @@ fn table(coverage: &Coverage) -> Table {
         let cell = cells.entry(target).or_default().entry(kind).or_default();
         *cell = (cell.0 + bit, cell.1 + tried);
     }
-    let kinds: indexmap::IndexSet<&str> = coverage.faults.iter().map(|it| it.kind.as_str()).collect();
+    let kinds: IndexSet<&str> = coverage.faults.iter().map(|it| it.kind.as_str()).collect();
     let mut table = Table::new(1, ["target"].into_iter().chain(kinds.iter().copied()));
     for (target, row) in cells {
         let cell = |kind| match row.get(kind) {

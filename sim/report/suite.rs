@@ -33,7 +33,8 @@ impl Suite {
 
     /// Every `.toml` file under `folder`, except in hidden folders and `presets`.
     pub fn open(folder: &Path, reports: Option<&Path>) -> io::Result<Suite> {
-        let reports = reports.map_or_else(|| default_reports(folder), |given| Ok(given.to_owned()))?;
+        let reports =
+            reports.map_or_else(|| default_reports(folder), |given| Ok(given.to_owned()))?;
         let case = |within: PathBuf| {
             let stem = within.with_extension("");
             let name: Vec<_> = stem.iter().map(OsStr::to_string_lossy).collect();

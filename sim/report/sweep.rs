@@ -1,9 +1,10 @@
 //! The result of `sim sweep`.
 
-use indexmap::IndexSet;
+use indexmap::IndexMap;
 
-use super::figures::{tone, value};
-use super::run::{closing, seeds};
+use super::figures::{figure_in, margin, tone};
+use super::format::Columns;
+use super::run::{replay, seeds, warnings};
 use super::{Block, Chart, Charts, Datum, Document, Format, Line, Screen, Table, Text, Tone};
 use super::{csv, json};
 use crate::study::{Axis, Influence, Nudge, Outcome, Point, Sensitivity, SweepReport};
@@ -23,7 +24,8 @@ impl SweepReport {
         let mut document = Document::new(&self.title);
         let points = counted(self.points.len() as f64, "point");
         let seeds = seeds(self.seed, self.seeds);
-        document.push(Block::Note(format!("{}, {seeds}, {points}", self.scenario)));
+        let means = if self.seeds > 1 { " (± gives the 95% interval of a mean)" } else { "" };
+        document.push(Block::Note(format!("{}, {points}, {seeds}{means}", self.scenario)));
         if let Some(sensitivity) = &self.sensitivity {
             self.influences(sensitivity, &mut document);
         } else {
@@ -35,11 +37,12 @@ impl SweepReport {
                 document.section(name, [Block::Table(self.table(name))]);
             }
         }
-        closing(&self.warnings, &self.replay, &mut document);
+        warnings(&self.warnings, &mut document);
+        document.push(replay(&self.replay));
         document
     }
 
-    fn outcomes(&self) -> impl Iterator<Item = &Outcome> {
+    fn outcomes(&self) -> impl Iterator<Item = &Outcome> + Clone {
         self.points.iter().flat_map(|point| &point.variants)
     }
 
@@ -55,24 +58,23 @@ impl SweepReport {
     }
 
     fn figure(&self, metric: &str, figure: Option<f64>) -> String {
-        value(metric, figure, self.dimension(metric))
+        figure_in(self.dimension(metric), metric, figure)
     }
 
     fn table(&self, variant: &str) -> Table {
         let metrics = self.columns();
         let judged = self.outcomes().any(|it| it.name == variant && !it.expectations.is_empty());
         let paths = self.axes.iter().map(|axis| axis.path.as_str());
-        let headers = paths.chain(["verdict"]).chain(metrics.clone()).chain(judged.then_some("missed"));
+        let headers =
+            paths.chain(["verdict"]).chain(metrics.clone()).chain(judged.then_some("missed"));
         let mut table = Table::new(self.axes.len() + 1, headers);
-        for (point, outcome) in self.points.iter().filter_map(|it| Some((it, it.variant(variant)?))) {
+        for (point, outcome) in self.points.iter().filter_map(|it| Some((it, it.variant(variant)?)))
+        {
             let mut row: Vec<Text> = point.set.values().map(|it| it.as_str().into()).collect();
             row.push(tone(outcome.verdict).of(outcome.verdict.word()));
             row.extend(metrics.iter().map(|&metric| {
-                let interval = outcome.intervals.get(metric).copied().flatten();
-                let margin = interval.filter(|[low, high]| low < high).map(|[low, high]| {
-                    format!(" ±{}", self.figure(metric, Some((high - low) / 2.0)))
-                });
-                (self.figure(metric, outcome.metric(metric)) + &margin.unwrap_or_default()).into()
+                let margin = margin(self.dimension(metric), outcome.intervals.get(metric));
+                (self.figure(metric, outcome.metric(metric)) + &margin).into()
             }));
             row.extend(judged.then(|| match outcome.misses().count() {
                 0 => Text::from("0"),
@@ -91,13 +93,18 @@ impl SweepReport {
         order.sort_by(|&a, &b| numbers[a].total_cmp(&numbers[b]));
         let groups = self.grouped(&[axis]);
         let chart = |metric: &str| {
-            let lines = self.variant_names().flat_map(|variant| groups.iter().map(move |it| (variant, it)));
+            let lines =
+                self.variant_names().flat_map(|variant| groups.iter().map(move |it| (variant, it)));
             let lines = lines.map(|(variant, (rest, points))| Line {
                 name: labelled(variant, rest),
                 guide: None,
                 values: order.iter().map(|&at| finished(points[at], variant, metric)).collect(),
             });
-            Chart { title: metric.to_owned(), dimension: self.dimension(metric), lines: lines.collect() }
+            Chart {
+                title: metric.to_owned(),
+                dimension: self.dimension(metric),
+                lines: lines.collect(),
+            }
         };
         Some(Charts {
             x_label: axis.path.clone(),
@@ -114,10 +121,11 @@ impl SweepReport {
     }
 
     /// The points, split by their values on every axis but these.
-    fn grouped(&self, along: &[&Axis]) -> indexmap::IndexMap<String, Vec<&Point>> {
-        let mut groups = indexmap::IndexMap::<_, Vec<_>>::new();
+    fn grouped(&self, along: &[&Axis]) -> IndexMap<String, Vec<&Point>> {
+        let mut groups = IndexMap::<_, Vec<_>>::new();
         for point in &self.points {
-            let rest = point.set.iter().filter(|(path, _)| along.iter().all(|it| it.path != **path));
+            let rest =
+                point.set.iter().filter(|(path, _)| along.iter().all(|it| it.path != **path));
             let rest: Vec<String> = rest.map(|(path, value)| format!("{path}={value}")).collect();
             groups.entry(rest.join(", ")).or_default().push(point);
         }
@@ -142,7 +150,8 @@ impl SweepReport {
         let mut folds: Vec<Block> = self.measured().filter_map(fold).collect();
         // The first is left open, so that the page shows what the others hold.
         if let Some(Block::Fold(metric, blocks)) = folds.first().cloned() {
-            folds.splice(..1, [Block::Paragraph(Tone::Strong.of(metric))].into_iter().chain(blocks));
+            folds
+                .splice(..1, [Block::Paragraph(Tone::Strong.of(metric))].into_iter().chain(blocks));
         }
         folds
     }
@@ -152,9 +161,14 @@ impl SweepReport {
         match self.axes.as_slice() {
             [] => Vec::new(),
             [down] => {
-                let mut table = Table::new(1, [down.path.as_str()].into_iter().chain(self.variant_names()));
+                let mut table =
+                    Table::new(1, [down.path.as_str()].into_iter().chain(self.variant_names()));
                 for point in &self.points {
-                    table.row([label(point)].into_iter().chain(self.variant_names().map(|it| cell(point, it))));
+                    table.row(
+                        [label(point)]
+                            .into_iter()
+                            .chain(self.variant_names().map(|it| cell(point, it))),
+                    );
                 }
                 vec![Block::Table(table)]
             }
@@ -162,11 +176,17 @@ impl SweepReport {
                 let mut blocks = Vec::new();
                 for (rest, points) in self.grouped(&[down, across]) {
                     for variant in self.variant_names() {
-                        let mut table = Table::new(1, [&down.path].into_iter().chain(&across.values));
+                        let mut table =
+                            Table::new(1, [&down.path].into_iter().chain(&across.values));
                         for row in points.chunks(across.values.len()) {
-                            table.row([label(row[0])].into_iter().chain(row.iter().map(|it| cell(it, variant))));
+                            table.row(
+                                [label(row[0])]
+                                    .into_iter()
+                                    .chain(row.iter().map(|it| cell(it, variant))),
+                            );
                         }
-                        let caption = format!("{}; {} across", labelled(variant, &rest), across.path);
+                        let caption =
+                            format!("{}; {} across", labelled(variant, &rest), across.path);
                         blocks.extend([Block::Note(caption), Block::Table(table)]);
                     }
                 }
@@ -177,19 +197,18 @@ impl SweepReport {
 
     /// A row for each point and variant.
     fn grid_rows(&self) -> String {
-        let metrics: IndexSet<&String> = self.outcomes().flat_map(|it| it.metrics.keys()).collect();
+        let columns = Columns::of(self.outcomes());
         let paths = self.axes.iter().map(|axis| axis.path.as_str());
-        let names = paths.chain(["variant", "verdict"]).map(Datum::from);
-        let header = names.chain(super::format::figure_names(&metrics, self.seeds > 1)).collect();
-        let rows = self.points.iter().flat_map(|it| it.variants.iter().map(move |outcome| (it, outcome)));
+        let header = paths.map(Datum::from).chain(columns.header()).collect();
+        let rows =
+            self.points.iter().flat_map(|it| it.variants.iter().map(move |outcome| (it, outcome)));
         let rows = rows.map(|(point, outcome)| {
             let place = self.axes.iter().zip(point.set.values()).map(|(axis, text)| {
                 let at = axis.values.iter().position(|value| value == text);
                 let number = axis.numbers.as_ref().zip(at).map(|(numbers, at)| numbers[at]);
                 number.map_or(text.as_str().into(), |number| Some(number).into())
             });
-            let names = [outcome.name.as_str(), outcome.verdict.word()].map(Datum::from);
-            place.chain(names).chain(super::format::figure_cells(outcome, &metrics, self.seeds > 1)).collect::<Vec<_>>()
+            place.chain(columns.cells(outcome)).collect::<Vec<_>>()
         });
         csv([header].into_iter().chain(rows))
     }
@@ -200,15 +219,22 @@ impl SweepReport {
         let (moving, idle): (Vec<_>, Vec<_>) = numbers.iter().partition(matters);
         let flips = moving.iter().any(|number| !number.flips.is_empty());
         let headers = ["number", "value", "10% lower", "10% higher", "swing"];
-        let mut table = Table::new(1, headers.into_iter().chain(flips.then_some("changes the verdict of")));
-        let widest = moving.iter().filter_map(|number| number.swing).fold(f64::MIN_POSITIVE, f64::max);
-        let nudged = |it: &Option<Nudge>| it.as_ref().map_or(String::new(), |it| self.figure(metric, it.result));
+        let mut table =
+            Table::new(1, headers.into_iter().chain(flips.then_some("changes the verdict of")));
+        let widest =
+            moving.iter().filter_map(|number| number.swing).fold(f64::MIN_POSITIVE, f64::max);
+        let nudged = |it: &Option<Nudge>| {
+            it.as_ref().map_or(String::new(), |it| self.figure(metric, it.result))
+        };
         for number in &moving {
             let heat = number.swing.map(|swing| swing / widest);
-            let words = [&number.path, &number.value, &nudged(&number.lower), &nudged(&number.higher)];
+            let words =
+                [&number.path, &number.value, &nudged(&number.lower), &nudged(&number.higher)];
             let swing = Text { heat, ..self.figure(metric, number.swing).into() };
             let flipped = flips.then(|| Tone::Mixed.of(number.flips.join(", ")));
-            table.row(words.map(|it| Text::from(it.as_str())).into_iter().chain([swing]).chain(flipped));
+            table.row(
+                words.map(|it| Text::from(it.as_str())).into_iter().chain([swing]).chain(flipped),
+            );
         }
         let lead = format!(
             "As written, {metric} is {} in {variant}. Each row moves one number by 10%, or a small \
@@ -216,7 +242,11 @@ impl SweepReport {
             self.figure(metric, *result)
         );
         let list = |label: &str, paths: Vec<&str>| {
-            Block::Note(if paths.is_empty() { String::new() } else { format!("{label}: {}.", paths.join(", ")) })
+            Block::Note(if paths.is_empty() {
+                String::new()
+            } else {
+                format!("{label}: {}.", paths.join(", "))
+            })
         };
         document.section(
             "Which numbers matter",
@@ -240,7 +270,18 @@ fn labelled(variant: &str, rest: &str) -> String {
 }
 
 fn influence_rows(sensitivity: &Sensitivity) -> String {
-    let header = ["path", "value", "lower", "higher", "metric", "result", "result_lower", "result_higher", "swing", "flips"];
+    let header = [
+        "path",
+        "value",
+        "lower",
+        "higher",
+        "metric",
+        "result",
+        "result_lower",
+        "result_higher",
+        "swing",
+        "flips",
+    ];
     let rows = sensitivity.numbers.iter().map(|number| {
         let nudges = [&number.lower, &number.higher].map(Option::as_ref);
         let values = nudges.map(|nudge| nudge.map_or("", |it| it.value.as_str()));

@@ -149,7 +149,8 @@ impl Piece {
                 Merged::Run(reports.map(|(report, source)| source.with_plans(report)).collect())
             }
             Work::Sweep(heading, partials) => {
-                let reports = partials.into_iter().flatten().map(|it| heading.trim(it.report(), false));
+                let reports =
+                    partials.into_iter().flatten().map(|it| heading.trim(it.report(), false));
                 Merged::Sweep(heading.clone().filled(reports.collect()))
             }
             Work::Search(report) => Merged::Search(report.concluded()),

@@ -179,6 +179,19 @@ impl Report {
         self.variants.iter().find(|variant| variant.name == name)
     }
 
+    /// `None` if the metric is null.
+    ///
+    /// # Panics
+    /// If there is no such variant or metric, so that a misspelt name cannot pass a test.
+    #[track_caller]
+    pub fn metric(&self, variant: &str, metric: &str) -> Option<f64> {
+        match self.variant(variant).map(|outcome| outcome.metrics.get(metric)) {
+            Some(Some(&value)) => value,
+            Some(None) => panic!("`{variant}` has no metric `{metric}`"),
+            None => panic!("{} has no variant `{variant}` in this report", self.scenario),
+        }
+    }
+
     pub fn dimension(&self, metric: &str) -> Dimension {
         self.dimensions.get(metric).copied().unwrap_or_default()
     }

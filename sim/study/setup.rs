@@ -130,12 +130,7 @@ impl Study {
 
     /// Runs in parallel, on rayon's current pool. The report is the same on any number of threads.
     pub fn run(&self) -> Result<Report> {
-        let cast = self.cast()?;
-        let mut report = cast.play(Shard::WHOLE)?.report();
-        for (outcome, actor) in report.variants.iter_mut().zip(cast.actors) {
-            outcome.plan = Some(actor.variant.plan);
-        }
-        Ok(report)
+        Ok(self.cast()?.play(Shard::WHOLE)?.report())
     }
 
     /// The same study of another scenario.

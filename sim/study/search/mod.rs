@@ -199,7 +199,14 @@ impl FaultSearch {
     fn finding(&self, seed: u64, faults: Vec<Fault>, shrunk_from: usize) -> Result<Finding> {
         let misses = self.trial(seed, &faults)?.misses;
         let file = Template::new(&self.study.scenario.standalone())?.with_seed(seed).text(&faults);
-        Ok(Finding { seed, faults, shrunk_from, misses, file, origin: self.study.scenario.origin().into() })
+        Ok(Finding {
+            seed,
+            faults,
+            shrunk_from,
+            misses,
+            file,
+            origin: self.study.scenario.origin().into(),
+        })
     }
 
     fn no_coverage(&self) -> Coverage {

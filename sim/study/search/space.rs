@@ -70,12 +70,7 @@ impl Space {
         let mut lengths = ladder(shortest, longest);
         lengths.retain(|&length| length > Span::ZERO || length == longest);
         let bounds = Search { lasts: lengths[0]..=longest, ..bounds.clone() };
-        Space {
-            actions,
-            bounds,
-            lengths,
-            gaps: ladder(Span::ZERO, longest),
-        }
+        Space { actions, bounds, lengths, gaps: ladder(Span::ZERO, longest) }
     }
 
     /// A schedule of one given action, or of any.
