@@ -45,6 +45,28 @@ ids! {
     Code,
 }
 
+/// An `Option` of an id in four bytes, for records that exist by the million.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Optional<I>(u32, PhantomData<I>);
+
+impl<I: Id> Optional<I> {
+    pub const NONE: Self = Optional(u32::MAX, PhantomData);
+
+    #[inline(always)]
+    pub fn some(id: I) -> Self {
+        Optional(id.index() as u32, PhantomData)
+    }
+
+    #[inline(always)]
+    pub fn get(self) -> Option<I> {
+        (self.0 != u32::MAX).then(|| I::new(self.0 as usize))
+    }
+
+    pub fn replace(&mut self, id: I) -> Self {
+        std::mem::replace(self, Optional::some(id))
+    }
+}
+
 /// A vector indexed by one kind of id.
 #[derive(Clone, Debug, PartialEq)]
 pub struct List<I, T>(Vec<T>, PhantomData<I>);

@@ -1,0 +1,16 @@
+//! The calendar of timers, keyed random draws, and the containers that keep events free of
+//! allocation.
+
+mod calendar;
+mod draw;
+mod lane;
+mod sample;
+mod slab;
+
+pub use calendar::{Calendar, Phase, Timer};
+pub use draw::{Draw, Lineage, Purpose, Site, mix};
+pub use lane::Lane;
+pub use slab::Slab;
+
+/// A hash map whose order is the same on every machine.
+pub type Map<K, V> = indexmap::IndexMap<K, V, rustc_hash::FxBuildHasher>;
