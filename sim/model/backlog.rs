@@ -1,0 +1,222 @@
+//! The copies waiting in a queue, and which of them is next.
+
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+
+use super::ledger::StageId;
+use super::subscriptions::Subscription;
+use crate::kernel::Map;
+use crate::units::{Optional, Time, ids};
+
+ids! {
+    /// A send or call under way.
+    RequestId,
+}
+
+/// One copy of an item. Packed, so that with its ledger record it takes 60 bytes.
+#[derive(Clone, Copy, Debug)]
+#[repr(C, packed(4))]
+pub struct Message {
+    /// When the queue accepted it.
+    pub since: Time,
+    pub stage: StageId,
+    /// The call that it belongs to, which may since have moved on.
+    pub caller: Optional<RequestId>,
+    /// Tells it from the other copies of its stage, and keys its draws.
+    pub salt: u32,
+    pub subscription: Subscription,
+    /// How often it has been delivered (wrapping), and how many of those count against it.
+    pub deliveries: u16,
+    pub counted: u16,
+}
+
+/// Where a copy waits when its queue is more than one line.
+#[derive(Clone, Copy, Debug)]
+pub struct Label {
+    /// A partition or a priority. Each line keeps its order.
+    pub line: u32,
+    pub priority: u64,
+    /// The item's, to restore the order of copies that were accepted at one instant.
+    pub ordinal: u32,
+}
+
+/// A copy's age, and then its order among those of the same age: returned ones come first.
+type Place = (Time, u64);
+
+#[derive(Debug, Default)]
+pub struct Backlog {
+    fresh: VecDeque<Message>,
+    /// Copies that came back after a delivery, which go before the fresh ones.
+    returned: BTreeMap<Place, Message>,
+    /// Takes the place of both where priorities or partitions decide the order.
+    lines: Option<Box<Lines>>,
+    sequence: u64,
+}
+
+impl Backlog {
+    pub fn new(in_lines: bool) -> Backlog {
+        Backlog { lines: in_lines.then(Box::default), ..Backlog::default() }
+    }
+
+    #[inline(always)]
+    pub fn is_in_lines(&self) -> bool {
+        self.lines.is_some()
+    }
+
+    /// A backlog [in lines](Self::is_in_lines) needs the label.
+    #[inline(always)]
+    pub fn push(&mut self, message: Message, label: Option<Label>) {
+        match (&mut self.lines, label) {
+            (Some(lines), Some(label)) => {
+                self.sequence += 1;
+                lines.insert((message.since, 1 << 63 | self.sequence), label, message);
+            }
+            _ => self.fresh.push_back(message),
+        }
+    }
+
+    /// Puts a copy back at the front, in order of age with others that came back.
+    pub fn restore(&mut self, message: Message, label: Label) {
+        self.sequence += 1;
+        let place = (message.since, u64::from(label.ordinal) << 31 | (self.sequence % (1 << 31)));
+        match &mut self.lines {
+            None => _ = self.returned.insert(place, message),
+            Some(lines) => lines.insert(place, label, message),
+        }
+    }
+
+    #[inline(always)]
+    pub fn pop(&mut self, newest_first: bool) -> Option<Message> {
+        if self.lines.is_none() && self.returned.is_empty() {
+            if newest_first { self.fresh.pop_back() } else { self.fresh.pop_front() }
+        } else {
+            self.pop_ahead_of_fresh(newest_first)
+        }
+    }
+
+    #[inline(never)]
+    fn pop_ahead_of_fresh(&mut self, newest_first: bool) -> Option<Message> {
+        let Some(lines) = &mut self.lines else {
+            return self.returned.pop_first().map(|(_, message)| message);
+        };
+        let &(_, _, line) = if newest_first { lines.free.last() } else { lines.free.first() }?;
+        lines.remove(line, 0)
+    }
+
+    /// Whether [`pop`](Self::pop) would give a copy.
+    pub fn has_next(&self) -> bool {
+        self.lines.as_ref().map_or_else(|| self.oldest().is_some(), |lines| !lines.free.is_empty())
+    }
+
+    pub fn oldest(&self) -> Option<Time> {
+        match &self.lines {
+            Some(lines) => lines.by_age.first().map(|((since, _), _)| *since),
+            None => {
+                let fronts = self.returned.values().next().into_iter().chain(self.fresh.front());
+                fronts.map(|message| message.since).min()
+            }
+        }
+    }
+
+    pub fn pop_oldest(&mut self) -> Option<Message> {
+        let oldest = self.oldest()?;
+        if let Some(lines) = &mut self.lines {
+            return lines.remove(lines.by_age.first()?.1, 0);
+        }
+        match self.returned.first_entry() {
+            Some(first) if first.key().0 == oldest => Some(first.remove()),
+            _ => self.fresh.pop_front(),
+        }
+    }
+
+    /// Takes out a copy of `message` that was restored.
+    pub fn withdraw(&mut self, message: &Message, label: Label) -> Option<Message> {
+        let first = u64::from(label.ordinal) << 31;
+        let places = (message.since, first)..(message.since, first + (1 << 31));
+        let same = |other: &Message| other.stage == message.stage && other.salt == message.salt;
+        let Some(lines) = &mut self.lines else {
+            let (&place, _) = self.returned.range(places).find(|(_, other)| same(other))?;
+            return self.returned.remove(&place);
+        };
+        let line = lines.lines.get(&label.line)?;
+        let start = line.partition_point(|entry| entry.place < places.start);
+        let mut near = line.range(start..).take_while(|entry| entry.place < places.end);
+        let offset = near.position(|entry| same(&entry.message))?;
+        lines.remove(label.line, start + offset)
+    }
+
+    /// Stops or restarts giving out the copies of one line.
+    pub fn block(&mut self, line: u32, blocked: bool) {
+        if let Some(lines) = &mut self.lines {
+            lines.unlist(line);
+            if blocked {
+                lines.blocked.insert(line, ());
+            } else {
+                lines.blocked.swap_remove(&line);
+            }
+            lines.list(line);
+        }
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = &Message> {
+        let lines = self.lines.iter().flat_map(|lines| lines.lines.values().flatten());
+        self.fresh.iter().chain(self.returned.values()).chain(lines.map(|entry| &entry.message))
+    }
+}
+
+#[derive(Debug)]
+struct Entry {
+    place: Place,
+    priority: u64,
+    message: Message,
+}
+
+/// Lines that are not empty, with their heads indexed.
+#[derive(Debug, Default)]
+struct Lines {
+    lines: Map<u32, VecDeque<Entry>>,
+    blocked: Map<u32, ()>,
+    by_age: BTreeSet<(Place, u32)>,
+    free: BTreeSet<(Reverse<u64>, Place, u32)>,
+}
+
+impl Lines {
+    #[inline(never)]
+    fn insert(&mut self, place: Place, label: Label, message: Message) {
+        let entry = Entry { place, priority: label.priority, message };
+        let line = self.lines.entry(label.line).or_default();
+        if line.back().is_some_and(|last| last.place < place) {
+            return line.push_back(entry);
+        }
+        let position = line.partition_point(|other| other.place < place);
+        self.unlist(label.line);
+        self.lines[&label.line].insert(position, entry);
+        self.list(label.line);
+    }
+
+    fn remove(&mut self, line: u32, position: usize) -> Option<Message> {
+        self.unlist(line);
+        let entry = self.lines[&line].remove(position);
+        if self.lines[&line].is_empty() {
+            self.lines.swap_remove(&line);
+        }
+        self.list(line);
+        entry.map(|entry| entry.message)
+    }
+
+    fn list(&mut self, line: u32) {
+        if let Some(head) = self.lines.get(&line).and_then(VecDeque::front) {
+            self.by_age.insert((head.place, line));
+            if !self.blocked.contains_key(&line) {
+                self.free.insert((Reverse(head.priority), head.place, line));
+            }
+        }
+    }
+
+    fn unlist(&mut self, line: u32) {
+        if let Some(head) = self.lines.get(&line).and_then(VecDeque::front) {
+            self.by_age.remove(&(head.place, line));
+            self.free.remove(&(Reverse(head.priority), head.place, line));
+        }
+    }
+}

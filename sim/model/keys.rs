@@ -1,0 +1,40 @@
+//! Which key each of a source's items has.
+
+use crate::kernel::{Lineage, Map, Purpose, Site};
+use crate::plan::Source;
+use crate::units::{Span, Time};
+
+/// For keys that end: how many have held each position so far, and when the present one ends.
+#[derive(Debug, Default)]
+pub struct Keys(Map<u64, (u64, Time)>);
+
+impl Keys {
+    #[inline(always)]
+    pub fn next(&mut self, now: Time, spec: &Source, site: Site, ordinal: u64) -> u32 {
+        let is_constant = spec.keys == 1 && spec.key_life.is_none();
+        if is_constant { spec.first_key as u32 } else { self.draw(now, spec, site, ordinal) }
+    }
+
+    #[inline(never)]
+    fn draw(&mut self, now: Time, spec: &Source, site: Site, ordinal: u64) -> u32 {
+        let mut draw = site.draw(Purpose::Key, Lineage::nth(ordinal));
+        let position = match spec.keys {
+            count if spec.each_key => ordinal / spec.batch % count,
+            count if spec.skew > 0.0 => draw.zipf(count, spec.skew),
+            count => draw.below(count),
+        };
+        let mut generation = 0;
+        if let Some(life) = &spec.key_life {
+            let (holders, ends) = self.0.entry(position).or_insert((0, Time(spec.start.0)));
+            while *ends <= now {
+                let lineage = Lineage::nth(position).branch(*holders);
+                let life = site.draw(Purpose::KeyLife, lineage).span(life).max(Span(1));
+                // A long gap is crossed in strides, so that cost follows items and not time.
+                let lives = 1 + (now - *ends).0 / life.0 / 64;
+                (*holders, *ends) = (*holders + lives, *ends + Span(life.0.saturating_mul(lives)));
+            }
+            generation = *holders - 1;
+        }
+        (spec.first_key + position).wrapping_add(generation.wrapping_mul(spec.keys)) as u32
+    }
+}

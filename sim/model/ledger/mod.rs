@@ -1,0 +1,330 @@
+//! Accounts for every item.
+//!
+//! An *item* is born at a source. A *stage* is an obligation: a queue that the item must pass, or
+//! a call made for it. Stages form a tree whose root is the item's own record, and a rerun rejoins
+//! the children that it made before. A *copy* is one try at a stage, and holds it.
+//!
+//! A stage is *sealed* when it has no copies and its parent can send no more. Its ending is then
+//! final and its record is freed, so an item that goes round a cycle for ever stays small.
+
+mod stage;
+mod tally;
+
+use std::ops::{Index, Range};
+
+pub use stage::{Branch, Fate, Item, Need, Stage, StageId};
+use stage::{Flag, Links};
+pub use tally::{Census, Tally, Watch};
+
+use super::gauge::Occurrences;
+use crate::kernel::{Slab, mix};
+use crate::units::{Bytes, Id, List, SourceId, Time};
+
+#[derive(Debug, Default)]
+pub struct Ledger {
+    stages: Slab<StageId, Stage>,
+    /// Beside `stages`, but only as long as the last stage that is part of a tree.
+    links: Vec<Links>,
+    sealing: Vec<StageId>,
+    copies: u64,
+    measured: Range<Time>,
+    /// One for each source, and a last one for work that belongs to none.
+    pub tallies: List<SourceId, Tally>,
+    pub watches: Vec<Watch>,
+    /// Items that failed, were lost or were dead-lettered.
+    pub harm: Occurrences,
+    /// A digest of each item's fate and its time, whatever their order.
+    pub digest: u64,
+    /// Changes of fate, while someone is collecting them.
+    pub decisions: Option<Vec<(Item, Fate)>>,
+}
+
+impl Index<StageId> for Ledger {
+    type Output = Stage;
+
+    #[inline(always)]
+    fn index(&self, id: StageId) -> &Stage {
+        &self.stages[id]
+    }
+}
+
+impl Ledger {
+    /// `in_totals` says, for each source, whether its items count towards the totals.
+    pub fn new(measured: Range<Time>, in_totals: impl Iterator<Item = bool>) -> Ledger {
+        let tallies = in_totals.chain([false]).map(Tally::new).collect();
+        Ledger { measured, tallies, ..Ledger::default() }
+    }
+
+    /// Opens an item. Its source holds it, and must [`answer`](Self::answer) or give it an ending.
+    #[inline(always)]
+    pub fn birth(&mut self, now: Time, item: Item, size: Bytes, key: u32) -> StageId {
+        let measured = self.measured.contains(&now);
+        self.tallies[item.source].offered += u64::from(measured);
+        let mut stage = Stage::new(now, item, size, key);
+        stage.set(Flag::Awaited, true);
+        stage.set(Flag::Measured, measured);
+        self.copies += 1;
+        self.stages.insert(stage)
+    }
+
+    /// Opens a record for work that serves no item, such as a replica's start-up.
+    pub fn chore(&mut self, now: Time, ordinal: u32) -> StageId {
+        let item = Item { source: SourceId::new(self.tallies.len() - 1), ordinal };
+        let mut stage = Stage::new(now, item, Bytes::ZERO, 0);
+        stage.set(Flag::Optional, true);
+        self.copies += 1;
+        self.stages.insert(stage)
+    }
+
+    /// The child of `parent` on this branch, if an earlier run made it.
+    pub fn rejoin(&self, parent: StageId, branch: Branch) -> Option<StageId> {
+        self.children(parent).find(|&child| self.links[child.index()].branch == branch)
+    }
+
+    pub fn has_children(&self, stage: StageId) -> bool {
+        self.children(stage).next().is_some()
+    }
+
+    /// Makes a child stage, which its parent keeps open.
+    pub fn branch(&mut self, parent: StageId, branch: Branch, size: Bytes, key: u32) -> StageId {
+        let from = self.stages[parent];
+        let mut stage = Stage::new(from.born, from.item(), size, key);
+        stage.set(Flag::Optional, from.is(Flag::Optional));
+        stage.set(Flag::Measured, from.is(Flag::Measured));
+        let child = self.stages.insert(stage);
+        let above = self.link(parent);
+        let (root, sibling) = (above.root, above.first_child.replace(child));
+        *self.link(child) = Links { root, sibling, branch, ..Links::alone(child) };
+        self.links[root.index()].unsealed += 1;
+        child
+    }
+
+    #[inline(always)]
+    pub fn hold(&mut self, id: StageId) {
+        self.copies += 1;
+        self.stages[id].holds += 1;
+    }
+
+    #[inline(always)]
+    pub fn release(&mut self, now: Time, id: StageId) {
+        self.copies -= 1;
+        let stage = &mut self.stages[id];
+        stage.holds -= 1;
+        if stage.holds > 0 {
+        } else if stage.is_alone_and_settled() {
+            self.stages.free(id);
+        } else {
+            self.seal(now, id);
+        }
+    }
+
+    /// Notes that a queue or provider has taken a copy on.
+    #[inline(always)]
+    pub fn accept(&mut self, now: Time, id: StageId, need: Need) {
+        let stage = &mut self.stages[id];
+        match need {
+            Need::Called => {}
+            Need::Optional => stage.set(Flag::Optional, !stage.is(Flag::Owed)),
+            Need::Required if stage.is_spoken_for() => {}
+            Need::Required => {
+                stage.set(Flag::Owed, true);
+                if stage.is(Flag::Linked) {
+                    self.owe(now, id);
+                }
+            }
+        }
+    }
+
+    /// Notes a run that ended well, and says whether it was a duplicate.
+    #[inline(always)]
+    pub fn finish(&mut self, now: Time, id: StageId) -> bool {
+        let stage = &mut self.stages[id];
+        if stage.is(Flag::Finished) {
+            self.tallies[stage.item().source].duplicates += u64::from(stage.is(Flag::Measured));
+            return true;
+        }
+        stage.set(Flag::Finished, true);
+        if stage.is(Flag::Owed) {
+            stage.set(Flag::Owed, false);
+            let root = self.root(id);
+            if self.stages[id].is(Flag::Linked) {
+                self.links[root.index()].owed -= 1;
+            }
+            self.complete_if_done(now, root);
+        }
+        false
+    }
+
+    /// Notes what an item's source saw in the end.
+    #[inline(always)]
+    pub fn answer(&mut self, now: Time, root: StageId, succeeded: bool) {
+        self.stages[root].set(Flag::Awaited, false);
+        if succeeded {
+            self.complete_if_done(now, root)
+        } else {
+            self.decide(now, root, Fate::Failed)
+        }
+    }
+
+    /// Notes how a copy ended. That is the item's fate if no other copy finishes the stage.
+    pub fn end_copy(&mut self, id: StageId, ending: Fate) {
+        let stage = &mut self.stages[id];
+        let parked = stage.ending() == Fate::DeadLettered && ending != Fate::Failed;
+        if !parked && stage.ending() != Fate::Failed {
+            stage.set_ending(ending);
+        }
+    }
+
+    /// Notes that a stage should have had a copy, and was not given one.
+    pub fn forsake(&mut self, now: Time, id: StageId, need: Need, ending: Fate) {
+        self.accept(now, id, need);
+        if self.stages[id].ending() == Fate::Pending {
+            self.stages[id].set_ending(ending);
+        }
+    }
+
+    #[inline(always)]
+    pub fn has_failed(&self, id: StageId) -> bool {
+        self.stages[self.root(id)].fate() == Fate::Failed
+    }
+
+    pub fn note_out_of_order(&mut self, id: StageId) {
+        let stage = &self.stages[id];
+        self.tallies[stage.item().source].out_of_order += u64::from(stage.is(Flag::Measured));
+    }
+
+    /// Everything that holds a stage: copies, and requests under way.
+    #[inline(always)]
+    pub fn copies(&self) -> u64 {
+        self.copies
+    }
+
+    #[inline(always)]
+    pub fn live(&self) -> u64 {
+        self.copies.max(self.stages.live() as u64)
+    }
+
+    #[inline(always)]
+    fn root(&self, id: StageId) -> StageId {
+        if self.stages[id].is(Flag::Linked) { self.links[id.index()].root } else { id }
+    }
+
+    fn children(&self, id: StageId) -> impl Iterator<Item = StageId> {
+        let linked = self.stages[id].is(Flag::Linked);
+        let first = linked.then(|| self.links[id.index()].first_child.get()).flatten();
+        std::iter::successors(first, |child| self.links[child.index()].sibling.get())
+    }
+
+    fn link(&mut self, id: StageId) -> &mut Links {
+        let stage = &mut self.stages[id];
+        if !stage.is(Flag::Linked) {
+            stage.set(Flag::Linked, true);
+            if self.links.len() <= id.index() {
+                self.links.resize(id.index() + 1, Links::alone(id));
+            }
+            self.links[id.index()] =
+                Links { owed: stage.is(Flag::Owed).into(), ..Links::alone(id) };
+        }
+        &mut self.links[id.index()]
+    }
+
+    /// A duplicate run may add a required stage to an item that had completed, which reopens it.
+    fn owe(&mut self, now: Time, id: StageId) {
+        let root = self.root(id);
+        self.links[root.index()].owed += 1;
+        if self.stages[root].fate() == Fate::Completed {
+            self.decide(now, root, Fate::Pending);
+        }
+    }
+
+    #[inline(always)]
+    fn complete_if_done(&mut self, now: Time, root: StageId) {
+        let stage = &mut self.stages[root];
+        let linked = stage.is(Flag::Linked);
+        if !stage.may_complete() || linked && self.links[root.index()].owed > 0 {
+            return;
+        }
+        stage.set_fate(Fate::Completed);
+        let stage = *stage;
+        if linked || stage.holds > 1 {
+            self.link(root).latency = now - stage.born;
+        }
+        self.note_fate(now, &stage);
+        if stage.is(Flag::Measured) {
+            let tally = &mut self.tallies[stage.item().source];
+            tally.complete(now - stage.born);
+            for watch in &mut self.watches {
+                watch.record(stage.item().source, tally.in_totals, now - stage.born);
+            }
+        }
+    }
+
+    /// Moves an item to any fate but completion, unless it has one that comes first.
+    #[inline(never)]
+    fn decide(&mut self, now: Time, root: StageId, fate: Fate) {
+        let before = self.stages[root].fate();
+        if fate != Fate::Pending && fate.precedence() <= before.precedence() {
+            return;
+        }
+        self.stages[root].set_fate(fate);
+        let stage = self.stages[root];
+        self.note_fate(now, &stage);
+        let tally = &mut self.tallies[stage.item().source];
+        if fate != Fate::Pending && tally.in_totals {
+            self.harm.note(now);
+        }
+        if stage.is(Flag::Measured) {
+            tally.reclassify(before, fate);
+            if before == Fate::Completed {
+                tally.latencies.retract(self.links[root.index()].latency);
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn note_fate(&mut self, now: Time, root: &Stage) {
+        let who = root.born.0.rotate_left(32) ^ u64::from(root.item().ordinal) << 4;
+        let what = now.0.wrapping_mul(0x9e37_79b9_7f4a_7c15) ^ root.fate() as u64;
+        self.digest = self.digest.wrapping_add(mix(who ^ what));
+        if let Some(decisions) = &mut self.decisions {
+            decisions.push((root.item(), root.fate()));
+        }
+    }
+
+    #[inline(never)]
+    fn seal(&mut self, now: Time, first: StageId) {
+        let mut next = Some(first);
+        while let Some(id) = next {
+            let (stage, root) = (self.stages[id], self.root(id));
+            if stage.is(Flag::Owed) || stage.is(Flag::Awaited) {
+                assert!(stage.ending() != Fate::Pending, "a required stage vanished: {stage:?}");
+                self.decide(now, root, stage.ending());
+            }
+            if stage.is(Flag::Linked) {
+                self.unlink(id, root);
+            } else {
+                self.stages.free(id);
+            }
+            next = self.sealing.pop();
+        }
+    }
+
+    /// Lets go of a sealed stage's children. A root lasts as long as any stage of its item.
+    fn unlink(&mut self, id: StageId, root: StageId) {
+        let mut children = self.links[id.index()].first_child;
+        while let Some(child) = children.get() {
+            children = self.links[child.index()].sibling;
+            self.stages[child].holds -= 1;
+            if self.stages[child].holds == 0 {
+                self.sealing.push(child);
+            }
+        }
+        if id != root {
+            self.stages.free(id);
+        }
+        self.links[root.index()].unsealed -= 1;
+        if self.links[root.index()].unsealed == 0 {
+            self.stages.free(root);
+        }
+    }
+}

@@ -1,0 +1,203 @@
+//! The ledger's records, kept small because a backlog may have millions.
+
+use crate::units::{Bytes, Optional, QueueId, RouteId, SourceId, Span, Time, ids};
+
+ids!(StageId);
+
+/// An item's name: its source, and how many that source had offered before.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Item {
+    pub source: SourceId,
+    pub ordinal: u32,
+}
+
+/// The state of an item, or the ending of a copy.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Fate {
+    Pending,
+    Completed,
+    DeadLettered,
+    Failed,
+    LostCrash,
+    LostOverflow,
+    LostExpiry,
+    LostPurge,
+    LostRefused,
+    LostWebhook,
+    LostDiscarded,
+}
+
+impl Fate {
+    pub const ALL: [Fate; 11] = {
+        use Fate::*;
+        [
+            Pending,
+            Completed,
+            DeadLettered,
+            Failed,
+            LostCrash,
+            LostOverflow,
+            LostExpiry,
+            LostPurge,
+            LostRefused,
+            LostWebhook,
+            LostDiscarded,
+        ]
+    };
+
+    pub const LOSSES: &[Fate] = Fate::ALL.split_at(Fate::LostCrash as usize).1;
+
+    /// An item has the fate of highest precedence that applies to it.
+    pub(super) fn precedence(self) -> u8 {
+        match self {
+            Fate::Pending | Fate::Completed => 0,
+            Fate::DeadLettered => 1,
+            Fate::Failed => 3,
+            _ => 2,
+        }
+    }
+}
+
+/// Whether an item waits for a stage.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Need {
+    Required,
+    /// Neither it nor anything that comes of it is waited for.
+    Optional,
+    /// Its caller waits for it, and decides what an error means.
+    Called,
+}
+
+/// Tells a stage's children apart.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Branch(u32);
+
+impl Branch {
+    /// The nth of the at most 1,024 requests of one step.
+    pub fn request(route: RouteId, nth: u32) -> Branch {
+        Branch((route.0 << 10 | nth) << 2)
+    }
+
+    pub fn binding(queue: QueueId) -> Branch {
+        Branch(queue.0 << 2 | 1)
+    }
+
+    pub fn dead_letter(queue: QueueId) -> Branch {
+        Branch(queue.0 << 2 | 2)
+    }
+}
+
+#[derive(Clone, Copy)]
+pub(super) enum Flag {
+    /// The item waits for this stage, and no copy has finished it.
+    Owed = 1,
+    /// The source has not had its outcome yet.
+    Awaited = 2,
+    /// It has [`Links`].
+    Linked = 4,
+    Finished = 8,
+    Optional = 16,
+    Measured = 32,
+}
+
+const ENDING_SHIFT: u16 = 8;
+const FATE_SHIFT: u16 = 12;
+
+#[derive(Clone, Copy, Debug)]
+pub struct Stage {
+    pub born: Time,
+    pub size: Bytes,
+    pub key: u32,
+    ordinal: u32,
+    /// Copies, plus one while the parent is unsealed.
+    pub(super) holds: u32,
+    source: u16,
+    /// [`Flag`]s, then four bits each for the stage's ending and, in a root, the item's fate.
+    state: u16,
+}
+
+impl Stage {
+    #[inline(always)]
+    pub(super) fn new(born: Time, item: Item, size: Bytes, key: u32) -> Stage {
+        let (ordinal, source) = (item.ordinal, item.source.0 as u16);
+        Stage { born, size, key, ordinal, holds: 1, source, state: 0 }
+    }
+
+    #[inline(always)]
+    pub fn item(&self) -> Item {
+        Item { source: SourceId(self.source.into()), ordinal: self.ordinal }
+    }
+
+    #[inline(always)]
+    pub(super) fn is(&self, flag: Flag) -> bool {
+        self.state & flag as u16 != 0
+    }
+
+    #[inline(always)]
+    pub(super) fn set(&mut self, flag: Flag, on: bool) {
+        self.state = self.state & !(flag as u16) | (flag as u16 * u16::from(on));
+    }
+
+    #[inline(always)]
+    pub(super) fn is_alone_and_settled(&self) -> bool {
+        self.state & (Flag::Owed as u16 | Flag::Awaited as u16 | Flag::Linked as u16) == 0
+    }
+
+    /// Whether another required copy adds nothing to what the item waits for.
+    #[inline(always)]
+    pub(super) fn is_spoken_for(&self) -> bool {
+        self.state & (Flag::Owed as u16 | Flag::Finished as u16 | Flag::Optional as u16) != 0
+    }
+
+    /// Whether a root is pending, and waits neither for its source nor for itself.
+    #[inline(always)]
+    pub(super) fn may_complete(&self) -> bool {
+        self.state & (Flag::Owed as u16 | Flag::Awaited as u16 | 15 << FATE_SHIFT) == 0
+    }
+
+    #[inline(always)]
+    pub(super) fn fate(&self) -> Fate {
+        Fate::ALL[usize::from(self.state >> FATE_SHIFT).min(Fate::ALL.len() - 1)]
+    }
+
+    #[inline(always)]
+    pub(super) fn set_fate(&mut self, fate: Fate) {
+        self.state = self.state & !(15 << FATE_SHIFT) | (fate as u16) << FATE_SHIFT;
+    }
+
+    pub(super) fn ending(&self) -> Fate {
+        Fate::ALL[usize::from(self.state >> ENDING_SHIFT & 15)]
+    }
+
+    pub(super) fn set_ending(&mut self, ending: Fate) {
+        self.state = self.state & !(15 << ENDING_SHIFT) | (ending as u16) << ENDING_SHIFT;
+    }
+}
+
+/// A stage's place in its item's tree. An item with one stage has none.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Links {
+    pub root: StageId,
+    pub first_child: Optional<StageId>,
+    pub sibling: Optional<StageId>,
+    pub branch: Branch,
+    /// In a root: how many of the item's stages are owed, and how many are unsealed.
+    pub owed: u32,
+    pub unsealed: u32,
+    /// In a root that has completed: what to take back if it is reopened.
+    pub latency: Span,
+}
+
+impl Links {
+    pub fn alone(root: StageId) -> Links {
+        Links {
+            root,
+            first_child: Optional::NONE,
+            sibling: Optional::NONE,
+            branch: Branch(0),
+            owed: 0,
+            unsealed: 1,
+            latency: Span::ZERO,
+        }
+    }
+}

@@ -1,0 +1,74 @@
+//! The memory of a replica or host: what is held, and what is growing as transfers arrive.
+
+use super::pipe::{self, Flows, Mark, Volume};
+use crate::plan::Direction;
+use crate::units::{Bytes, LinkId};
+
+pub type PipeId = (LinkId, Direction);
+
+/// The transfers of one pipe that are being buffered.
+#[derive(Debug)]
+pub struct Growth {
+    pub pipe: PipeId,
+    flows: Flows,
+    /// Where this memory is to be looked at again.
+    pub mark: Option<Mark>,
+}
+
+#[derive(Debug, Default)]
+pub struct Memory {
+    held: u128,
+    pub growth: Vec<Growth>,
+}
+
+impl Memory {
+    pub fn charge(&mut self, bytes: Bytes) {
+        self.held += u128::from(bytes.0);
+    }
+
+    pub fn refund(&mut self, bytes: Bytes) {
+        self.held -= u128::from(bytes.0);
+    }
+
+    pub fn exchange(&mut self, old: Bytes, new: Bytes) {
+        self.refund(old);
+        self.charge(new);
+    }
+
+    pub fn start_growing(&mut self, pipe: PipeId, start: Volume) {
+        let known = self.growth.iter().position(|growth| growth.pipe == pipe);
+        let position = known.unwrap_or_else(|| {
+            self.growth.push(Growth { pipe, flows: Flows::default(), mark: None });
+            self.growth.len() - 1
+        });
+        self.growth[position].flows.join(start);
+    }
+
+    /// Ends a buffer's growth. What it has `gathered` stays held.
+    pub fn stop_growing(&mut self, pipe: PipeId, start: Volume, gathered: Bytes) {
+        for growth in self.growth.iter_mut().filter(|growth| growth.pipe == pipe) {
+            growth.flows.leave(start);
+        }
+        self.charge(gathered);
+    }
+
+    /// Given each pipe's present volume.
+    pub fn used(&self, volume_of: impl Fn(PipeId) -> Volume) -> Volume {
+        let growing = self.growth.iter().filter(|growth| growth.is_growing());
+        let grown: Volume = growing.map(|growth| growth.flows.moved(volume_of(growth.pipe))).sum();
+        self.held * pipe::volume(Bytes(1)) + grown
+    }
+
+    /// How far every buffer can grow before `headroom` is gone. On one pipe that is exactly when
+    /// the limit is reached; on several, the first to get there shares out what is left again.
+    pub fn allowance(&self, headroom: Volume) -> Volume {
+        let buffers: u64 = self.growth.iter().map(|growth| growth.flows.count).sum();
+        headroom.div_ceil(buffers.max(1).into())
+    }
+}
+
+impl Growth {
+    pub fn is_growing(&self) -> bool {
+        self.flows.count > 0
+    }
+}

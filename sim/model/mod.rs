@@ -1,0 +1,18 @@
+//! Leaf state machines. Each takes the time and returns small values; none calls another, and the
+//! engine routes between them.
+
+pub mod backlog;
+pub mod gauge;
+pub mod keys;
+pub mod latency;
+pub mod ledger;
+pub mod memory;
+pub mod meter;
+pub mod overrides;
+pub mod pace;
+pub mod partitions;
+pub mod pipe;
+pub mod resource;
+pub mod retry;
+pub mod subscriptions;
+pub mod table;

@@ -1,0 +1,155 @@
+//! One direction of a link, shared equally by its transfers.
+//!
+//! Every transfer advances at the same speed, so one running total, the *volume*, tells how far
+//! each has come. Whatever must happen when bytes have arrived is a mark at a volume, and stays
+//! right when transfers join or leave or the bandwidth changes.
+
+use std::collections::BTreeMap;
+
+use crate::units::{Bandwidth, Bytes, Span, Time};
+
+/// Bytes, in the unit that bits per second times nanoseconds comes to.
+pub type Volume = u128;
+
+const PER_BYTE: Volume = 8_000_000_000;
+
+pub fn volume(bytes: Bytes) -> Volume {
+    Volume::from(bytes.0) * PER_BYTE
+}
+
+/// Rounds down.
+pub fn bytes(volume: Volume) -> Bytes {
+    Bytes((volume / PER_BYTE).try_into().unwrap_or(u64::MAX))
+}
+
+/// Some of a pipe's transfers, and what they have moved since they joined.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Flows {
+    pub count: u64,
+    starts: Volume,
+}
+
+impl Flows {
+    pub fn join(&mut self, start: Volume) {
+        *self = Flows { count: self.count + 1, starts: self.starts + start };
+    }
+
+    pub fn leave(&mut self, start: Volume) {
+        *self = Flows { count: self.count - 1, starts: self.starts - start };
+    }
+
+    pub fn moved(&self, volume: Volume) -> Volume {
+        Volume::from(self.count) * volume - self.starts
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Mark {
+    volume: Volume,
+    /// At one volume, limits come last: a transfer that just fits is not killed.
+    is_limit: bool,
+    sequence: u64,
+}
+
+#[derive(Debug)]
+pub struct Pipe<T> {
+    bandwidth: Bandwidth,
+    flows: Flows,
+    /// As of `updated`.
+    volume: Volume,
+    updated: Time,
+    /// What the transfers that have left moved.
+    banked: Volume,
+    marks: BTreeMap<Mark, T>,
+    sequence: u64,
+}
+
+impl<T> Pipe<T> {
+    pub fn new(bandwidth: Bandwidth) -> Self {
+        Pipe {
+            bandwidth,
+            flows: Flows::default(),
+            volume: 0,
+            updated: Time::ZERO,
+            banked: 0,
+            marks: BTreeMap::new(),
+            sequence: 0,
+        }
+    }
+
+    pub fn transfers(&self) -> u64 {
+        self.flows.count
+    }
+
+    /// Never past the next mark, so rounding its time up to a nanosecond moves no extra byte.
+    pub fn volume(&self, now: Time) -> Volume {
+        if now == self.updated || self.flows.count == 0 || self.bandwidth == Bandwidth::UNLIMITED {
+            return self.volume;
+        }
+        let sent = Volume::from(self.bandwidth.0) * Volume::from((now - self.updated).0);
+        let volume = self.volume + sent / Volume::from(self.flows.count);
+        self.marks.keys().next().map_or(volume, |next| volume.min(next.volume))
+    }
+
+    pub fn moved(&self, now: Time) -> Bytes {
+        bytes(self.banked + self.flows.moved(self.volume(now)))
+    }
+
+    pub fn set_bandwidth(&mut self, now: Time, bandwidth: Bandwidth) {
+        if bandwidth != self.bandwidth {
+            self.catch_up(now);
+            self.bandwidth = bandwidth;
+        }
+    }
+
+    /// Adds a transfer, and returns the volume that it starts from.
+    pub fn join(&mut self, now: Time) -> Volume {
+        self.catch_up(now);
+        self.flows.join(self.volume);
+        self.volume
+    }
+
+    /// Removes a transfer, and returns what it moved.
+    pub fn leave(&mut self, now: Time, start: Volume) -> Volume {
+        self.catch_up(now);
+        self.flows.leave(start);
+        self.banked += self.volume - start;
+        self.volume - start
+    }
+
+    pub fn mark(&mut self, volume: Volume, is_limit: bool, what: T) -> Mark {
+        self.sequence += 1;
+        let mark = Mark { volume, is_limit, sequence: self.sequence };
+        self.marks.insert(mark, what);
+        mark
+    }
+
+    pub fn unmark(&mut self, mark: Mark) {
+        self.marks.remove(&mark);
+    }
+
+    /// When the next mark is reached, rounded up.
+    pub fn next_time(&self) -> Time {
+        let Some(next) = self.marks.keys().next() else { return Time::NEVER };
+        let to_send = (next.volume - self.volume) * Volume::from(self.flows.count);
+        match self.bandwidth {
+            _ if to_send == 0 => self.updated,
+            Bandwidth::UNLIMITED => self.updated,
+            Bandwidth(0) => Time::NEVER,
+            Bandwidth(bits) => {
+                self.updated + Span(to_send.div_ceil(bits.into()).try_into().unwrap_or(u64::MAX))
+            }
+        }
+    }
+
+    /// Takes the next mark. Call at its time.
+    pub fn reach(&mut self, now: Time) -> Option<T> {
+        let (mark, what) = self.marks.pop_first()?;
+        (self.volume, self.updated) = (mark.volume, now);
+        Some(what)
+    }
+
+    fn catch_up(&mut self, now: Time) {
+        (self.volume, self.updated) = (self.volume(now), now);
+    }
+}

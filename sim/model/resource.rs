@@ -1,0 +1,128 @@
+//! Pools, locks and token buckets.
+
+use std::collections::BTreeMap;
+
+use crate::kernel::Map;
+use crate::plan;
+use crate::units::{Span, Time, UNLIMITED};
+
+/// A waiter's place in line.
+pub type Ticket = u64;
+
+/// One token. Fine enough that a refill is exact for any rate with nine decimal places.
+const TOKEN: u128 = 1_000_000_000_000_000_000;
+
+/// One pool or bucket. One that is full and has no waiters need not be stored.
+#[derive(Debug)]
+struct Stock<W> {
+    /// What is missing from a full stock, as of `updated`.
+    taken: u128,
+    updated: Time,
+    waiters: BTreeMap<Ticket, W>,
+}
+
+#[derive(Debug)]
+pub struct Resource<W> {
+    capacity: u128,
+    /// What a bucket regains each nanosecond.
+    refill: Option<u128>,
+    stocks: Map<u32, Stock<W>>,
+    sweep_at: usize,
+    tickets: Ticket,
+}
+
+impl<W> Resource<W> {
+    pub fn new(spec: &plan::Resource) -> Self {
+        let stocks = Map::default();
+        let mut resource = Resource { capacity: 0, refill: None, stocks, sweep_at: 64, tickets: 0 };
+        resource.configure(Time::ZERO, spec);
+        resource
+    }
+
+    /// A pool that shrinks drains as its holders finish.
+    pub fn configure(&mut self, now: Time, spec: &plan::Resource) {
+        self.stocks.values_mut().for_each(|stock| stock.catch_up(now, self.refill));
+        let by_default = spec.rate.map_or(UNLIMITED, |rate| (rate.0 as u64).max(1));
+        let capacity = if spec.enabled { spec.capacity.unwrap_or(by_default) } else { UNLIMITED };
+        let before = std::mem::replace(&mut self.capacity, u128::from(capacity) * TOKEN);
+        self.refill = spec.rate.map(|rate| (rate.0 * 1e9).round() as u128);
+        if self.refill.is_some() {
+            // A bucket keeps the tokens that it has, as far as they fit.
+            for stock in self.stocks.values_mut() {
+                stock.taken = self.capacity.saturating_sub(before.saturating_sub(stock.taken));
+            }
+        }
+    }
+
+    pub fn is_bucket(&self) -> bool {
+        self.refill.is_some()
+    }
+
+    /// Takes a unit if there is one and nobody is ahead in line.
+    pub fn try_acquire(&mut self, now: Time, key: u32) -> bool {
+        if self.stocks.len() >= self.sweep_at {
+            self.stocks.retain(|_, stock| {
+                stock.catch_up(now, self.refill);
+                stock.taken > 0 || !stock.waiters.is_empty()
+            });
+            self.sweep_at = 64.max(2 * self.stocks.len());
+        }
+        let full = || Stock { taken: 0, updated: now, waiters: BTreeMap::new() };
+        let stock = self.stocks.entry(key).or_insert_with(full);
+        stock.catch_up(now, self.refill);
+        stock.waiters.is_empty() && stock.take(self.capacity)
+    }
+
+    /// Joins the line, straight after [`try_acquire`](Self::try_acquire) has failed.
+    pub fn wait(&mut self, key: u32, waiter: W) -> Ticket {
+        self.tickets += 1;
+        self.stocks[&key].waiters.insert(self.tickets, waiter);
+        self.tickets
+    }
+
+    pub fn give_up(&mut self, key: u32, ticket: Ticket) {
+        self.stocks[&key].waiters.remove(&ticket);
+    }
+
+    pub fn release(&mut self, key: u32) {
+        if let Some(stock) = self.stocks.get_mut(&key) {
+            stock.taken = stock.taken.saturating_sub(TOKEN);
+        }
+    }
+
+    /// Gives a unit to the first in line, if there are both.
+    pub fn grant(&mut self, now: Time, key: u32) -> Option<W> {
+        let stock = self.stocks.get_mut(&key).filter(|stock| !stock.waiters.is_empty())?;
+        stock.catch_up(now, self.refill);
+        stock.take(self.capacity).then(|| stock.waiters.pop_first())?.map(|(_, waiter)| waiter)
+    }
+
+    /// When a bucket will have a token for the first in line.
+    pub fn next_token(&self, key: u32) -> Option<Time> {
+        let refill = self.refill.filter(|&refill| refill > 0 && self.capacity >= TOKEN)?;
+        let stock = self.stocks.get(&key).filter(|stock| !stock.waiters.is_empty())?;
+        let short = (stock.taken + TOKEN).saturating_sub(self.capacity);
+        Some(stock.updated + Span(short.div_ceil(refill).try_into().ok()?))
+    }
+
+    pub fn waiting(&self, key: u32) -> usize {
+        self.stocks.get(&key).map_or(0, |stock| stock.waiters.len())
+    }
+
+    pub fn keys(&self) -> Vec<u32> {
+        self.stocks.keys().copied().collect()
+    }
+}
+
+impl<W> Stock<W> {
+    fn catch_up(&mut self, now: Time, refill: Option<u128>) {
+        let regained = refill.unwrap_or(0).saturating_mul((now - self.updated).0.into());
+        (self.taken, self.updated) = (self.taken.saturating_sub(regained), now);
+    }
+
+    fn take(&mut self, capacity: u128) -> bool {
+        let available = self.taken + TOKEN <= capacity;
+        self.taken += if available { TOKEN } else { 0 };
+        available
+    }
+}
