@@ -26,6 +26,10 @@ pub mod plan;
 
 pub mod scenario;
 
+pub mod kernel;
+
+mod model;
+
 pub mod engine;
 
 pub mod study;

@@ -1,15 +1,209 @@
 //! Owns the models and routes between them.
+//!
+//! `flow` follows an item from its source to its last step, one file for each leg. `control`
+//! stands outside the flow of items: it injects faults, fires rules and takes readings.
+//!
+//! The engine calls straight along offer, delivery and step. Whatever would re-enter that path (a
+//! reply, a wake-up, a retry, a kill) is an [`Action`], and those are drained before time moves on.
 
+mod clock;
+mod control;
+mod flow;
+mod limit;
 mod options;
+mod trace;
 
+use std::collections::VecDeque;
 use std::sync::Arc;
 
+use clock::{Action, Event};
+use control::{Control, Meter};
+use flow::*;
+use limit::Hops;
 pub use options::{Limits, Options, Progress};
+pub use trace::{Happening, Trace, Tracer};
 
+use crate::kernel::{Calendar, Lane, Map, Phase, Site, Slab, Timer};
 use crate::metric::Run;
-use crate::plan::Plan;
+use crate::model::backlog::RequestId;
+use crate::model::ledger::Ledger;
+pub use crate::model::ledger::{Fate, Item, Need, StageId};
+use crate::plan::{Part, Plan};
+use crate::units::*;
 
 /// Runs one plan to its end.
-pub fn run(_plan: &Arc<Plan>, _seed: u64, _options: &Options) -> Run {
-    unimplemented!("the engine is not written yet")
+pub fn run(plan: &Arc<Plan>, seed: u64, options: &Options) -> Run {
+    Engine::new(plan, seed, options, None).finish()
+}
+
+/// One run in progress. Whoever owns it decides when time passes.
+pub struct Engine<'a> {
+    plan: Arc<Plan>,
+    now: Time,
+    calendar: Calendar<Event>,
+    deferred: VecDeque<Action>,
+    ledger: Ledger,
+
+    // Each of these keeps its own copy of its part of the plan, which faults and rules change.
+    sources: List<SourceId, Source>,
+    routes: List<RouteId, Route>,
+    queues: List<QueueId, Queue>,
+    topics: List<TopicId, Topic>,
+    workers: List<WorkerId, Worker>,
+    steps: List<StepId, Step>,
+    supervisors: List<SupervisorId, Supervisor>,
+    hosts: List<HostId, Host>,
+    links: List<LinkId, Link>,
+    resources: List<ResourceId, Resource>,
+    tables: List<TableId, Table>,
+    webhooks: List<WebhookId, Webhook>,
+    meters: List<MeterId, Meter>,
+    triggers: List<TriggerId, control::Trigger>,
+
+    replicas: List<ReplicaId, Replica>,
+    slots: List<SlotId, Slot>,
+    requests: Slab<RequestId, Request>,
+    leases: Slab<LeaseId, Lease>,
+    transfers: Slab<TransferId, Transfer>,
+    /// Where each source's items get their lineage, and a last one for start-up work.
+    origins: List<SourceId, Site>,
+    /// Stamps whatever has a deadline, so that the deadline can tell when it is out of date.
+    epoch: u32,
+
+    control: Control,
+    options: Options,
+    events: u64,
+    hops: Hops,
+    /// Why the run was cut short.
+    stopped: Option<String>,
+    tracer: Option<&'a mut Tracer<'a>>,
+}
+
+impl<'a> Engine<'a> {
+    /// A tracer is told of everything that happens, and changes no result.
+    pub fn new(
+        plan: &Arc<Plan>,
+        seed: u64,
+        options: &Options,
+        tracer: Option<&'a mut Tracer<'a>>,
+    ) -> Self {
+        let setup = Setup::new(plan, seed);
+        macro_rules! build {
+            ($list:ident, $state:ty) => {
+                plan.$list.ids().map(|id| <$state>::new(&setup, id)).collect()
+            };
+        }
+        let in_totals = plan.sources.iter().map(|source| !source.background);
+        let mut ledger = Ledger::new(plan.measured.clone(), in_totals);
+        ledger.decisions = tracer.is_some().then(Vec::new);
+        let origins = plan.sources.ids().map(|id| setup.site(Part::Source(id)));
+        let mut engine = Engine {
+            plan: Arc::clone(plan),
+            now: Time::ZERO,
+            calendar: Calendar::default(),
+            deferred: VecDeque::new(),
+            ledger,
+            sources: build!(sources, Source),
+            routes: build!(routes, Route),
+            queues: build!(queues, Queue),
+            topics: build!(topics, Topic),
+            workers: build!(workers, Worker),
+            steps: build!(steps, Step),
+            supervisors: build!(supervisors, Supervisor),
+            hosts: build!(hosts, Host),
+            links: build!(links, Link),
+            resources: build!(resources, Resource),
+            tables: build!(tables, Table),
+            webhooks: build!(webhooks, Webhook),
+            meters: plan.meters.iter().cloned().map(Meter::new).collect(),
+            triggers: build!(triggers, control::Trigger),
+            replicas: List::default(),
+            slots: List::default(),
+            requests: Slab::default(),
+            leases: Slab::default(),
+            transfers: Slab::default(),
+            origins: origins.chain([Site::new(seed, "startup")]).collect(),
+            epoch: 0,
+            control: Control::default(),
+            options: options.clone(),
+            events: 0,
+            hops: Hops::default(),
+            stopped: None,
+            tracer,
+        };
+        engine.start();
+        engine
+    }
+
+    fn start(&mut self) {
+        self.gather_groups();
+        self.routes.ids().for_each(|id| self.sync(Part::Route(id)));
+        self.steps.ids().for_each(|id| self.sync(Part::Step(id)));
+        self.hosts.ids().for_each(|id| self.sync(Part::Host(id)));
+        self.workers.ids().for_each(|id| self.sync(Part::Worker(id)));
+        self.queues.ids().for_each(|id| self.sync(Part::Queue(id)));
+        self.webhooks.ids().for_each(|id| self.start_webhook(id));
+        self.sources.ids().for_each(|id| self.start_source(id));
+        self.start_control();
+    }
+
+    /// Brings a part's state in line with its keys and with the faults upon it.
+    fn sync(&mut self, part: Part) {
+        match part {
+            Part::Source(id) => self.sync_source(id),
+            Part::Route(id) => self.routes[id].sync(),
+            Part::Queue(id) => self.sync_queue(id),
+            Part::Worker(id) => self.sync_worker(id),
+            Part::Step(id) => self.steps[id].sync(),
+            Part::Host(id) => self.sync_host(id),
+            Part::Link(id) => self.sync_link(id),
+            Part::Resource(id) => self.sync_resource(id),
+            Part::Webhook(id) => self.webhooks[id].sync(),
+            Part::Topic(_)
+            | Part::Supervisor(_)
+            | Part::Table(_)
+            | Part::Meter(_)
+            | Part::Trigger(_) => {}
+        }
+    }
+
+    #[inline(always)]
+    fn next_epoch(&mut self) -> u32 {
+        self.epoch = self.epoch.wrapping_add(1);
+        self.epoch
+    }
+}
+
+/// What each part needs in order to be built.
+struct Setup<'a> {
+    plan: &'a Plan,
+    seed: u64,
+    /// Each name's place in alphabetical order, which breaks ties in time.
+    ranks: Map<(&'a str, &'static str), ()>,
+}
+
+impl<'a> Setup<'a> {
+    fn new(plan: &'a Plan, seed: u64) -> Self {
+        let names = plan.components().map(|part| plan.section_and_name(part));
+        let mut ranks: Map<_, _> = names.map(|(section, name)| ((name, section), ())).collect();
+        ranks.sort_unstable_keys();
+        Setup { plan, seed, ranks }
+    }
+
+    fn site(&self, part: Part) -> Site {
+        Site::new(self.seed, &self.plan.path(part))
+    }
+
+    fn rank(&self, part: Part) -> u32 {
+        let (section, name) = self.plan.section_and_name(part);
+        self.ranks.get_index_of(&(name, section)).unwrap_or_default() as u32
+    }
+
+    fn timer(&self, part: Part, phase: Phase, event: Event) -> Timer<Event> {
+        Timer::new(phase, self.rank(part), event)
+    }
+
+    fn lane<T>(&self, part: Part, phase: Phase, event: Event) -> Lane<T, Event> {
+        Lane::new(self.timer(part, phase, event))
+    }
 }

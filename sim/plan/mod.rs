@@ -78,6 +78,12 @@ pub enum Part {
     Route(RouteId),
 }
 
+impl Part {
+    pub fn queue(&self) -> Option<QueueId> {
+        if let Part::Queue(id) = self { Some(*id) } else { None }
+    }
+}
+
 /// Borrows the keys of a [`Part`] from anything whose lists are named as the plan's are.
 macro_rules! keys_of {
     ($owner:expr, $part:expr $(, $spec:ident)?) => {{
@@ -106,6 +112,20 @@ pub(crate) use keys_of;
 impl Plan {
     pub fn keys(&mut self, part: Part) -> &mut dyn Keyed {
         keys_of!(self, part)
+    }
+
+    /// The parts that items pass through or depend on.
+    pub fn components(&self) -> impl Iterator<Item = Part> + use<> {
+        (self.sources.ids().map(Part::Source))
+            .chain(self.queues.ids().map(Part::Queue))
+            .chain(self.topics.ids().map(Part::Topic))
+            .chain(self.workers.ids().map(Part::Worker))
+            .chain(self.supervisors.ids().map(Part::Supervisor))
+            .chain(self.hosts.ids().map(Part::Host))
+            .chain(self.links.ids().map(Part::Link))
+            .chain(self.resources.ids().map(Part::Resource))
+            .chain(self.tables.ids().map(Part::Table))
+            .chain(self.webhooks.ids().map(Part::Webhook))
     }
 
     /// The dotted path of a part, such as `worker.api.steps.save`. A route has its owner's.

@@ -1,0 +1,180 @@
+//! The passing of time: which event is next, and who handles it.
+
+use super::Engine;
+use super::flow::{Account, Blocker, ReplicaId, SlotId};
+use crate::model::backlog::RequestId;
+use crate::plan::Direction;
+use crate::units::*;
+
+/// What a timer stands for.
+#[derive(Clone, Copy, Debug)]
+pub enum Event {
+    Arrival(SourceId),
+    /// A slot's step has taken its time.
+    Step(SlotId),
+    Timeout(RouteId),
+    Backoff(RouteId),
+    /// A source starts or stops, or its burst or curve moves on.
+    Shape(SourceId),
+    Thought(SourceId),
+    Ttl(QueueId),
+    Idle(QueueId),
+    Lease(QueueId),
+    Redeliver(QueueId),
+    Deadline(WorkerId),
+    Poll(WorkerId),
+    /// A replica's restart or grace is over.
+    Replica(ReplicaId),
+    HostUp(HostId),
+    SupervisorUp(SupervisorId),
+    Pipe(LinkId, Direction),
+    Token(ResourceId),
+    Evict(TableId),
+    Fanout(WebhookId),
+    Lapse(WebhookId),
+}
+
+/// What must happen at this instant, once the present call has returned.
+#[derive(Clone, Copy, Debug)]
+pub enum Action {
+    Run(SlotId),
+    Wake(QueueId),
+    /// A request, and its epoch.
+    Retry(RequestId, u32),
+    Unblock(Blocker),
+    /// An account, and how often its owner had died.
+    OutOfMemory(Account, u32),
+}
+
+/// Limits and progress are looked at after at most this many events.
+const BATCH: u64 = 1 << 16;
+
+impl Engine<'_> {
+    pub fn now(&self) -> Time {
+        self.now
+    }
+
+    /// Whether the run has reached its end or a limit.
+    pub fn is_over(&self) -> bool {
+        self.stopped.is_some() || self.now >= self.end()
+    }
+
+    /// When something will next happen, or else the end of the run.
+    pub fn next_time(&mut self) -> Time {
+        let due = self.calendar.next_time().min(self.next_control());
+        if self.deferred.is_empty() { due.min(self.end()) } else { self.now }
+    }
+
+    /// Handles everything that is due up to and including `until`.
+    pub fn run_until(&mut self, until: Time) {
+        let until = until.clamp(self.now, self.end());
+        let limit = (until + Span(1)).min(self.end());
+        while self.stopped.is_none() {
+            let control = self.next_control();
+            if control > self.now {
+                self.settle();
+                self.trace_decisions();
+            }
+            let event = self.calendar.next_time();
+            let next = control.min(event);
+            if self.stopped.is_some() || next > self.now && self.watch(next.min(until)) {
+                continue;
+            }
+            if next >= limit {
+                self.now = until;
+                return;
+            }
+            if control <= event {
+                self.now = control;
+                self.run_control(event.min(limit));
+            } else if self.is_watching() {
+                self.run_events(event + Span(1), if self.tracer.is_some() { 1 } else { BATCH });
+            } else {
+                self.run_events(control.min(limit), BATCH);
+            }
+            self.report_progress();
+        }
+    }
+
+    pub(super) fn end(&self) -> Time {
+        Time::ZERO + self.plan.duration
+    }
+
+    /// The loop in which nearly all time is spent.
+    #[inline(never)]
+    fn run_events(&mut self, limit: Time, most: u64) {
+        let quota = most.min(self.options.limits.max_events.saturating_sub(self.events));
+        if quota == 0 {
+            return self.stop_for_events();
+        }
+        let mut left = quota;
+        while left > 0
+            && self.stopped.is_none()
+            && let Some((time, event)) = self.calendar.pop_before(limit)
+        {
+            left -= 1;
+            self.now = time;
+            self.handle(event);
+            self.drain();
+        }
+        self.events += quota - left;
+    }
+
+    #[inline(always)]
+    fn handle(&mut self, event: Event) {
+        match event {
+            Event::Arrival(source) => self.on_arrival(source),
+            Event::Step(slot) => self.on_step(slot),
+            _ => self.handle_rarer(event),
+        }
+    }
+
+    #[inline(never)]
+    fn handle_rarer(&mut self, event: Event) {
+        match event {
+            Event::Arrival(_) | Event::Step(_) => unreachable!("handled by the caller"),
+            Event::Timeout(route) => self.on_timeout(route),
+            Event::Backoff(route) => self.on_backoff(route),
+            Event::Shape(source) => self.sync_source(source),
+            Event::Thought(source) => self.on_thought(source),
+            Event::Ttl(queue) => self.on_ttl(queue),
+            Event::Idle(queue) => self.on_idle(queue),
+            Event::Lease(queue) => self.on_lease(queue),
+            Event::Redeliver(queue) => self.on_redeliver(queue),
+            Event::Deadline(worker) => self.on_deadline(worker),
+            Event::Poll(worker) => self.on_poll(worker),
+            Event::Replica(replica) => self.on_replica_timer(replica),
+            Event::HostUp(host) => self.end_outage(crate::plan::Part::Host(host)),
+            Event::SupervisorUp(id) => self.end_outage(crate::plan::Part::Supervisor(id)),
+            Event::Pipe(link, direction) => self.on_pipe((link, direction)),
+            Event::Token(resource) => self.on_token(resource),
+            Event::Evict(table) => self.on_evict(table),
+            Event::Fanout(webhook) => self.on_fanout(webhook),
+            Event::Lapse(webhook) => self.on_lapse(webhook),
+        }
+    }
+
+    #[inline(always)]
+    pub(super) fn defer(&mut self, action: Action) {
+        self.deferred.push_back(action);
+    }
+
+    #[inline(never)]
+    pub(super) fn settle(&mut self) {
+        self.drain();
+    }
+
+    #[inline(always)]
+    fn drain(&mut self) {
+        while let Some(action) = self.deferred.pop_front() {
+            match action {
+                _ if self.stopped.is_some() => {}
+                Action::Run(slot) => self.run_slot(slot),
+                Action::Wake(queue) => self.wake(queue),
+                Action::Retry(request, epoch) => self.retry_at_once(request, epoch),
+                Action::Unblock(blocker) => self.unblock(blocker),
+                Action::OutOfMemory(account, deaths) => self.out_of_memory(account, deaths),
+            }
+        }
+    }
+}

@@ -1,0 +1,96 @@
+//! What stands outside the flow of items: faults, rules, meters and readings.
+
+mod change;
+mod deadlock;
+mod effect;
+mod finish;
+mod observe;
+mod read;
+mod trigger;
+mod watch;
+
+pub(super) use effect::{Effect, Effects, Imposed};
+pub(super) use trigger::Trigger;
+
+use super::Engine;
+use crate::kernel::Map;
+use crate::model::ledger::Census;
+pub(super) use crate::model::meter::Meter;
+use crate::model::overrides::{Firing, Overrides};
+use crate::plan::{Field, Part};
+use crate::units::{List, SourceId, Span, SupervisorId, Time};
+
+pub struct Control {
+    agenda: trigger::Agenda,
+    observer: observe::Observer,
+    watchers: watch::Watchers,
+    firings: Firing,
+    active: Map<Firing, trigger::Active>,
+    overrides: Map<(Part, Field), Overrides>,
+    /// Parts whose keys or faults have changed at this instant.
+    touched: Map<Part, ()>,
+    pub supervisors: Map<Part, Vec<SupervisorId>>,
+    /// When the first fault began or replica died.
+    pub trouble: Time,
+    time_to_detect: Option<Span>,
+    /// Taken once, at the end of the run.
+    census: Option<List<SourceId, Census>>,
+    pub progress: u64,
+}
+
+impl Default for Control {
+    fn default() -> Self {
+        Control {
+            agenda: Default::default(),
+            observer: Default::default(),
+            watchers: Default::default(),
+            firings: Firing::default(),
+            active: Map::default(),
+            overrides: Map::default(),
+            touched: Map::default(),
+            supervisors: Map::default(),
+            trouble: Time::NEVER,
+            time_to_detect: None,
+            census: None,
+            progress: 0,
+        }
+    }
+}
+
+impl Engine<'_> {
+    pub(super) fn start_control(&mut self) {
+        self.start_observing();
+        self.triggers.ids().for_each(|id| self.start_trigger(id));
+    }
+
+    pub(super) fn next_control(&self) -> Time {
+        self.control.observer.next_time().min(self.control.agenda.next_time())
+    }
+
+    /// Takes the readings due now, and then lets faults and rules act. No event is due before
+    /// `quiet_until`.
+    pub(super) fn run_control(&mut self, quiet_until: Time) {
+        let is_predictable = !self.control.watchers.drifts;
+        let quiet_until = quiet_until.min(self.control.agenda.next_time());
+        self.observe(if is_predictable { quiet_until } else { self.now });
+        if self.control.agenda.next_time() == self.now {
+            // A meter's formula may use a key, whose change is not usage.
+            self.accrue_meters();
+            self.run_agenda();
+            self.sync_touched();
+            self.rebase_meters();
+        }
+    }
+
+    /// Parts are synced once all have been changed, so a change undone at once has no effect.
+    fn sync_touched(&mut self) {
+        let mut touched = std::mem::take(&mut self.control.touched);
+        touched.sort_unstable_keys();
+        touched.into_keys().for_each(|part| self.sync(part));
+    }
+
+    pub(super) fn next_firing(&mut self) -> Firing {
+        self.control.firings.0 += 1;
+        self.control.firings
+    }
+}

@@ -1,0 +1,278 @@
+//! Faults and rules: when they begin and end, and what they do.
+
+use std::collections::BTreeMap;
+
+use super::change::Ramp;
+use super::{Effect, Imposed};
+use crate::engine::limit::Hopper;
+use crate::engine::{Engine, Fate, Happening, Setup};
+use crate::kernel::{Lineage, Map, Purpose, Site};
+use crate::model::gauge::Occurrences;
+use crate::model::overrides::Firing;
+use crate::plan::{self, Field, Origin, Part};
+use crate::units::*;
+
+pub struct Trigger {
+    pub spec: plan::Trigger,
+    pub site: Site,
+    ticks: u64,
+    /// Times that it has been set off, some of which may still be in their `delay`.
+    pub(super) set_off: u64,
+    /// Since when its condition has held.
+    pub(super) holding_since: Time,
+    pub began: Occurrences,
+    pub ended: Occurrences,
+    /// Not counting work that has met effects which still last.
+    pub hits: u64,
+    /// Parts that it has changed for good, with their activity at the time.
+    pub(super) lasting: Map<Part, u64>,
+}
+
+impl Trigger {
+    pub fn new(setup: &Setup, id: TriggerId) -> Trigger {
+        Trigger {
+            spec: setup.plan.triggers[id].clone(),
+            site: setup.site(Part::Trigger(id)),
+            ticks: 0,
+            set_off: 0,
+            holding_since: Time::NEVER,
+            began: Occurrences::default(),
+            ended: Occurrences::default(),
+            hits: 0,
+            lasting: Map::default(),
+        }
+    }
+
+    fn draw(&self, purpose: Purpose, nth: u64, dist: &Dist) -> Span {
+        self.site.draw(purpose, Lineage::nth(nth)).span(dist)
+    }
+}
+
+/// A firing that will end, or is still ramping.
+pub struct Active {
+    pub trigger: TriggerId,
+    pub stays: bool,
+    affected: Vec<Part>,
+    pub keys: Vec<(Part, Field)>,
+    pub ramp: Option<Ramp>,
+    /// The parts that it bears on, with their activity when it began to.
+    pub exposed: Map<Part, u64>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum Task {
+    End(Firing),
+    Ramp(Firing),
+    /// Its `at`, or one of its `every`.
+    Tick,
+    /// Its condition, true since this time, has had its `window`.
+    Held(Time),
+    Begin,
+}
+
+/// At one instant, endings come first, and then the plan's order of triggers.
+#[derive(Default)]
+pub struct Agenda {
+    tasks: BTreeMap<(Time, bool, TriggerId, u64), Task>,
+    sequence: u64,
+}
+
+impl Agenda {
+    pub fn add(&mut self, at: Time, trigger: TriggerId, task: Task) {
+        self.sequence += 1;
+        self.tasks.insert((at, !matches!(task, Task::End(_)), trigger, self.sequence), task);
+    }
+
+    pub fn next_time(&self) -> Time {
+        self.tasks.keys().next().map_or(Time::NEVER, |key| key.0)
+    }
+}
+
+impl Engine<'_> {
+    pub(super) fn start_trigger(&mut self, id: TriggerId) {
+        let trigger = &self.triggers[id];
+        let first = trigger.spec.at.as_ref().or(trigger.spec.every.as_ref());
+        let first = first.map_or(Span::ZERO, |dist| trigger.draw(Purpose::Gap, 0, dist));
+        self.control.agenda.add(Time::ZERO + first, id, Task::Tick);
+    }
+
+    pub(super) fn run_agenda(&mut self) {
+        while self.stopped.is_none()
+            && self.control.agenda.next_time() == self.now
+            && let Some(((_, _, id, _), task)) = self.control.agenda.tasks.pop_first()
+        {
+            self.events += 1;
+            if self.events > self.options.limits.max_events {
+                return self.stop_for_events();
+            }
+            match task {
+                Task::End(firing) => self.end_firing(firing),
+                Task::Ramp(firing) => self.step_ramp(firing),
+                Task::Tick => self.tick(id),
+                Task::Held(since) if since == self.triggers[id].holding_since => self.set_off(id),
+                Task::Held(_) => {}
+                Task::Begin => self.begin(id),
+            }
+        }
+    }
+
+    fn tick(&mut self, id: TriggerId) {
+        let trigger = &mut self.triggers[id];
+        trigger.ticks += 1;
+        let is_conditional = !trigger.spec.when.is_empty();
+        if let Some(every) = &trigger.spec.every {
+            let gap = trigger.draw(Purpose::Gap, trigger.ticks, every).max(Span(1));
+            if trigger.set_off < trigger.spec.count {
+                self.control.agenda.add(self.now + gap, id, Task::Tick);
+            }
+        } else if is_conditional {
+            return self.start_watching(id);
+        }
+        let holds = self.condition_holds(id);
+        let trigger = &mut self.triggers[id];
+        trigger.holding_since =
+            if holds { trigger.holding_since.min(self.now) } else { Time::NEVER };
+        if holds && (!is_conditional || self.now - trigger.holding_since >= trigger.spec.window) {
+            self.set_off(id);
+        }
+    }
+
+    pub(super) fn condition_holds(&mut self, id: TriggerId) -> bool {
+        let conditions = std::mem::take(&mut self.triggers[id].spec.when);
+        let holds = self.triggers[id].spec.enabled
+            && conditions.iter().all(|condition| condition.holds(&mut |&it| self.read(it)));
+        self.triggers[id].spec.when = conditions;
+        holds
+    }
+
+    fn set_off(&mut self, id: TriggerId) {
+        let trigger = &mut self.triggers[id];
+        if trigger.set_off < trigger.spec.count {
+            let delay = trigger.draw(Purpose::Delay, trigger.set_off, &trigger.spec.delay);
+            trigger.set_off += 1;
+            self.control.agenda.add(self.now + delay, id, Task::Begin);
+        }
+    }
+
+    fn begin(&mut self, id: TriggerId) {
+        let (now, firing) = (self.now, self.next_firing());
+        let trigger = &mut self.triggers[id];
+        let spec = trigger.spec.clone();
+        if !spec.enabled {
+            return;
+        }
+        let lasts =
+            spec.lasts.as_ref().map(|it| trigger.draw(Purpose::Length, trigger.began.count, it));
+        trigger.began.note(now);
+        self.trace_part(Part::Trigger(id), Happening::Began);
+        self.hop(Hopper::Part(Part::Trigger(id)), Part::Trigger(id));
+        self.note_beginning(&spec);
+
+        let (keys, exposed) = (Vec::new(), Map::default());
+        let mut active = Active {
+            trigger: id,
+            stays: lasts.is_none(),
+            affected: Vec::new(),
+            keys,
+            ramp: None,
+            exposed,
+        };
+        self.make_changes(firing, &spec, &mut active);
+        self.lay_effects(firing, &spec, &mut active);
+        let is_momentary = active.affected.is_empty() && active.keys.is_empty();
+        if !(spec.kill.is_empty() && spec.purge.is_empty()) {
+            self.sync_touched();
+            let killed: u64 = spec.kill.iter().map(|&part| self.kill(part, spec.replicas)).sum();
+            let purged: u64 = spec.purge.iter().map(|&part| self.purge(part)).sum();
+            self.triggers[id].hits += killed + purged;
+        }
+        match lasts {
+            Some(length) => self.control.agenda.add(now + length, id, Task::End(firing)),
+            None if is_momentary && spec.origin == Origin::Fault => self.await_recovery(),
+            None => {}
+        }
+        if lasts.is_some() || active.ramp.is_some() {
+            self.control.active.insert(firing, active);
+        }
+    }
+
+    fn note_beginning(&mut self, spec: &plan::Trigger) {
+        let trouble = self.control.trouble.min(self.ledger.harm.first);
+        if spec.origin == Origin::Fault {
+            self.control.trouble = trouble.min(self.now);
+            self.note_fault();
+        } else if !spec.when.is_empty() && trouble <= self.now {
+            self.control.time_to_detect.get_or_insert(self.now - trouble);
+        }
+    }
+
+    fn lay_effects(&mut self, firing: Firing, spec: &plan::Trigger, active: &mut Active) {
+        let held_down = if active.stays { &[][..] } else { &spec.kill };
+        let effects = [
+            (held_down, Effect::Down),
+            (&spec.pause, Effect::Paused),
+            (&spec.freeze, Effect::Frozen),
+            (&spec.cut, Effect::Cut),
+            (&spec.slow, Effect::Slow(spec.factor)),
+            (&spec.error, Effect::Errors(spec.share, spec.code)),
+            (&spec.duplicate, Effect::Duplicates(spec.share)),
+        ];
+        for (parts, effect) in effects {
+            for &part in parts {
+                let imposed = Imposed {
+                    firing,
+                    trigger: Some(active.trigger),
+                    replicas: spec.replicas,
+                    effect,
+                };
+                self.add_effect(part, imposed);
+                active.affected.push(part);
+                self.touch(part);
+                // The others count their own hits.
+                if matches!(effect, Effect::Paused | Effect::Frozen | Effect::Cut | Effect::Slow(_))
+                {
+                    self.expose(active, part);
+                }
+            }
+        }
+    }
+
+    fn touch(&mut self, part: Part) {
+        for part in self.reach(part) {
+            self.control.touched.insert(part, ());
+        }
+    }
+
+    /// Returns how much there was to lose.
+    fn purge(&mut self, part: Part) -> u64 {
+        match part {
+            Part::Queue(id) => self.empty_queue(id, Fate::LostPurge),
+            Part::Worker(id) => self.empty_queue(self.workers[id].spec.consume, Fate::LostPurge),
+            Part::Table(id) => self.tables[id].rows.clear(self.now),
+            Part::Webhook(id) => {
+                let before = self.webhooks[id].subscriptions.total();
+                self.webhooks[id].subscriptions.clear();
+                before
+            }
+            _ => 0,
+        }
+    }
+
+    fn end_firing(&mut self, firing: Firing) {
+        let Some(active) = self.control.active.swap_remove(&firing) else { return };
+        let id = active.trigger;
+        for &part in &active.affected {
+            self.remove_effects(part, firing);
+            self.touch(part);
+        }
+        self.undo_changes(firing, &active);
+        if self.triggers[id].began.last < self.now {
+            self.triggers[id].hits += self.exposure(&active.exposed);
+        }
+        self.triggers[id].ended.note(self.now);
+        self.trace_part(Part::Trigger(id), Happening::Ended);
+        if self.triggers[id].spec.origin == Origin::Fault {
+            self.await_recovery();
+        }
+    }
+}

@@ -1,0 +1,257 @@
+//! A copy in a replica's hands: acknowledged, given back or dead-lettered.
+
+use super::{Failure, LeaseId, ReplicaId};
+use crate::engine::{Engine, Fate, Happening, Need};
+use crate::kernel::{Purpose, mix};
+use crate::model::backlog::Message;
+use crate::model::ledger::Branch;
+use crate::model::retry;
+use crate::plan::{DeadLetter, OnCrash, Part};
+use crate::units::*;
+
+#[derive(Clone, Copy, Debug)]
+pub struct Delivery {
+    pub message: Message,
+    pub queue: QueueId,
+    pub lease: Optional<LeaseId>,
+    /// Once it has been acknowledged: whether that was accepted.
+    pub ack: Option<bool>,
+    pub is_first_of_batch: bool,
+}
+
+impl Engine<'_> {
+    #[inline(always)]
+    pub(super) fn deliver(
+        &mut self,
+        id: QueueId,
+        to: ReplicaId,
+        mut message: Message,
+        is_first_of_batch: bool,
+    ) {
+        let queue = &mut self.queues[id];
+        queue.counts.deliveries += 1;
+        queue.counts.redeliveries += u64::from(message.deliveries != 0);
+        queue.in_flight += 1;
+        message.deliveries = message.deliveries.wrapping_add(1);
+        message.counted = message.counted.saturating_add(1);
+        let is_plain = queue.is_plain;
+        let replica = &mut self.replicas[to];
+        replica.held += 1;
+        let (worker, replica, delivery) = (replica.worker, replica.index, message.deliveries);
+        self.trace(
+            message.stage,
+            Part::Queue(id),
+            Happening::Delivered { worker, replica, delivery },
+        );
+        let delivery =
+            Delivery { message, queue: id, lease: Optional::NONE, ack: None, is_first_of_batch };
+        if is_plain { self.assign(to, delivery) } else { self.deliver_with_terms(to, delivery) }
+    }
+
+    #[inline(never)]
+    fn deliver_with_terms(&mut self, to: ReplicaId, mut delivery: Delivery) {
+        delivery.lease = self.grant_lease(to, &delivery);
+        let key = self.ledger[delivery.message.stage].key;
+        let queue = &mut self.queues[delivery.queue];
+        if let Some(partitions) = &mut queue.partitions {
+            if queue.by_partition {
+                queue.backlog.block(partitions.of(key), true);
+            }
+            if partitions.enter(key, &delivery.message, (to, delivery)).is_none() {
+                return;
+            }
+        }
+        self.assign(to, delivery);
+    }
+
+    /// Tells the queue that it may forget the item, and says whether it agreed.
+    #[inline(always)]
+    pub(super) fn acknowledge(&mut self, delivery: &Delivery) -> bool {
+        if let Some(was_accepted) = delivery.ack {
+            return was_accepted;
+        }
+        let is_accepted = self.queues[delivery.queue].is_plain || self.settle_terms(delivery);
+        self.queues[delivery.queue].counts.acks += u64::from(is_accepted);
+        is_accepted
+    }
+
+    #[inline(never)]
+    fn settle_terms(&mut self, delivery: &Delivery) -> bool {
+        if self.has_lost_lease(delivery) {
+            return self.acknowledge_late(delivery);
+        }
+        self.end_lease(delivery);
+        self.retire(delivery.queue, &delivery.message);
+        true
+    }
+
+    /// The queue no longer keeps this message.
+    pub(super) fn retire(&mut self, id: QueueId, message: &Message) {
+        self.refund_queue(id, message.stage);
+        self.retire_twin(id, message);
+    }
+
+    #[inline(always)]
+    pub(super) fn end_flight(&mut self, id: QueueId, message: &Message) {
+        let queue = &mut self.queues[id];
+        queue.in_flight -= 1;
+        if !queue.is_plain {
+            self.leave_partition(id, message);
+        }
+    }
+
+    /// Lets go of a delivery that the queue will not see again.
+    #[inline(always)]
+    pub(super) fn close(&mut self, delivery: &Delivery) {
+        self.end_flight(delivery.queue, &delivery.message);
+        self.ledger.release(self.now, delivery.message.stage);
+    }
+
+    /// A run ended in an error. Says whether it was for nothing, because its caller had gone.
+    pub(super) fn reject(&mut self, delivery: &Delivery, failure: Failure) -> bool {
+        let Delivery { message, queue: id, .. } = *delivery;
+        if { message.caller }.get().is_some() {
+            self.acknowledge(delivery);
+            let caller = self.caller(&message);
+            self.close(delivery);
+            caller.inspect(|&caller| self.end_attempt(caller, Err(failure)));
+            return caller.is_none();
+        }
+        if failure.is_final || delivery.ack.is_some() {
+            self.acknowledge(delivery);
+            self.end_flight(id, &message);
+            self.drop_copy(Part::Queue(id), message, Fate::Failed);
+        } else if self.has_lost_lease(delivery) {
+            self.close_stale(delivery);
+        } else if !(self.queues[id].spec.redeliver_on_lease && self.wait_out_lease(delivery)) {
+            self.end_lease(delivery);
+            let queue = &self.queues[id];
+            let lineage = self.lineage(message.stage).copy(message.salt, message.deliveries.into());
+            let draw = queue.site.draw(Purpose::Backoff, lineage);
+            let wait = retry::backoff(&queue.spec.redeliver, message.counted.into(), draw);
+            self.give_back(id, message, wait);
+        }
+        false
+    }
+
+    /// The replica that held this delivery has died, and `will_restart` or not.
+    pub(super) fn orphan(&mut self, holder: ReplicaId, mut delivery: Delivery, will_restart: bool) {
+        let id = delivery.queue;
+        if delivery.ack.is_some() {
+            let caller = self.caller(&delivery.message);
+            caller.inspect(|&caller| self.end_attempt(caller, Err(Code::CRASH.into())));
+            self.end_flight(id, &delivery.message);
+            return self.drop_copy(Part::Queue(id), delivery.message, Fate::LostCrash);
+        }
+        if self.has_lost_lease(&delivery) {
+            return self.close_stale(&delivery);
+        }
+        let spec = &self.queues[id].spec;
+        delivery.message.counted -= u16::from(!spec.count_crashes);
+        let has_more = u64::from(delivery.message.counted) < spec.max_deliveries;
+        match spec.on_crash.unwrap_or(OnCrash::WaitLease) {
+            OnCrash::WaitLease if self.wait_out_lease(&delivery) => {}
+            OnCrash::SameReplica if will_restart && has_more => {
+                self.stop_renewing(&delivery);
+                self.replicas[holder].reserved.push(delivery);
+            }
+            _ => {
+                self.end_lease(&delivery);
+                self.give_back(id, delivery.message, Span::ZERO);
+            }
+        }
+    }
+
+    /// A replica has restarted, or never will: the item that was kept for it moves on.
+    pub(super) fn reclaim(&mut self, holder: Option<ReplicaId>, delivery: Delivery) {
+        let Delivery { message, queue: id, .. } = delivery;
+        if self.has_lost_lease(&delivery) {
+            return self.close_stale(&delivery);
+        }
+        self.end_lease(&delivery);
+        match holder.filter(|_| self.queues[id].is_giving && self.lapse(id, &message).is_none()) {
+            Some(replica) => {
+                self.end_flight(id, &message);
+                self.deliver(id, replica, message, true);
+            }
+            None => self.give_back(id, message, Span::ZERO),
+        }
+    }
+
+    /// Returns an unacknowledged copy to its queue after `wait`, if it has deliveries left. Its
+    /// partition stays closed meanwhile, to keep the order.
+    pub(super) fn give_back(&mut self, id: QueueId, message: Message, wait: Span) {
+        let is_spent = u64::from(message.counted) >= self.queues[id].spec.max_deliveries;
+        let (is_settled, lapse) = (self.was_acknowledged(id, &message), self.lapse(id, &message));
+        if wait > Span::ZERO && !is_spent && !is_settled && lapse.is_none() {
+            let queue = &mut self.queues[id];
+            let due = (self.now + wait).min(message.since + queue.spec.ttl);
+            return queue.redeliveries.push(&mut self.calendar, due, message);
+        }
+        self.hop_item(message.stage, Part::Queue(id));
+        self.end_flight(id, &message);
+        match lapse {
+            _ if is_settled => {
+                self.retire(id, &message);
+                self.ledger.release(self.now, message.stage);
+            }
+            Some(ending) => {
+                if ending == Fate::LostExpiry {
+                    self.queues[id].counts.expired.note(self.now);
+                }
+                self.destroy(id, message, ending);
+            }
+            None if is_spent => self.dead_letter(id, message),
+            None => self.requeue(id, message),
+        }
+    }
+
+    pub(in crate::engine) fn on_redeliver(&mut self, id: QueueId) {
+        let due = self.queues[id].redeliveries.fire(&mut self.calendar, self.now, |_| true);
+        if let Some(message) = due {
+            self.give_back(id, message, Span::ZERO);
+        }
+    }
+
+    /// Why the queue no longer has a message that was out with a replica.
+    fn lapse(&self, id: QueueId, message: &Message) -> Option<Fate> {
+        let queue = &self.queues[id];
+        if !queue.spec.durable && (queue.is_dead || { message.since } < queue.died) {
+            return Some(Fate::LostCrash);
+        }
+        (message.since + queue.spec.ttl <= self.now || queue.is_deleted).then_some(Fate::LostExpiry)
+    }
+
+    fn dead_letter(&mut self, id: QueueId, message: Message) {
+        self.queues[id].counts.dead_lettered.note(self.now);
+        self.retire(id, &message);
+        let ending = match self.queues[id].spec.dead_letter {
+            None => Some(Fate::DeadLettered),
+            Some(DeadLetter::Discard) => Some(Fate::LostDiscarded),
+            Some(DeadLetter::Queue(target)) => self.forward(id, target, message),
+        };
+        match ending {
+            Some(ending) => self.drop_copy(Part::Queue(id), message, ending),
+            None => self.ledger.release(self.now, message.stage),
+        }
+    }
+
+    /// Moves a dead letter to its queue, and returns the ending of the copy that it came from.
+    fn forward(&mut self, from: QueueId, target: QueueId, message: Message) -> Option<Fate> {
+        if self.admission(target, message.stage, None).is_err() {
+            self.queues[target].counts.rejected += 1;
+            return Some(Fate::LostOverflow);
+        }
+        let is_redriven = self.queues[target].spec.redrive && { message.caller }.get().is_none();
+        let mut stage = message.stage;
+        if !is_redriven {
+            stage = self.child(stage, Branch::dead_letter(target), false, Part::Queue(from));
+            self.ledger.accept(self.now, stage, Need::Optional);
+        }
+        let salt = mix(u64::from(message.salt) << 16 | u64::from(message.deliveries)) as u32;
+        let (since, caller) = (self.now, Optional::NONE);
+        let letter = Message { since, stage, caller, salt, deliveries: 0, counted: 0, ..message };
+        self.accept_with_checks(target, letter);
+        (!is_redriven).then_some(Fate::DeadLettered)
+    }
+}

@@ -1,0 +1,310 @@
+//! A queue's state, and what it does with a copy that is offered to it.
+
+use std::collections::VecDeque;
+
+use super::delivery::Delivery;
+use super::lease::{LeaseId, Twins};
+use super::target::Offer;
+use super::{Blocker, ReplicaId};
+use crate::engine::clock::{Action, Event};
+use crate::engine::control::{Effect, Effects};
+use crate::engine::{Engine, Fate, Happening, Need, Setup, StageId};
+use crate::kernel::{Lane, Map, Phase, Purpose, Site, Timer};
+use crate::model::backlog::{Backlog, Message, RequestId};
+use crate::model::gauge::{Gauge, Occurrences, Peak};
+use crate::model::partitions::Partitions;
+use crate::plan::{self, Order, Overflow, Part};
+use crate::units::*;
+
+pub struct Queue {
+    pub spec: plan::Queue,
+    pub effects: Effects,
+    pub site: Site,
+    pub backlog: Backlog,
+    pub depth: Gauge,
+    pub peak: Peak,
+    pub bytes: u128,
+    pub in_flight: u64,
+    /// Replicas that had room when last seen, in the order of their turns.
+    pub ready: VecDeque<ReplicaId>,
+    pub consumers: Vec<WorkerId>,
+    /// Requests, with their epochs.
+    pub blocked: VecDeque<(RequestId, u32)>,
+
+    /// Whether the queue has never needed more than a line with a capacity. Everything else that
+    /// a queue can do is behind this one test.
+    pub is_plain: bool,
+    /// The depth below which it accepts with no further checks.
+    unchecked_below: u64,
+    is_open: bool,
+    pub is_giving: bool,
+    pub is_dead: bool,
+    pub is_deleted: bool,
+    /// Whether it gives out only items whose partition is free, in place of a strict order.
+    pub by_partition: bool,
+    by_priority: bool,
+    pub died: Time,
+
+    pub partitions: Option<Partitions<(ReplicaId, Delivery)>>,
+    /// By stage and salt.
+    pub twins: Map<(StageId, u32), Twins>,
+    pub lease_deadlines: Lane<(LeaseId, u32), Event>,
+    pub redeliveries: Lane<Message, Event>,
+    pub ttl_timer: Timer<Event>,
+    pub idle_timer: Timer<Event>,
+    pub idle_since: Time,
+    pub counts: Counts,
+}
+
+#[derive(Default)]
+pub struct Counts {
+    pub sends: u64,
+    pub rejected: u64,
+    pub deliveries: u64,
+    pub redeliveries: u64,
+    pub acks: u64,
+    pub dropped: u64,
+    pub lost: u64,
+    pub full: Occurrences,
+    pub expired: Occurrences,
+    pub dead_lettered: Occurrences,
+    pub leases_expired: Occurrences,
+    pub killed: Occurrences,
+    pub deleted: Occurrences,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum Refusal {
+    Down,
+    Full,
+    Wait(Blocker),
+}
+
+impl Queue {
+    pub fn new(setup: &Setup, id: QueueId) -> Queue {
+        let part = Part::Queue(id);
+        Queue {
+            spec: setup.plan.queues[id].clone(),
+            effects: Effects::default(),
+            site: setup.site(part),
+            backlog: Backlog::default(),
+            depth: Gauge::default(),
+            peak: Peak::default(),
+            bytes: 0,
+            in_flight: 0,
+            ready: VecDeque::new(),
+            consumers: Vec::new(),
+            blocked: VecDeque::new(),
+            is_plain: true,
+            unchecked_below: 0,
+            is_open: false,
+            is_giving: false,
+            is_dead: false,
+            is_deleted: false,
+            by_partition: false,
+            by_priority: false,
+            died: Time::ZERO,
+            partitions: None,
+            twins: Map::default(),
+            lease_deadlines: setup.lane(part, Phase::Expiry, Event::Lease(id)),
+            redeliveries: setup.lane(part, Phase::Arrival, Event::Redeliver(id)),
+            ttl_timer: setup.timer(part, Phase::Expiry, Event::Ttl(id)),
+            idle_timer: setup.timer(part, Phase::Expiry, Event::Idle(id)),
+            idle_since: Time::NEVER,
+            counts: Counts::default(),
+        }
+    }
+
+    /// Whether [`Engine::accept`] may be called with no more ado.
+    #[inline(always)]
+    pub fn accepts_anything(&self) -> bool {
+        self.depth.level() < self.unchecked_below
+    }
+
+    /// Whether a topic sends to it.
+    pub fn is_bound(&self) -> bool {
+        self.spec.enabled && !self.is_deleted
+    }
+
+    #[inline(always)]
+    pub fn need(&self) -> Need {
+        if self.spec.optional { Need::Optional } else { Need::Required }
+    }
+
+    pub fn holding(&self) -> u64 {
+        self.depth.level() + self.in_flight
+    }
+
+    fn is_over(&self, items: u64, size: Bytes) -> bool {
+        self.depth.level() + items > self.spec.capacity
+            || self.spec.max_bytes != Bytes::UNLIMITED
+                && self.bytes + u128::from(size.0) > self.spec.max_bytes.0.into()
+    }
+}
+
+impl Engine<'_> {
+    pub(in crate::engine) fn sync_queue(&mut self, id: QueueId) {
+        let queue = &self.queues[id];
+        let consumers = || queue.consumers.iter().map(|&worker| &self.workers[worker]);
+        let is_polled = consumers().any(|worker| worker.spec.poll.is_some());
+        let is_strict = consumers().any(|worker| worker.spec.prefetch.is_some());
+        let is_consumed = consumers().any(|worker| worker.alive > 0);
+        let owner = queue.spec.mailbox_of.map(|worker| &self.workers[worker]);
+        let is_dead = queue.effects.has(Effect::Down) || owner.is_some_and(|it| it.is_dead);
+        let is_cut = queue.effects.has(Effect::Cut);
+        let is_unreachable = is_cut || owner.is_some_and(|worker| worker.is_cut_off());
+
+        let queue = &mut self.queues[id];
+        let spec = &queue.spec;
+        queue.is_dead = is_dead;
+        queue.is_deleted &= !is_consumed;
+        queue.is_open = queue.is_bound() && !is_dead && !is_unreachable;
+        queue.is_giving = !is_dead && !is_cut && !queue.effects.has(Effect::Paused);
+        queue.is_plain &= !is_polled
+            && (spec.ttl, spec.lease) == (Span::FOREVER, Span::FOREVER)
+            && spec.max_bytes == Bytes::UNLIMITED
+            && spec.overflow != Overflow::Block
+            && (spec.host, spec.partitions, spec.min_remaining) == (None, None, None)
+            && queue.effects.duplicates().next().is_none();
+        let is_unchecked = queue.is_plain && queue.is_open && queue.is_giving;
+        queue.unchecked_below = if is_unchecked { spec.capacity } else { 0 };
+
+        queue.idle_since = if is_consumed { Time::NEVER } else { queue.idle_since.min(self.now) };
+        let deletion = (queue.idle_since + spec.idle_expiry).max(self.now);
+        self.calendar
+            .set(&mut queue.idle_timer, if queue.is_deleted { Time::NEVER } else { deletion });
+
+        let by_partition = spec.partitions.is_some() && !is_strict;
+        let by_priority = spec.order == Order::Priority;
+        let before = queue.partitions.as_ref().map(Partitions::count);
+        if (before, queue.by_partition, queue.by_priority)
+            != (spec.partitions, by_partition, by_priority)
+        {
+            (queue.by_partition, queue.by_priority) = (by_partition, by_priority);
+            self.rearrange(id, by_partition || by_priority);
+        }
+        self.arm_ttl(id);
+        self.defer(Action::Wake(id));
+        self.defer(Action::Unblock(Blocker::Queue(id)));
+    }
+
+    /// Whether the queue would take a copy of this stage from a sender connected to `via`.
+    pub(super) fn admission(
+        &mut self,
+        id: QueueId,
+        stage: StageId,
+        via: Option<HostId>,
+    ) -> Result<(), Refusal> {
+        let queue = &self.queues[id];
+        if !queue.is_open {
+            let is_coming_back = via.is_some() && queue.is_bound();
+            return Err(if is_coming_back {
+                Refusal::Wait(Blocker::Queue(id))
+            } else {
+                Refusal::Down
+            });
+        }
+        if let Some(host) =
+            queue.spec.host.filter(|&host| via.is_none() && self.hosts[host].is_blocked())
+        {
+            return Err(Refusal::Wait(Blocker::Host(host)));
+        }
+        let overflow = queue.spec.overflow;
+        match overflow {
+            Overflow::DropOldest => Ok(()),
+            _ if !queue.is_over(1, self.ledger[stage].size) || self.can_hand_over(id, stage) => {
+                Ok(())
+            }
+            Overflow::Reject => Err(Refusal::Full),
+            Overflow::Block => Err(Refusal::Wait(Blocker::Queue(id))),
+        }
+    }
+
+    pub(super) fn refuse(&mut self, id: QueueId, refusal: Refusal) -> Offer {
+        let queue = &mut self.queues[id];
+        if queue.is_open && !matches!(refusal, Refusal::Wait(Blocker::Host(_))) {
+            queue.counts.full.note(self.now);
+        }
+        queue.counts.rejected += u64::from(!matches!(refusal, Refusal::Wait(_)));
+        match refusal {
+            Refusal::Down => Offer::Refused(Code::DOWN),
+            Refusal::Full => Offer::Refused(queue.spec.code),
+            Refusal::Wait(blocker) => Offer::Blocked(blocker),
+        }
+    }
+
+    /// Takes a copy into a queue that [accepts anything](Queue::accepts_anything).
+    #[inline(always)]
+    pub(super) fn accept(&mut self, id: QueueId, message: Message) {
+        self.take_on(id, &message);
+        match (self.queues[id].depth.level() == 0).then(|| self.next_replica(id)).flatten() {
+            Some(replica) => self.deliver(id, replica, message, true),
+            None => {
+                self.enqueue(id, message);
+                let queue = &mut self.queues[id];
+                queue.peak.note(queue.depth.level());
+            }
+        }
+    }
+
+    /// Takes a copy that has passed [`admission`](Self::admission).
+    pub(super) fn accept_with_checks(&mut self, id: QueueId, message: Message) {
+        self.store(id, message);
+        for position in 0..self.queues[id].effects.len() {
+            let Some((trigger, share)) = self.queues[id].effects.duplicates().nth(position) else {
+                break;
+            };
+            let lineage = self.lineage(message.stage).copy(message.salt, 0).branch(id.0.into());
+            let mut draw = self.triggers[trigger].site.draw(Purpose::Chance, lineage);
+            if draw.unit() < share.0 && self.admission(id, message.stage, None).is_ok() {
+                self.triggers[trigger].hits += 1;
+                self.store(id, Message { salt: draw.bits() as u32, ..message });
+            }
+        }
+    }
+
+    fn store(&mut self, id: QueueId, message: Message) {
+        self.take_on(id, &message);
+        self.charge_queue(id, message.stage);
+        if self.can_hand_over(id, message.stage) {
+            if self.is_too_late(id, &message) {
+                self.queues[id].counts.expired.note(self.now);
+                return self.destroy(id, message, Fate::LostExpiry);
+            } else if let Some(replica) = self.next_replica(id) {
+                return self.deliver(id, replica, message, true);
+            }
+        }
+        self.enqueue(id, message);
+        while self.queues[id].spec.overflow == Overflow::DropOldest
+            && self.queues[id].is_over(0, Bytes::ZERO)
+            && self.destroy_oldest(id, Fate::LostOverflow)
+        {
+            self.queues[id].counts.dropped += 1;
+            self.queues[id].counts.full.note(self.now);
+        }
+        self.note_waiting(id, message.since);
+    }
+
+    #[inline(always)]
+    fn take_on(&mut self, id: QueueId, message: &Message) {
+        let queue = &mut self.queues[id];
+        queue.counts.sends += 1;
+        let is_call = { message.caller }.get().is_some();
+        let need = if is_call && !queue.spec.optional { Need::Called } else { queue.need() };
+        self.ledger.hold(message.stage);
+        self.ledger.accept(self.now, message.stage, need);
+        self.trace(message.stage, Part::Queue(id), Happening::Accepted { need });
+    }
+
+    /// Whether a copy could go straight to a replica without passing any that waits.
+    fn can_hand_over(&mut self, id: QueueId, stage: StageId) -> bool {
+        let queue = &self.queues[id];
+        let is_next = match queue.partitions.as_ref().filter(|_| queue.by_partition) {
+            Some(partitions) => {
+                !partitions.is_busy(self.ledger[stage].key) && !queue.backlog.has_next()
+            }
+            None => queue.depth.level() == 0,
+        };
+        is_next && queue.is_giving && self.ready_replica(id).is_some()
+    }
+}

@@ -1,0 +1,297 @@
+//! The life and death of one replica.
+
+use std::collections::VecDeque;
+
+use super::delivery::Delivery;
+use super::{SlotId, Wait, Worker};
+use crate::engine::clock::{Action, Event};
+use crate::engine::control::Effect;
+use crate::engine::limit::Hopper;
+use crate::engine::{Engine, Happening};
+use crate::kernel::{Lineage, Phase, Purpose, Timer};
+use crate::model::memory::Memory;
+use crate::model::retry;
+use crate::plan::Part;
+use crate::units::*;
+
+ids!(ReplicaId);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Life {
+    /// Waiting to start, or to restart.
+    Down,
+    Starting,
+    Up,
+    /// Scaled away.
+    Retired,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Death {
+    OutOfMemory,
+    Crashed,
+    /// From outside: by a fault, a host, a supervisor or scaling in.
+    Killed,
+}
+
+pub struct Replica {
+    pub worker: WorkerId,
+    pub index: u32,
+    pub queue: QueueId,
+    pub life: Life,
+    pub is_draining: bool,
+    /// Whether it is among its queue's ready replicas.
+    pub is_listed: bool,
+    /// Deliveries in its hands, and how many of them are running.
+    pub held: u64,
+    pub running: u64,
+    /// How many it may hold and run just now.
+    pub room: u64,
+    pub width: u64,
+    /// What `work` is multiplied by.
+    pub slowdown: f64,
+    pub frozen_since: Time,
+    pub slots: Vec<SlotId>,
+    pub free_slots: Vec<SlotId>,
+    pub prefetched: VecDeque<Delivery>,
+    /// What it held when it died, kept for its restart.
+    pub reserved: Vec<Delivery>,
+    pub memory: Memory,
+    pub base_memory: Bytes,
+    pub deaths: u32,
+    /// Deaths since it last lived long enough for its backoff to start over.
+    streak: u32,
+    started: Time,
+    pub restart_at: Time,
+    pub timer: Timer<Event>,
+}
+
+impl Replica {
+    pub fn new(id: ReplicaId, worker: WorkerId, index: u32, of: &Worker) -> Replica {
+        Replica {
+            worker,
+            index,
+            queue: of.spec.consume,
+            life: Life::Retired,
+            is_draining: false,
+            is_listed: false,
+            held: 0,
+            running: 0,
+            room: 0,
+            width: 0,
+            slowdown: 1.0,
+            frozen_since: Time::NEVER,
+            slots: Vec::new(),
+            free_slots: Vec::new(),
+            prefetched: VecDeque::new(),
+            reserved: Vec::new(),
+            memory: Memory::default(),
+            base_memory: Bytes::ZERO,
+            deaths: 0,
+            streak: 0,
+            started: Time::ZERO,
+            restart_at: Time::ZERO,
+            timer: Timer::new(Phase::Expiry, of.rank, Event::Replica(id)),
+        }
+    }
+
+    #[inline(always)]
+    pub fn has_room(&self) -> bool {
+        self.held < self.room
+    }
+
+    pub fn is_alive(&self) -> bool {
+        matches!(self.life, Life::Starting | Life::Up)
+    }
+}
+
+impl Engine<'_> {
+    /// Works out what the replica may do, from its life, its worker's keys and the faults on it.
+    pub(super) fn sync_replica(&mut self, id: ReplicaId) {
+        let replica = &mut self.replicas[id];
+        let Worker { spec, effects, .. } = &self.workers[replica.worker];
+        let suffers = |effect| effects.has_on(effect, replica.index.into());
+        let is_frozen = replica.is_alive() && suffers(Effect::Frozen);
+        let is_held = is_frozen || suffers(Effect::Paused) || suffers(Effect::Cut);
+        replica.width = if replica.life == Life::Up && !is_held { spec.concurrency } else { 0 };
+        let is_taking = replica.width > 0 && !replica.is_draining && spec.poll.is_none();
+        replica.room = if is_taking { spec.prefetch.unwrap_or(spec.concurrency) } else { 0 };
+        replica.slowdown = effects.slowdown(replica.index.into());
+        if replica.queue != spec.consume {
+            (replica.queue, replica.is_listed) = (spec.consume, false);
+        }
+        if is_frozen != (replica.frozen_since != Time::NEVER) {
+            replica.frozen_since = if is_frozen { self.now } else { Time::NEVER };
+            self.freeze_slots(id, is_frozen);
+        }
+        self.start_prefetched(id);
+        if self.list_if_ready(id) || self.replicas[id].width > 0 {
+            let queue = self.replicas[id].queue;
+            if self.queues[queue].depth.level() > 0 {
+                self.defer(Action::Wake(queue));
+            }
+            self.offer_room(queue);
+        }
+    }
+
+    fn freeze_slots(&mut self, id: ReplicaId, is_frozen: bool) {
+        for &slot_id in &self.replicas[id].slots {
+            let slot = &mut self.slots[slot_id];
+            match slot.wait {
+                Wait::Work if is_frozen => {
+                    slot.wait = Wait::Frozen(self.calendar.due(&slot.timer) - self.now);
+                    self.calendar.set(&mut slot.timer, Time::NEVER);
+                }
+                Wait::Frozen(left) => {
+                    slot.wait = Wait::Work;
+                    self.calendar.set(&mut slot.timer, self.now + left);
+                }
+                Wait::Start | Wait::Done(_) if !is_frozen => {
+                    self.deferred.push_back(Action::Run(slot_id))
+                }
+                _ => {}
+            }
+        }
+    }
+
+    #[inline(always)]
+    pub(super) fn list_if_ready(&mut self, id: ReplicaId) -> bool {
+        let replica = &mut self.replicas[id];
+        if replica.has_room() && !replica.is_listed {
+            replica.is_listed = true;
+            self.queues[replica.queue].ready.push_back(id);
+        }
+        replica.has_room()
+    }
+
+    pub(in crate::engine) fn on_replica_timer(&mut self, id: ReplicaId) {
+        if self.replicas[id].is_draining {
+            self.kill_replica(id, Death::Killed);
+        } else {
+            self.restart_if_due(id);
+        }
+    }
+
+    pub(super) fn restart_if_due(&mut self, id: ReplicaId) {
+        let replica = &mut self.replicas[id];
+        let worker = &mut self.workers[replica.worker];
+        let is_held_down = worker.effects.has_on(Effect::Down, replica.index.into());
+        if replica.life != Life::Down || self.now < replica.restart_at || is_held_down {
+            return;
+        }
+        (replica.life, replica.started) = (Life::Starting, self.now);
+        worker.alive += 1;
+        let (worker_id, is_first) = (replica.worker, worker.alive == 1);
+        let has_startup = worker.spec.startup.steps().next().is_some();
+        if is_first {
+            self.sync_queues_of(worker_id);
+        }
+        self.set_base_memory(id);
+        if has_startup {
+            self.start_up(id);
+            self.sync_replica(id);
+        } else {
+            self.come_up(id);
+        }
+    }
+
+    /// Start-up is over.
+    pub(super) fn come_up(&mut self, id: ReplicaId) {
+        let replica = &mut self.replicas[id];
+        replica.life = Life::Up;
+        let (worker_id, index) = (replica.worker, replica.index);
+        let worker = &mut self.workers[worker_id];
+        worker.up += 1;
+        if std::mem::take(&mut worker.is_dead) {
+            self.sync_queues_of(worker_id);
+        }
+        self.trace_part(Part::Worker(worker_id), Happening::Up { replica: Some(index) });
+        self.count_polls(worker_id);
+        self.sync_replica(id);
+        for delivery in std::mem::take(&mut self.replicas[id].reserved) {
+            self.reclaim(Some(id), delivery);
+        }
+    }
+
+    /// Kills a replica, and holds that against its supervisor.
+    pub(super) fn crash(&mut self, id: ReplicaId, death: Death) {
+        if self.kill_replica(id, death) {
+            self.blame(Part::Worker(self.replicas[id].worker));
+        }
+    }
+
+    /// Says whether it was alive.
+    pub(super) fn kill_replica(&mut self, id: ReplicaId, death: Death) -> bool {
+        let replica = &mut self.replicas[id];
+        if !replica.is_alive() {
+            return false;
+        }
+        let (now, worker_id, will_restart) = (self.now, replica.worker, !replica.is_draining);
+        let worker = &mut self.workers[worker_id];
+        worker.counts.deaths[death as usize].note(now);
+        worker.is_dead |= will_restart && worker.alive == 1;
+        let is_stable = now - replica.started >= worker.spec.restart_reset;
+        replica.streak = if is_stable { 1 } else { replica.streak.saturating_add(1) };
+        replica.deaths = replica.deaths.wrapping_add(1);
+        let lineage = Lineage::nth(replica.index.into()).branch(replica.deaths.into());
+        let draw = worker.site.draw(Purpose::Backoff, lineage);
+        replica.restart_at = now + retry::backoff(&worker.spec.restart, replica.streak, draw);
+        self.calendar.set(&mut replica.timer, replica.restart_at);
+        let died = Happening::Died {
+            replica: Some(replica.index),
+            out_of_memory: death == Death::OutOfMemory,
+        };
+        self.trace_part(Part::Worker(worker_id), died);
+        self.control.trouble = self.control.trouble.min(now);
+        self.hop(Hopper::Replica(id), Part::Worker(worker_id));
+        self.shut_down(id, will_restart);
+        if !will_restart {
+            self.retire_replica(id);
+        }
+        true
+    }
+
+    pub(super) fn retire_replica(&mut self, id: ReplicaId) {
+        if self.replicas[id].is_alive() {
+            self.shut_down(id, false);
+        }
+        let replica = &mut self.replicas[id];
+        replica.life = Life::Retired;
+        self.calendar.set(&mut replica.timer, Time::NEVER);
+        self.workers[replica.worker].provision(self.now, -1);
+        for delivery in std::mem::take(&mut replica.reserved) {
+            self.reclaim(None, delivery);
+        }
+    }
+
+    /// Ends everything that a replica is doing, and gives up what it holds.
+    fn shut_down(&mut self, id: ReplicaId, will_restart: bool) {
+        let replica = &mut self.replicas[id];
+        let worker_id = replica.worker;
+        let worker = &mut self.workers[worker_id];
+        worker.alive -= 1;
+        worker.up -= u64::from(replica.life == Life::Up);
+        (replica.life, replica.room, replica.width) = (Life::Down, 0, 0);
+        let (is_last, is_dead) = (worker.alive == 0, worker.is_dead);
+
+        let mut deliveries = self.abort_runs(id);
+        deliveries.extend(self.replicas[id].prefetched.drain(..));
+        if deliveries.len() < self.replicas[id].held as usize {
+            let partitions = self.queues.iter_mut().filter_map(|queue| queue.partitions.as_mut());
+            let parked = partitions.flat_map(|it| it.unpark(|(holder, _)| *holder == id));
+            deliveries.extend(parked.map(|(_, delivery)| delivery));
+        }
+        self.replicas[id].held = 0;
+        self.set_base_memory(id);
+        self.count_polls(worker_id);
+        if is_last {
+            self.sync_queues_of(worker_id);
+        }
+        deliveries.into_iter().for_each(|delivery| self.orphan(id, delivery, will_restart));
+        let mailbox = self.plan.workers[worker_id].consume;
+        if is_last && is_dead && self.queues[mailbox].spec.mailbox_of == Some(worker_id) {
+            self.kill_queue(mailbox);
+        }
+        self.replicas[id].frozen_since = Time::NEVER;
+    }
+}

@@ -1,0 +1,349 @@
+//! A run of one item in one slot, from its start to its end.
+
+use super::delivery::Delivery;
+use super::{Death, Failure, ReplicaId, Reply, Request, Sender, TransferId};
+use crate::engine::clock::{Action, Event};
+use crate::engine::{Engine, Happening};
+use crate::kernel::{Lineage, Phase, Purpose, Timer, mix};
+use crate::model::backlog::RequestId;
+use crate::model::resource::Ticket;
+use crate::plan::{Ack, MAX_SLOTS, Part, PollWhen, Program};
+use crate::units::*;
+
+ids!(SlotId);
+
+/// What a slot's present step is waiting for.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Wait {
+    /// The slot has no run.
+    Free,
+    /// It has a run whose first step is yet to begin.
+    Start,
+    Work,
+    /// Work, with this much left to do.
+    Frozen(Span),
+    /// A link's latency, and then its bandwidth.
+    Latency(TransferId),
+    Transfer(TransferId),
+    Request(RequestId),
+    Resource {
+        resource: ResourceId,
+        ticket: Ticket,
+        has_deadline: bool,
+    },
+    /// Nothing: the step has ended, and the slot is about to go on.
+    Done(Reply),
+}
+
+pub struct Slot {
+    pub replica: ReplicaId,
+    pub worker: WorkerId,
+    pub wait: Wait,
+    pub delivery: Delivery,
+    pub is_startup: bool,
+    /// The present step, and the one past the last.
+    pub program: Program,
+    pub lineage: Lineage,
+    /// Four bits for each step that a guard refers to.
+    pub outcomes: u128,
+    /// Requests that the present step has finished.
+    pub fanned_out: u32,
+    pub memory: Bytes,
+    /// What it has acquired, by resource and key.
+    pub holdings: Vec<(ResourceId, u32)>,
+    /// Those of the run's timeout and of the present `acquire`'s.
+    pub run_epoch: Option<u32>,
+    pub wait_epoch: u32,
+    pub timer: Timer<Event>,
+}
+
+impl Slot {
+    fn is_timed_by(&self, epoch: u32) -> bool {
+        self.run_epoch == Some(epoch)
+            || self.wait_epoch == epoch
+                && matches!(self.wait, Wait::Resource { has_deadline: true, .. })
+    }
+}
+
+impl Engine<'_> {
+    /// Runs a delivery now if the replica has a free slot, and otherwise when it does.
+    #[inline(always)]
+    pub(super) fn assign(&mut self, id: ReplicaId, delivery: Delivery) {
+        let replica = &mut self.replicas[id];
+        if replica.running < replica.width && replica.prefetched.is_empty() {
+            self.start_run(id, delivery);
+        } else {
+            replica.prefetched.push_back(delivery);
+        }
+    }
+
+    #[inline(never)]
+    pub(super) fn start_prefetched(&mut self, id: ReplicaId) {
+        while self.replicas[id].running < self.replicas[id].width
+            && let Some(delivery) = self.replicas[id].prefetched.pop_front()
+        {
+            self.start_run(id, delivery);
+        }
+    }
+
+    #[inline(always)]
+    fn start_run(&mut self, replica_id: ReplicaId, mut delivery: Delivery) {
+        if self.queues[delivery.queue].spec.ack == Ack::Before {
+            delivery.ack = Some(self.acknowledge(&delivery));
+        }
+        let replica = &mut self.replicas[replica_id];
+        replica.running += 1;
+        let (worker_id, index) = (replica.worker, replica.index);
+        let worker = &mut self.workers[worker_id];
+        worker.counts.runs += 1;
+        worker.counts.busy.rise(self.now);
+        let (program, is_plain) = (worker.spec.steps, worker.is_plain);
+        let id = self.occupy(replica_id, delivery, program, false);
+        let started = Happening::Started { slot: id.0, replica: index };
+        self.trace(delivery.message.stage, Part::Worker(worker_id), started);
+        if !is_plain {
+            self.start_terms(id);
+        }
+    }
+
+    /// Arms the run's timeout, and fails the run if a fault says so.
+    #[inline(never)]
+    fn start_terms(&mut self, id: SlotId) {
+        let (epoch, slot) = (self.next_epoch(), &mut self.slots[id]);
+        let worker = &self.workers[slot.worker];
+        for (trigger, share, code) in
+            worker.effects.errors(self.replicas[slot.replica].index.into())
+        {
+            if self.triggers[trigger].site.draw(Purpose::Chance, slot.lineage).happens(share) {
+                self.triggers[trigger].hits += 1;
+                slot.program.start = slot.program.end;
+                slot.wait = Wait::Done(Err(code.into()));
+                return;
+            }
+        }
+        if worker.spec.timeout != Span::FOREVER {
+            slot.run_epoch = Some(epoch);
+            self.arm_deadline(id, worker.spec.timeout, epoch);
+        }
+    }
+
+    /// Runs a replica's start-up steps, for no item.
+    pub(super) fn start_up(&mut self, id: ReplicaId) {
+        let replica = &self.replicas[id];
+        let ordinal = mix(u64::from(replica.index) << 32 | u64::from(replica.deaths)) as u32;
+        let stage = self.ledger.chore(self.now, ordinal);
+        let nowhere = Request::new(Sender::Slot(SlotId(0)), RouteId(0), stage, 0);
+        let delivery = Delivery {
+            message: nowhere.message(self.now, Optional::NONE),
+            queue: replica.queue,
+            lease: Optional::NONE,
+            ack: None,
+            is_first_of_batch: true,
+        };
+        self.occupy(id, delivery, self.workers[replica.worker].spec.startup, true);
+    }
+
+    #[inline(always)]
+    fn occupy(
+        &mut self,
+        replica: ReplicaId,
+        delivery: Delivery,
+        program: Program,
+        is_startup: bool,
+    ) -> SlotId {
+        let message = delivery.message;
+        let lineage = self.lineage(message.stage).copy(message.salt, message.deliveries.into());
+        let free = self.replicas[replica].free_slots.pop();
+        let id = free.unwrap_or_else(|| self.add_slot(replica, delivery));
+        let slot = &mut self.slots[id];
+        (slot.wait, slot.delivery, slot.is_startup) = (Wait::Start, delivery, is_startup);
+        (slot.program, slot.lineage, slot.outcomes, slot.fanned_out) = (program, lineage, 0, 0);
+        self.defer(Action::Run(id));
+        id
+    }
+
+    #[cold]
+    fn add_slot(&mut self, replica: ReplicaId, delivery: Delivery) -> SlotId {
+        let (id, worker) = (SlotId::new(self.slots.len()), self.replicas[replica].worker);
+        if self.slots.len() as u64 == MAX_SLOTS {
+            let path = self.plan.path(Part::Worker(worker));
+            self.stop(format!("more than {MAX_SLOTS} slots were in use, the last in {path}"));
+        }
+        self.replicas[replica].slots.push(id);
+        self.slots.push(Slot {
+            replica,
+            worker,
+            wait: Wait::Free,
+            delivery,
+            is_startup: false,
+            program: Program::default(),
+            lineage: Lineage::default(),
+            outcomes: 0,
+            fanned_out: 0,
+            memory: Bytes::ZERO,
+            holdings: Vec::new(),
+            run_epoch: None,
+            wait_epoch: 0,
+            timer: Timer::new(Phase::Completion, self.workers[worker].rank, Event::Step(id)),
+        })
+    }
+
+    /// The run has passed its last step.
+    #[inline(always)]
+    pub(super) fn finish_run(&mut self, id: SlotId) {
+        let Slot { delivery, replica, worker, is_startup, .. } = self.slots[id];
+        let (message, stage) = (delivery.message, delivery.message.stage);
+        self.vacate(id);
+        if is_startup {
+            self.ledger.release(self.now, stage);
+            return self.come_up(replica);
+        }
+        let counts = self.acknowledge(&delivery);
+        let caller = self.caller(&message).filter(|_| counts);
+        let is_unheard = { message.caller }.get().is_some() && caller.is_none();
+        let wasted = !counts || is_unheard || self.ledger.has_failed(stage);
+        let duplicate = counts && self.ledger.finish(self.now, stage);
+        let tally = &mut self.workers[worker].counts;
+        tally.finished += 1;
+        tally.wasted += u64::from(wasted);
+        tally.duplicates += u64::from(duplicate);
+        self.trace(
+            stage,
+            Part::Worker(worker),
+            Happening::Finished { slot: id.0, counts, duplicate, wasted },
+        );
+        self.close(&delivery);
+        if let Some(caller) = caller {
+            self.end_attempt(caller, Ok(()));
+        }
+        self.refill(replica);
+    }
+
+    #[inline(never)]
+    pub(super) fn fail_run(&mut self, id: SlotId, failure: Failure) {
+        let Slot { delivery, replica, worker, is_startup, .. } = self.slots[id];
+        if is_startup {
+            return self.crash(replica, Death::Crashed);
+        }
+        self.vacate(id);
+        let errored = Happening::Errored { slot: id.0, code: failure.code };
+        self.trace(delivery.message.stage, Part::Worker(worker), errored);
+        let is_wasted = self.reject(&delivery, failure);
+        let counts = &mut self.workers[worker].counts;
+        counts.wasted += u64::from(is_wasted);
+        *counts.errors.entry(failure.code).or_default() += 1;
+        self.refill(replica);
+    }
+
+    /// Stops a replica's runs where they are, and returns their deliveries.
+    pub(super) fn abort_runs(&mut self, id: ReplicaId) -> Vec<Delivery> {
+        let slots = self.replicas[id].slots.iter().copied();
+        let busy: Vec<_> = slots.filter(|&slot| self.slots[slot].wait != Wait::Free).collect();
+        // All stop waiting first, so that none is handed what another lets go of.
+        busy.iter().for_each(|&slot| self.stop_waiting(slot));
+        let mut deliveries = Vec::new();
+        for slot in busy {
+            let Slot { delivery, worker, is_startup, .. } = self.slots[slot];
+            self.vacate(slot);
+            if is_startup {
+                self.ledger.release(self.now, delivery.message.stage);
+            } else {
+                self.trace(
+                    delivery.message.stage,
+                    Part::Worker(worker),
+                    Happening::Aborted { slot: slot.0 },
+                );
+                deliveries.push(delivery);
+            }
+        }
+        deliveries
+    }
+
+    fn stop_waiting(&mut self, id: SlotId) {
+        match std::mem::replace(&mut self.slots[id].wait, Wait::Start) {
+            Wait::Free | Wait::Start | Wait::Frozen(_) | Wait::Done(_) => {}
+            Wait::Work => self.calendar.set(&mut self.slots[id].timer, Time::NEVER),
+            Wait::Latency(transfer) => {
+                self.calendar.set(&mut self.slots[id].timer, Time::NEVER);
+                self.transfers.free(transfer);
+            }
+            Wait::Transfer(transfer) => self.end_transfer(transfer),
+            Wait::Request(request) => self.close_request(request),
+            Wait::Resource { resource, ticket, .. } => self.leave_line(id, resource, ticket),
+        }
+    }
+
+    #[inline(always)]
+    fn vacate(&mut self, id: SlotId) {
+        let slot = &mut self.slots[id];
+        (slot.wait, slot.run_epoch) = (Wait::Free, None);
+        let has_more = slot.memory != Bytes::ZERO || !slot.holdings.is_empty();
+        let replica = &mut self.replicas[slot.replica];
+        replica.free_slots.push(id);
+        if !slot.is_startup {
+            replica.running -= 1;
+            self.workers[slot.worker].counts.busy.fall(self.now);
+        }
+        if has_more {
+            self.release_memory(id);
+            self.release_holdings(id);
+        }
+    }
+
+    /// A replica has finished with one delivery, and takes what it can.
+    #[inline(always)]
+    fn refill(&mut self, id: ReplicaId) {
+        let replica = &mut self.replicas[id];
+        replica.held -= 1;
+        let queue = &self.queues[replica.queue];
+        let is_simple = queue.is_plain && queue.is_giving && replica.prefetched.is_empty();
+        if !is_simple || !replica.has_room() {
+            return self.refill_with_checks(id);
+        }
+        let queue = replica.queue;
+        match self.take(queue) {
+            Some(message) => self.deliver(queue, id, message, true),
+            None => _ = self.list_if_ready(id),
+        }
+    }
+
+    #[inline(never)]
+    fn refill_with_checks(&mut self, id: ReplicaId) {
+        self.start_prefetched(id);
+        let replica = &self.replicas[id];
+        let (queue, spec) = (replica.queue, &self.workers[replica.worker].spec);
+        if replica.held == 0 && replica.is_draining {
+            return self.retire_replica(id);
+        }
+        if replica.held == 0 && spec.poll.is_some() && spec.poll_when == PollWhen::Idle {
+            self.poll_again(id);
+        }
+        self.list_if_ready(id);
+        self.wake(queue);
+        self.offer_room(queue);
+    }
+
+    pub(super) fn arm_deadline(&mut self, id: SlotId, after: Span, epoch: u32) {
+        let deadlines = &mut self.workers[self.slots[id].worker].deadlines;
+        deadlines.sweep(|&(slot, epoch)| self.slots[slot].is_timed_by(epoch));
+        deadlines.push(&mut self.calendar, self.now + after, (id, epoch));
+    }
+
+    pub(in crate::engine) fn on_deadline(&mut self, worker: WorkerId) {
+        let worker = &mut self.workers[worker];
+        let is_live = |&(slot, epoch): &_| self.slots[slot].is_timed_by(epoch);
+        let Some((id, epoch)) = worker.deadlines.fire(&mut self.calendar, self.now, is_live) else {
+            return;
+        };
+        if self.slots[id].run_epoch == Some(epoch) {
+            worker.counts.timed_out.note(self.now);
+            self.stop_waiting(id);
+            return self.fail_run(id, Code::TIMEOUT.into());
+        }
+        if let Wait::Resource { resource, .. } = self.slots[id].wait {
+            self.resources[resource].timeouts.note(self.now);
+        }
+        self.stop_waiting(id);
+        self.resume(id, Err(Code::TIMEOUT.into()));
+    }
+}

@@ -1,0 +1,310 @@
+//! Interprets a worker's steps.
+
+use super::{Death, Failure, Reply, Request, Sender, SlotId, Wait};
+use crate::engine::clock::Action;
+use crate::engine::{Engine, Happening, Item, Setup};
+use crate::kernel::{Draw, Map, Purpose, Site};
+use crate::model::backlog::RequestId;
+use crate::model::ledger::Branch;
+use crate::plan::{self, OnError, Outcome, Part, Per, Test, Verb};
+use crate::units::*;
+
+pub struct Step {
+    pub spec: plan::Step,
+    pub site: Site,
+    /// Whether every run takes it, with nothing to check.
+    is_plain: bool,
+    /// Whether it is `work` whose time is one draw and no more.
+    is_simple_work: bool,
+    /// For an `ordered` step, the youngest item of each key that has passed.
+    youngest: Map<u32, (Time, Item)>,
+    pub runs: u64,
+    pub errors: u64,
+}
+
+impl Step {
+    pub fn new(setup: &Setup, id: StepId) -> Step {
+        Step {
+            spec: setup.plan.steps[id].clone(),
+            site: setup.site(Part::Step(id)),
+            is_plain: false,
+            is_simple_work: false,
+            youngest: Map::default(),
+            runs: 0,
+            errors: 0,
+        }
+    }
+
+    pub fn sync(&mut self) {
+        let spec = &self.spec;
+        self.is_plain = spec.enabled
+            && spec.armed
+            && spec.guards.is_empty()
+            && spec.chance == Share::ALL
+            && !spec.ordered;
+        self.is_simple_work =
+            spec.verb == Verb::Work && spec.per.is_none() && spec.work.each.is_none();
+    }
+}
+
+impl Engine<'_> {
+    #[inline(always)]
+    pub(in crate::engine) fn on_step(&mut self, id: SlotId) {
+        match self.slots[id].wait {
+            Wait::Latency(transfer) => self.start_flowing(transfer),
+            _ => {
+                self.step_done(id);
+                self.advance(id);
+            }
+        }
+    }
+
+    /// Has a slot go on, once the present call has returned.
+    #[inline]
+    pub(super) fn resume(&mut self, id: SlotId, reply: Reply) {
+        self.slots[id].wait = Wait::Done(reply);
+        self.defer(Action::Run(id));
+    }
+
+    #[inline(always)]
+    pub(in crate::engine) fn run_slot(&mut self, id: SlotId) {
+        let slot = &self.slots[id];
+        let goes_on = match slot.wait {
+            _ if self.replicas[slot.replica].frozen_since != Time::NEVER => false,
+            Wait::Start => true,
+            Wait::Done(reply) => self.conclude(id, reply),
+            _ => false,
+        };
+        if goes_on {
+            self.advance(id);
+        }
+    }
+
+    /// Takes steps until one has to wait or the run ends.
+    #[inline(always)]
+    fn advance(&mut self, id: SlotId) {
+        loop {
+            let slot = &self.slots[id];
+            let (step_id, stage) = (slot.program.start, slot.delivery.message.stage);
+            if step_id == slot.program.end {
+                return self.finish_run(id);
+            }
+            // A step that fans out is begun once.
+            if slot.fanned_out == 0 {
+                if !self.steps[step_id].is_plain && !self.takes_step(id) {
+                    self.slots[id].program.start.0 += 1;
+                    continue;
+                }
+                self.steps[step_id].runs += 1;
+                self.trace(stage, Part::Step(step_id), Happening::Step { slot: id.0 });
+            }
+            let (step, slot) = (&self.steps[step_id], &self.slots[id]);
+            if step.is_simple_work {
+                let time = step.site.draw(Purpose::Work, slot.lineage).span(&step.spec.work.time);
+                if self.work(id, time) {
+                    return;
+                }
+                self.step_done(id);
+            } else if !self.perform(id).is_some_and(|reply| self.conclude(id, reply)) {
+                return;
+            }
+        }
+    }
+
+    #[inline(never)]
+    fn takes_step(&mut self, id: SlotId) -> bool {
+        let slot = &self.slots[id];
+        let step = &mut self.steps[slot.program.start];
+        let message = slot.delivery.message;
+        let stage = &self.ledger[message.stage];
+        let holds = |test| match test {
+            Test::Step(flag, outcome) => slot.outcomes & outcome_bit(flag, outcome) != 0,
+            Test::From(source) => stage.item().source == source,
+            Test::Size(least, most) => (least..=most).contains(&stage.size),
+            Test::Stale => { message.subscription }.is_stale(),
+            Test::FirstOfBatch => slot.delivery.is_first_of_batch,
+            Test::Redelivered => message.deliveries > 1,
+        };
+        let spec = &step.spec;
+        let is_taken = spec.enabled
+            && spec.armed
+            && spec.guards.iter().all(|guard| holds(guard.test) != guard.negated)
+            && step.site.draw(Purpose::Chance, slot.lineage).happens(spec.chance);
+        if is_taken && spec.ordered {
+            let age = (stage.born, stage.item());
+            let youngest = step.youngest.entry(stage.key).or_insert(age);
+            *youngest = age.max(*youngest);
+            if *youngest != age {
+                self.ledger.note_out_of_order(message.stage);
+            }
+        }
+        is_taken
+    }
+
+    /// Begins the present step, and returns its outcome if it has one at once.
+    #[inline(never)]
+    fn perform(&mut self, id: SlotId) -> Option<Reply> {
+        let slot = &mut self.slots[id];
+        let Step { spec, site, .. } = &self.steps[slot.program.start];
+        let (site, lineage) = (*site, slot.lineage);
+        let size = match &spec.size {
+            Some(size) => {
+                site.draw(Purpose::Size, lineage.branch(slot.fanned_out.into())).bytes(size)
+            }
+            None => self.ledger[slot.delivery.message.stage].size,
+        };
+        match spec.verb {
+            Verb::Work => {
+                let time = self.scaled_work(id, site.draw(Purpose::Work, lineage), size);
+                (!self.work(id, time)).then_some(Ok(()))
+            }
+            Verb::Send | Verb::Call => self.hand_on(id, size),
+            Verb::Transfer => {
+                let latency = site.draw(Purpose::Delay, lineage);
+                self.transfer(id, (spec.link, spec.direction), size, spec.buffer, latency)
+            }
+            Verb::Hold => {
+                self.hold_memory(id, site.draw(Purpose::Work, lineage).bytes(&spec.hold));
+                // If that was too much, the kill comes first.
+                self.resume(id, Ok(()));
+                None
+            }
+            Verb::Acquire => self.acquire(id, spec.resource, spec.patience),
+            Verb::Release => {
+                self.release(id, spec.resource);
+                Some(Ok(()))
+            }
+            Verb::Read | Verb::Write | Verb::Delete => {
+                let was_present = self.access(id, spec.table, spec.verb, size, spec.append);
+                self.note_outcome(id, if was_present { Outcome::Hit } else { Outcome::Miss });
+                Some(Ok(()))
+            }
+            Verb::Subscribe => {
+                self.subscribe(id, spec.webhook);
+                Some(Ok(()))
+            }
+            Verb::Unsubscribe => {
+                self.unsubscribe(id, spec.webhook);
+                Some(Ok(()))
+            }
+            Verb::Done => {
+                slot.program.end = StepId(slot.program.start.0 + 1);
+                Some(Ok(()))
+            }
+            Verb::Fail => Some(Err(Failure { code: spec.code, is_final: spec.is_final })),
+            Verb::Crash => {
+                self.crash(self.slots[id].replica, Death::Crashed);
+                None
+            }
+        }
+    }
+
+    fn scaled_work(&self, id: SlotId, draw: Draw, size: Bytes) -> Span {
+        let slot = &self.slots[id];
+        let spec = &self.steps[slot.program.start].spec;
+        let amount = match spec.per.unwrap_or(Per::Size) {
+            Per::Size => size.0,
+            Per::Table(table) => self.stored_bytes(id, table).0,
+            Per::Concurrency => self.replicas[slot.replica].running,
+        };
+        let each = spec.work.each.map_or(1, |Bytes(each)| each.max(1));
+        let nanos = u128::from(draw.span(&spec.work.time).0) * u128::from(amount);
+        Span(nanos.div_ceil(each.into()).try_into().unwrap_or(u64::MAX))
+    }
+
+    /// Keeps a slot busy, and says whether that takes any time.
+    #[inline(always)]
+    fn work(&mut self, id: SlotId, time: Span) -> bool {
+        let slot = &mut self.slots[id];
+        let slowdown = self.replicas[slot.replica].slowdown;
+        let time = if slowdown == 1.0 { time } else { time.scaled(slowdown) };
+        if time > Span::ZERO {
+            slot.wait = Wait::Work;
+            self.calendar.set(&mut slot.timer, self.now + time);
+        }
+        time > Span::ZERO
+    }
+
+    fn hand_on(&mut self, id: SlotId, size: Bytes) -> Option<Reply> {
+        let slot = &self.slots[id];
+        let (step_id, from) = (slot.program.start, slot.delivery.message);
+        let Step { spec, site, .. } = &self.steps[step_id];
+        let (route, lineage) = (spec.route, slot.lineage.branch(slot.fanned_out.into()));
+        let own_key = self.ledger[from.stage].key;
+        let key =
+            spec.keys.map_or(own_key, |keys| site.draw(Purpose::Key, lineage).below(keys) as u32);
+        let salt = site.draw(Purpose::Branch, lineage).bits() as u32;
+        let branch = Branch::request(route, slot.fanned_out);
+        let stage = self.child_as(from.stage, branch, false, Part::Step(step_id), (size, key));
+        self.hop_item(stage, Part::Step(step_id));
+        let mut request = Request::new(Sender::Slot(id), route, stage, salt);
+        request.subscription = from.subscription;
+        if self.send_at_once(request) {
+            return Some(Ok(()));
+        }
+        self.ledger.hold(stage);
+        self.open_request(request);
+        None
+    }
+
+    #[inline(never)]
+    pub(super) fn answer_slot(&mut self, id: SlotId, request: RequestId, reply: Reply) {
+        let spec = &self.steps[self.slots[id].program.start].spec;
+        if reply.is_err() && spec.on_error == OnError::Continue {
+            self.forsake(self.requests[request]);
+        }
+        self.resume(id, reply);
+    }
+
+    /// Acts on the outcome of the present step, and says whether the run goes on.
+    #[inline(never)]
+    fn conclude(&mut self, id: SlotId, reply: Reply) -> bool {
+        let slot = &mut self.slots[id];
+        if let Err(failure) = reply {
+            // An injected error belongs to no step.
+            let step = self
+                .steps
+                .get_mut(slot.program.start.index())
+                .filter(|_| slot.program.start != slot.program.end);
+            let policy = step.map_or(OnError::Fail, |step| {
+                step.errors += 1;
+                step.spec.on_error
+            });
+            match policy {
+                OnError::Continue => {}
+                OnError::Fail => self.fail_run(id, failure),
+                OnError::Crash => self.crash(self.slots[id].replica, Death::Crashed),
+            }
+            if policy != OnError::Continue {
+                return false;
+            }
+        }
+        self.note_outcome(id, if reply.is_ok() { Outcome::Ok } else { Outcome::Error });
+        let slot = &mut self.slots[id];
+        slot.fanned_out += 1;
+        if u64::from(slot.fanned_out) >= self.steps[slot.program.start].spec.fanout.min(1024) {
+            (slot.program.start.0, slot.fanned_out) = (slot.program.start.0 + 1, 0);
+        }
+        true
+    }
+
+    /// Moves past a step that only took time.
+    #[inline(always)]
+    fn step_done(&mut self, id: SlotId) {
+        self.note_outcome(id, Outcome::Ok);
+        self.slots[id].program.start.0 += 1;
+    }
+
+    #[inline(always)]
+    fn note_outcome(&mut self, id: SlotId, outcome: Outcome) {
+        let slot = &mut self.slots[id];
+        if let Some(flag) = self.steps[slot.program.start].spec.flag {
+            slot.outcomes |= outcome_bit(flag, outcome);
+        }
+    }
+}
+
+#[inline(always)]
+fn outcome_bit(flag: u8, outcome: Outcome) -> u128 {
+    1 << (4 * flag + outcome as u8)
+}

@@ -1,0 +1,193 @@
+//! Offers one attempt to its queue, topic or webhook, or finds what it must wait for.
+
+use std::collections::VecDeque;
+
+use super::queue::Refusal;
+use super::{Request, Status};
+use crate::engine::{Engine, Fate, Happening, Need, Setup, StageId};
+use crate::model::backlog::{Message, RequestId};
+use crate::model::ledger::Branch;
+use crate::plan::{self, Part};
+use crate::units::*;
+
+pub struct Topic {
+    pub spec: plan::Topic,
+    pub sends: u64,
+}
+
+impl Topic {
+    pub fn new(setup: &Setup, id: TopicId) -> Topic {
+        Topic { spec: setup.plan.topics[id].clone(), sends: 0 }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Offer {
+    Accepted,
+    /// Accepted, with a reply to come.
+    Called,
+    Refused(Code),
+    Blocked(Blocker),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Blocker {
+    Queue(QueueId),
+    Host(HostId),
+}
+
+impl Engine<'_> {
+    #[inline(always)]
+    pub(super) fn submit(&mut self, id: RequestId) -> Offer {
+        let request = &self.requests[id];
+        let route = &self.routes[request.route].spec;
+        if let Some(Part::Queue(queue)) = request.target
+            && route.via.is_none()
+            && self.queues[queue].accepts_anything()
+        {
+            let caller = if route.waits { Optional::some(id) } else { Optional::NONE };
+            let offer = if route.waits { Offer::Called } else { Offer::Accepted };
+            self.accept(queue, request.message(self.now, caller));
+            return offer;
+        }
+        self.submit_with_checks(id)
+    }
+
+    #[inline(never)]
+    fn submit_with_checks(&mut self, id: RequestId) -> Offer {
+        let request = self.requests[id];
+        let plan::Route { via, waits, .. } = self.routes[request.route].spec;
+        if let Some(host) = via.filter(|&host| self.hosts[host].stalls_connections()) {
+            return Offer::Blocked(Blocker::Host(host));
+        }
+        let mut message = request.message(self.now, Optional::NONE);
+        match request.target {
+            Some(Part::Queue(queue)) => match self.admission(queue, message.stage, via) {
+                Ok(()) => {
+                    message.caller = if waits { Optional::some(id) } else { Optional::NONE };
+                    self.accept_with_checks(queue, message);
+                    if waits { Offer::Called } else { Offer::Accepted }
+                }
+                Err(refusal) => self.refuse(queue, refusal),
+            },
+            Some(Part::Topic(topic)) => self.publish(topic, message, via),
+            Some(Part::Webhook(webhook)) => self.announce(webhook, message),
+            _ => Offer::Refused(Code::DOWN),
+        }
+    }
+
+    /// Every queue that accepts gets its copy, even when another refuses and the sender sees an
+    /// error. One that blocks holds up the whole attempt.
+    fn publish(&mut self, id: TopicId, message: Message, via: Option<HostId>) -> Offer {
+        let plan::Topic { enabled, atomic, queues, .. } = &self.topics[id].spec;
+        let (atomic, queues, hub) = (*atomic, queues.clone(), message.stage);
+        if !enabled {
+            return Offer::Refused(Code::DOWN);
+        }
+        for queue in queues.iter().filter_map(Part::queue) {
+            match self.queues[queue].is_bound().then(|| self.admission(queue, hub, via)) {
+                Some(Err(refusal @ Refusal::Wait(_))) => return self.refuse(queue, refusal),
+                Some(Err(refusal)) if atomic => return self.refuse(queue, refusal),
+                _ => {}
+            }
+        }
+        self.topics[id].sends += 1;
+        let is_first = !self.ledger.has_children(hub);
+        let mut offer = None;
+        for queue in queues.iter().filter_map(Part::queue) {
+            if !self.queues[queue].is_bound() {
+                continue;
+            }
+            match self.admission(queue, hub, via) {
+                // What blocks only now was filled by this very item, which is let through.
+                Ok(()) | Err(Refusal::Wait(_)) => {
+                    let stage = self.child(hub, Branch::binding(queue), is_first, Part::Topic(id));
+                    self.accept_with_checks(queue, Message { stage, ..message });
+                    offer.get_or_insert(Offer::Accepted);
+                }
+                Err(refusal) => offer = Some(self.refuse(queue, refusal)),
+            }
+        }
+        offer.unwrap_or_else(|| {
+            if !self.ledger.has_children(hub) {
+                self.forsake_stage(hub, Need::Required, Part::Topic(id));
+            }
+            Offer::Accepted
+        })
+    }
+
+    /// The child of `parent` with the same size and key, made if need be.
+    pub(super) fn child(
+        &mut self,
+        parent: StageId,
+        branch: Branch,
+        is_new: bool,
+        at: Part,
+    ) -> StageId {
+        let from = self.ledger[parent];
+        self.child_as(parent, branch, is_new, at, (from.size, from.key))
+    }
+
+    pub(super) fn child_as(
+        &mut self,
+        parent: StageId,
+        branch: Branch,
+        is_new: bool,
+        at: Part,
+        (size, key): (Bytes, u32),
+    ) -> StageId {
+        let known = if is_new { None } else { self.ledger.rejoin(parent, branch) };
+        let stage = known.unwrap_or_else(|| self.ledger.branch(parent, branch, size, key));
+        self.trace(stage, at, Happening::Branched { parent, rejoined: known.is_some() });
+        stage
+    }
+
+    /// A send failed and its sender went on regardless, so what did not arrive is lost unless a
+    /// rerun sends it.
+    pub(super) fn forsake(&mut self, Request { stage, target, route, .. }: Request) {
+        match target {
+            Some(Part::Queue(_)) if self.routes[route].spec.waits => {}
+            Some(Part::Queue(id)) => {
+                self.forsake_stage(stage, self.queues[id].need(), Part::Queue(id))
+            }
+            Some(Part::Topic(topic)) => {
+                let queues = self.topics[topic].spec.queues.clone();
+                for id in queues.iter().filter_map(Part::queue) {
+                    if self.queues[id].is_bound() {
+                        let child =
+                            self.child(stage, Branch::binding(id), false, Part::Topic(topic));
+                        self.forsake_stage(child, self.queues[id].need(), Part::Queue(id));
+                    }
+                }
+            }
+            _ => self.forsake_stage(stage, Need::Required, Part::Route(route)),
+        }
+    }
+
+    fn forsake_stage(&mut self, stage: StageId, need: Need, at: Part) {
+        self.trace(stage, at, Happening::Forsaken { need });
+        self.ledger.forsake(self.now, stage, need, Fate::LostRefused);
+    }
+
+    pub(super) fn blocked_on(&mut self, blocker: Blocker) -> &mut VecDeque<(RequestId, u32)> {
+        match blocker {
+            Blocker::Queue(queue) => &mut self.queues[queue].blocked,
+            Blocker::Host(host) => &mut self.hosts[host].blocked,
+        }
+    }
+
+    /// Lets waiting senders through in order, until one is held up by the same thing again.
+    pub(in crate::engine) fn unblock(&mut self, blocker: Blocker) {
+        while let Some((id, epoch)) = self.blocked_on(blocker).pop_front() {
+            let request = &self.requests[id];
+            if !request.is_at(epoch) || request.status != Status::Blocked(blocker) {
+                continue;
+            }
+            let offer = self.submit_with_checks(id);
+            if offer == Offer::Blocked(blocker) {
+                return self.blocked_on(blocker).push_front((id, epoch));
+            }
+            self.follow(id, offer);
+        }
+    }
+}

@@ -1,0 +1,264 @@
+//! Copies while they wait in a queue, and the ways that they leave it.
+
+use super::{Blocker, ReplicaId};
+use crate::engine::clock::Action;
+use crate::engine::{Engine, Fate, Happening, StageId};
+use crate::model::backlog::{Backlog, Label, Message};
+use crate::model::partitions::{Partitions, Vacancy};
+use crate::plan::{Order, Part};
+use crate::units::*;
+
+impl Engine<'_> {
+    #[inline(always)]
+    pub(super) fn enqueue(&mut self, id: QueueId, message: Message) {
+        let label = self.queues[id].backlog.is_in_lines().then(|| self.label(id, message.stage));
+        let queue = &mut self.queues[id];
+        queue.backlog.push(message, label);
+        queue.depth.rise(self.now);
+        queue.bytes += u128::from(self.ledger[message.stage].size.0);
+    }
+
+    /// Puts a copy back at the front.
+    pub(super) fn requeue(&mut self, id: QueueId, message: Message) {
+        let label = self.label(id, message.stage);
+        let queue = &mut self.queues[id];
+        queue.backlog.restore(message, label);
+        queue.depth.rise(self.now);
+        queue.bytes += u128::from(self.ledger[message.stage].size.0);
+        self.trace(message.stage, Part::Queue(id), Happening::Requeued);
+        self.note_waiting(id, message.since);
+        self.defer(Action::Wake(id));
+    }
+
+    /// Sets the timers that a newly waiting copy needs.
+    pub(super) fn note_waiting(&mut self, id: QueueId, since: Time) {
+        let queue = &mut self.queues[id];
+        queue.peak.note(queue.depth.level());
+        self.calendar.set_by(&mut queue.ttl_timer, since + queue.spec.ttl);
+        self.arm_polls(id);
+    }
+
+    #[inline(never)]
+    fn label(&self, id: QueueId, stage: StageId) -> Label {
+        let (queue, stage) = (&self.queues[id], &self.ledger[stage]);
+        let source = self.sources.get(stage.item().source.index());
+        let is_ranked = queue.spec.order == Order::Priority;
+        let priority = source.filter(|_| is_ranked).map_or(0, |source| source.spec.priority);
+        let partitions = queue.partitions.as_ref().filter(|_| queue.by_partition);
+        let line = partitions.map_or(priority.min(u32::MAX.into()) as u32, |it| it.of(stage.key));
+        Label { line, priority, ordinal: stage.item().ordinal }
+    }
+
+    /// The next copy to deliver.
+    #[inline(always)]
+    pub(super) fn take(&mut self, id: QueueId) -> Option<Message> {
+        loop {
+            let queue = &mut self.queues[id];
+            let message = queue.backlog.pop(queue.spec.order == Order::Lifo)?;
+            self.note_gone(id, message.stage);
+            if self.queues[id].is_plain || !self.shed(id, message) {
+                return Some(message);
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn note_gone(&mut self, id: QueueId, stage: StageId) {
+        let queue = &mut self.queues[id];
+        queue.depth.fall(self.now);
+        queue.bytes -= u128::from(self.ledger[stage].size.0);
+        if !queue.is_plain {
+            self.offer_room(id);
+        }
+    }
+
+    pub(super) fn offer_room(&mut self, id: QueueId) {
+        if !self.queues[id].blocked.is_empty() {
+            self.defer(Action::Unblock(Blocker::Queue(id)));
+        }
+    }
+
+    /// Drops a copy that has just been taken, if it is not worth delivering.
+    #[inline(never)]
+    fn shed(&mut self, id: QueueId, message: Message) -> bool {
+        let is_late = self.is_too_late(id, &message);
+        if is_late {
+            self.queues[id].counts.expired.note(self.now);
+            self.destroy(id, message, Fate::LostExpiry);
+        }
+        is_late
+    }
+
+    pub(super) fn is_too_late(&self, id: QueueId, message: &Message) -> bool {
+        let spec = &self.queues[id].spec;
+        let has_expired = { message.since } < self.now && message.since + spec.ttl <= self.now;
+        let margin = spec.min_remaining.filter(|_| { message.caller }.get().is_some());
+        has_expired
+            || margin.is_some_and(|margin| {
+                self.caller(message)
+                    .is_none_or(|it| self.requests[it].deadline - self.now <= margin)
+            })
+    }
+
+    /// Gives waiting copies to replicas that have room.
+    pub(in crate::engine) fn wake(&mut self, id: QueueId) {
+        while self.queues[id].is_giving
+            && self.queues[id].backlog.has_next()
+            && let Some(replica) = self.next_replica(id)
+            && let Some(message) = self.take(id)
+        {
+            self.deliver(id, replica, message, true);
+        }
+        self.arm_polls(id);
+    }
+
+    #[inline(always)]
+    pub(super) fn ready_replica(&mut self, id: QueueId) -> Option<ReplicaId> {
+        let ready = &mut self.queues[id].ready;
+        loop {
+            let candidate = *ready.front()?;
+            let replica = &mut self.replicas[candidate];
+            if replica.queue == id {
+                if replica.has_room() {
+                    return Some(candidate);
+                }
+                replica.is_listed = false;
+            }
+            ready.pop_front();
+        }
+    }
+
+    /// Replicas with room take turns.
+    #[inline(always)]
+    pub(super) fn next_replica(&mut self, id: QueueId) -> Option<ReplicaId> {
+        let replica = self.ready_replica(id)?;
+        let ready = &mut self.queues[id].ready;
+        if ready.len() > 1 {
+            ready.pop_front();
+            ready.push_back(replica);
+        }
+        Some(replica)
+    }
+
+    pub(super) fn arm_ttl(&mut self, id: QueueId) {
+        let queue = &mut self.queues[id];
+        let due = queue.backlog.oldest().map_or(Time::NEVER, |since| since + queue.spec.ttl);
+        self.calendar.set(&mut queue.ttl_timer, due.max(self.now));
+    }
+
+    pub(in crate::engine) fn on_ttl(&mut self, id: QueueId) {
+        let ttl = self.queues[id].spec.ttl;
+        while self.queues[id].backlog.oldest().is_some_and(|since| since + ttl <= self.now) {
+            self.destroy_oldest(id, Fate::LostExpiry);
+            self.queues[id].counts.expired.note(self.now);
+        }
+        self.arm_ttl(id);
+    }
+
+    pub(in crate::engine) fn on_idle(&mut self, id: QueueId) {
+        for _ in 0..self.empty_queue(id, Fate::LostExpiry) {
+            self.queues[id].counts.expired.note(self.now);
+        }
+        self.queues[id].is_deleted = true;
+        self.queues[id].counts.deleted.note(self.now);
+        self.sync_queue(id);
+    }
+
+    pub(super) fn kill_queue(&mut self, id: QueueId) {
+        let queue = &mut self.queues[id];
+        queue.died = self.now;
+        queue.counts.killed.note(self.now);
+        self.trace_part(Part::Queue(id), Happening::Died { replica: None, out_of_memory: false });
+        if !self.queues[id].spec.durable {
+            self.empty_queue(id, Fate::LostCrash);
+        }
+    }
+
+    /// Destroys every copy that waits or is backing off, and returns how many.
+    pub(in crate::engine) fn empty_queue(&mut self, id: QueueId, ending: Fate) -> u64 {
+        let before = self.queues[id].counts.lost;
+        while self.destroy_oldest(id, ending) {}
+        for message in self.queues[id].redeliveries.drain() {
+            self.end_flight(id, &message);
+            self.destroy(id, message, ending);
+        }
+        self.queues[id].counts.lost - before
+    }
+
+    pub(super) fn destroy_oldest(&mut self, id: QueueId, ending: Fate) -> bool {
+        let Some(message) = self.queues[id].backlog.pop_oldest() else { return false };
+        self.note_gone(id, message.stage);
+        self.destroy(id, message, ending);
+        true
+    }
+
+    /// Ends a copy that is in the queue's keeping but in none of its containers.
+    pub(super) fn destroy(&mut self, id: QueueId, message: Message, ending: Fate) {
+        self.queues[id].counts.lost += 1;
+        self.retire(id, &message);
+        self.drop_copy(Part::Queue(id), message, ending);
+    }
+
+    /// Ends a copy that did not finish its stage, with no word to its caller.
+    pub(super) fn drop_copy(&mut self, at: Part, message: Message, ending: Fate) {
+        self.trace(message.stage, at, Happening::Dropped { ending });
+        if let Some(caller) = self.caller(&message) {
+            self.forget_call(caller, ending);
+        } else if { message.caller }.get().is_none() {
+            self.ledger.end_copy(message.stage, ending);
+        }
+        self.ledger.release(self.now, message.stage);
+    }
+
+    /// Deletes the waiting copy of a message that has been acknowledged after all.
+    pub(super) fn withdraw(&mut self, id: QueueId, message: &Message) {
+        let label = self.label(id, message.stage);
+        if let Some(waiting) = self.queues[id].backlog.withdraw(message, label) {
+            self.note_gone(id, waiting.stage);
+            self.retire(id, &waiting);
+            self.ledger.release(self.now, waiting.stage);
+        }
+    }
+
+    /// Lets the next item of a delivery's partition go ahead.
+    pub(super) fn leave_partition(&mut self, id: QueueId, message: &Message) {
+        let queue = &mut self.queues[id];
+        match queue.partitions.as_mut().map_or(Vacancy::None, |it| it.leave(message)) {
+            Vacancy::None => {}
+            Vacancy::Taken((replica, delivery)) => self.assign(replica, delivery),
+            Vacancy::Free(partition) if queue.by_partition => {
+                queue.backlog.block(partition, false);
+                self.defer(Action::Wake(id));
+                self.offer_room(id);
+            }
+            Vacancy::Free(_) => {}
+        }
+    }
+
+    /// Sorts the waiting copies anew, after a change of order or partitions.
+    pub(super) fn rearrange(&mut self, id: QueueId, in_lines: bool) {
+        let queue = &mut self.queues[id];
+        let startable = match (queue.spec.partitions, queue.partitions.take()) {
+            (Some(count), partitions) => {
+                let partitions = partitions.unwrap_or_else(|| Partitions::new(count));
+                queue.partitions.insert(partitions).resize(count)
+            }
+            (None, partitions) => partitions.map_or_else(Vec::new, |mut it| it.unpark(|_| true)),
+        };
+        let mut before = std::mem::replace(&mut queue.backlog, Backlog::new(in_lines));
+        for partition in
+            queue.partitions.iter().filter(|_| queue.by_partition).flat_map(Partitions::busy)
+        {
+            queue.backlog.block(partition, true);
+        }
+        while let Some(message) = before.pop_oldest() {
+            let label = self.label(id, message.stage);
+            let backlog = &mut self.queues[id].backlog;
+            match message.deliveries {
+                0 => backlog.push(message, Some(label)),
+                _ => backlog.restore(message, label),
+            }
+        }
+        startable.into_iter().for_each(|(replica, delivery)| self.assign(replica, delivery));
+    }
+}

@@ -1,0 +1,145 @@
+//! An account of a run as it happens, for whoever asks.
+
+use super::{Engine, Fate, Item, Need, StageId};
+use crate::plan::Part;
+use crate::units::{Bytes, Code, Span, Time, WorkerId};
+
+pub type Tracer<'a> = dyn FnMut(Trace) + Send + 'a;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Trace {
+    pub time: Time,
+    /// Where it happened.
+    pub part: Part,
+    /// Start-up work has an item whose source is one past the plan's last.
+    pub item: Option<Item>,
+    /// An id is used again once its stage is over; `Born` and `Branched` begin each use.
+    pub stage: Option<StageId>,
+    pub what: Happening,
+}
+
+/// A `slot` is unique in the run, and runs one item at a time. A `replica` counts from zero within
+/// its worker.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Happening {
+    Born {
+        size: Bytes,
+        key: u32,
+    },
+    /// A step's request, a topic's copy or a dead letter reached a stage, new or `rejoined`.
+    Branched {
+        parent: StageId,
+        rejoined: bool,
+    },
+    /// A route began an attempt, counting from 1.
+    Attempted {
+        attempt: u32,
+    },
+    /// A queue or webhook took a copy on.
+    Accepted {
+        need: Need,
+    },
+    /// The attempt waits for room, or for a host.
+    Blocked,
+    /// The attempt failed, and `retry` is the wait before the next.
+    AttemptFailed {
+        code: Code,
+        retry: Option<Span>,
+    },
+    /// A send or call is over. A source that was left with no answer has none.
+    Answered {
+        error: Option<Code>,
+    },
+    /// A refused `send` was passed over, so this stage is owed a copy that it does not have.
+    Forsaken {
+        need: Need,
+    },
+    /// A queue handed a copy over, for the `delivery`th time.
+    Delivered {
+        worker: WorkerId,
+        replica: u32,
+        delivery: u16,
+    },
+    Started {
+        slot: u32,
+        replica: u32,
+    },
+    /// The run began a step.
+    Step {
+        slot: u32,
+    },
+    /// Bytes that a transfer moved over a link, whether or not it finished.
+    Moved {
+        slot: u32,
+        bytes: Bytes,
+    },
+    /// The run ended well. It `counts` unless its acknowledgement was refused.
+    Finished {
+        slot: u32,
+        counts: bool,
+        duplicate: bool,
+        wasted: bool,
+    },
+    Errored {
+        slot: u32,
+        code: Code,
+    },
+    /// The run died with its replica.
+    Aborted {
+        slot: u32,
+    },
+    LeaseExpired,
+    /// A copy went back to its queue.
+    Requeued,
+    /// A copy ended without finishing its stage.
+    Dropped {
+        ending: Fate,
+    },
+    /// The item's fate changed. `Pending` means that a duplicate run reopened it.
+    Decided {
+        fate: Fate,
+    },
+    /// A replica, or with none a queue, host or supervisor, died.
+    Died {
+        replica: Option<u32>,
+        out_of_memory: bool,
+    },
+    Up {
+        replica: Option<u32>,
+    },
+    /// A fault or rule began.
+    Began,
+    Ended,
+}
+
+impl Engine<'_> {
+    #[inline(always)]
+    pub(super) fn trace(&mut self, stage: StageId, part: Part, what: Happening) {
+        if self.tracer.is_some() {
+            self.emit_trace(Some(stage), part, what);
+        }
+    }
+
+    pub(super) fn trace_part(&mut self, part: Part, what: Happening) {
+        self.emit_trace(None, part, what);
+    }
+
+    #[cold]
+    fn emit_trace(&mut self, stage: Option<StageId>, part: Part, what: Happening) {
+        let item = stage.map(|stage| self.ledger[stage].item());
+        if let Some(tracer) = &mut self.tracer {
+            tracer(Trace { time: self.now, part, item, stage, what });
+        }
+    }
+
+    /// Passes on what the ledger decided during the last event.
+    pub(super) fn trace_decisions(&mut self) {
+        let (Some(tracer), Some(decisions)) = (&mut self.tracer, &mut self.ledger.decisions) else {
+            return;
+        };
+        for (item, fate) in decisions.drain(..) {
+            let (part, what) = (Part::Source(item.source), Happening::Decided { fate });
+            tracer(Trace { time: self.now, part, item: Some(item), stage: None, what });
+        }
+    }
+}
