@@ -6,9 +6,14 @@ mod output;
 mod progress;
 
 mod bisect;
+mod check;
+mod list;
 mod merge;
+mod new;
 mod run;
+mod schema;
 mod search;
+mod show;
 mod sweep;
 
 use std::process::ExitCode;
@@ -32,6 +37,16 @@ enum Command {
     Search(search::Args),
     /// Add up the shards of a run, sweep or search
     Merge(merge::Args),
+    /// List the built-in scenarios and presets
+    List(list::Args),
+    /// Write a scenario file to start from
+    New(new::Args),
+    /// Find the mistakes in a scenario, and compare its load with its capacity
+    Check(check::Args),
+    /// Print a scenario with its defaults and overlays resolved
+    Show(show::Args),
+    /// Print a JSON Schema of scenario files, for editors
+    Schema(schema::Args),
     /// Print a completion script for a shell
     Completions { shell: clap_complete::Shell },
 }
@@ -43,6 +58,11 @@ fn main() -> ExitCode {
         Command::Bisect(args) => bisect::run(args),
         Command::Search(args) => search::run(args),
         Command::Merge(args) => merge::run(args),
+        Command::List(args) => list::run(args),
+        Command::New(args) => new::run(args),
+        Command::Check(args) => check::run(args),
+        Command::Show(args) => show::run(args),
+        Command::Schema(args) => schema::run(args),
         Command::Completions { shell } => completions(shell),
     };
     exit::code(result)

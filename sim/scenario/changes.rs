@@ -9,7 +9,7 @@ use super::node::{Node, Place};
 use super::spec::{PROGRAMS, position_of, verb_of};
 use super::system::components;
 use super::vocabulary::{Entry, Section, Vocabulary};
-use super::{Error, Result, value};
+use super::{Error, Result, needs, value};
 use crate::plan::*;
 use crate::units::*;
 
@@ -82,16 +82,13 @@ impl Changes {
         self.by_trigger.extend(resets);
     }
 
-    /// A part's keys, with those that it is only given mid-run.
-    pub fn ever_given(&self, part: Part, keys: &Keys) -> Keys {
-        let later = self.by_part.get(&part).into_iter().flat_map(|later| &later.0);
-        Keys(
-            keys.0
-                .iter()
-                .chain(later.filter(|(entry, _)| !keys.has(&entry.path)))
-                .cloned()
-                .collect(),
-        )
+    /// Refuses a key that means nothing at the start or at any time after it.
+    pub fn check_needs(&self, compiler: &Compiler) -> Result<()> {
+        let none = Keys::default();
+        let mut parts = compiler.written.iter();
+        parts.try_for_each(|(part, it)| {
+            needs::check(it.keys, self.by_part.get(part).unwrap_or(&none))
+        })
     }
 
     /// The plan's metrics must have been named.

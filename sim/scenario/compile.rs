@@ -14,7 +14,7 @@ use super::spec::{Later, Spec, StepSpec};
 use super::system::System;
 use super::value::Values;
 use super::vocabulary::{Section, Slot};
-use super::{Result, guard, limits, meter, needs, wiring};
+use super::{Result, guard, limits, meter, wiring};
 use crate::plan::*;
 use crate::units::*;
 
@@ -72,11 +72,9 @@ pub fn compile(
 
     compiler.lay_out(variant, deployments)?;
     compiler.read_keys()?;
-    let changes = Changes::collect(&compiler)?;
-    for (part, written) in &compiler.written {
-        needs::check(&changes.ever_given(*part, written.keys))?;
-    }
     wiring::check(&compiler)?;
+    let changes = Changes::collect(&compiler)?;
+    changes.check_needs(&compiler)?;
     limits::check_plan(&compiler)?;
 
     let lacking = formulas.name_metrics(&mut compiler.plan);
@@ -124,7 +122,7 @@ impl<'a> Compiler<'a> {
         Ok(match section {
             Section::Source => {
                 let owner = Part::Source(SourceId::new(plan.sources.len()));
-                let replay = self.values.files.replay(&spec.keys)?;
+                let replay = self.values.files.replay(&spec.keys, plan.duration)?;
                 named!(Source sources, route: route(owner, spec.keys.has("call")), replay: replay)
             }
             Section::Webhook => {

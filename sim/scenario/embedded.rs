@@ -5,10 +5,10 @@ use std::sync::OnceLock;
 use include_dir::{Dir, include_dir};
 use indexmap::IndexMap;
 
-use super::Result;
 use super::node::{File, Node, Role};
 use super::system::missing;
 use super::vocabulary::Section;
+use super::{Error, Result};
 
 static SCENARIOS: Dir = include_dir!("$CARGO_MANIFEST_DIR/scenarios");
 
@@ -45,6 +45,15 @@ pub fn built_ins() -> Vec<BuiltIn> {
     let marked = |incident| move |(name, text)| BuiltIn { name, text, incident };
     let library = files_in(SCENARIOS.get_dir("library"));
     incidents.into_iter().map(marked(true)).chain(library.into_iter().map(marked(false))).collect()
+}
+
+/// An unknown name is an error that suggests the nearest.
+pub fn built_in(name: &str) -> Result<BuiltIn> {
+    let all = built_ins();
+    all.iter().copied().find(|built_in| built_in.name == name).ok_or_else(|| {
+        let error = Error::new(format!("there is no file or built-in scenario `{name}`"));
+        error.suggest(name, all.iter().map(|built_in| built_in.name))
+    })
 }
 
 pub fn presets() -> Result<Vec<Preset>> {

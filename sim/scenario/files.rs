@@ -3,16 +3,17 @@
 use std::cell::RefCell;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
 
 use encoding_rs_io::DecodeReaderBytesBuilder;
-use indexmap::IndexSet;
+use indexmap::{IndexMap, IndexSet};
 
+use super::csv::{self, Recording};
 use super::keys::Keys;
 use super::node::{File, Node, Role};
 use super::{Error, Result, limits};
 use crate::plan::Replay;
-use crate::units::Dimension;
+use crate::units::{Dimension, Span};
 
 /// A file's bytes as UTF-8, whatever its byte-order mark says.
 pub fn open(path: &Path) -> io::Result<impl Read + Send + use<>> {
@@ -47,11 +48,28 @@ pub fn read_text(path: &Path) -> Result<String> {
 #[derive(Debug, Default)]
 pub struct Files {
     folder: PathBuf,
+    /// By the keys that asked for them.
+    recordings: Cache<Recording>,
+    samples: Cache<[u64]>,
+}
+
+type Cache<T> = Mutex<IndexMap<String, Arc<T>>>;
+
+fn cached<T: ?Sized>(
+    cache: &Cache<T>,
+    key: String,
+    read: impl FnOnce() -> Result<Arc<T>, String>,
+) -> Result<Arc<T>> {
+    let mut cache = cache.lock().unwrap_or_else(PoisonError::into_inner);
+    if !cache.contains_key(&key) {
+        cache.insert(key.clone(), read().map_err(Error::new)?);
+    }
+    Ok(Arc::clone(&cache[&key]))
 }
 
 impl Files {
     pub fn beside(folder: &Path) -> Files {
-        Files { folder: folder.to_owned() }
+        Files { folder: folder.to_owned(), ..Files::default() }
     }
 }
 
@@ -78,13 +96,41 @@ impl Shelf<'_> {
         self.used.take()
     }
 
-    pub fn replay(&self, keys: &Keys) -> Result<Option<Arc<dyn Replay>>> {
-        keys.get("replay.file").map_or(Ok(None), |node| {
-            Err(node.error(format!("cannot replay from {:?} yet", self.files.folder)))
-        })
+    /// A scenario written on Windows may divide its paths with backslashes.
+    fn path(&self, name: &str) -> PathBuf {
+        let path = self.files.folder.join(name.replace('\\', "/"));
+        self.used.borrow_mut().paths.insert(path.clone());
+        path
     }
 
-    pub fn samples(&self, node: &Node, _: Dimension) -> Result<Arc<[u64]>> {
-        Err(node.error("cannot read samples from a file yet"))
+    /// A source's `replay`, if it has one.
+    pub fn replay(&self, keys: &Keys, duration: Span) -> Result<Option<Arc<dyn Replay>>> {
+        let Some(file) = keys.get("replay.file") else { return Ok(None) };
+        let name = file.text("a file's name")?;
+        let (path, options) =
+            (self.path(name), Recording::options(keys).map_err(|it| it.at(&file.at))?);
+        let read = || Recording::load(&path, &options).map(Arc::new);
+        let recording = cached(&self.files.recordings, format!("{name} {options:?}"), read);
+        let recording = recording.map_err(|error| error.at(&file.at))?;
+        let mut used = self.used.borrow_mut();
+        used.notes.insert(recording.note(name));
+        used.warnings.extend(recording.warning(name));
+        let (_, span) = recording.extent();
+        if span > duration {
+            used.warnings.insert(format!(
+                "{name} spans {span}, so a run of {duration} replays only its start."
+            ));
+        }
+        Ok(Some(recording))
+    }
+
+    /// A distribution such as `{ samples = "latency.csv", unit = "ms" }`.
+    pub fn samples(&self, node: &Node, dimension: Dimension) -> Result<Arc<[u64]>> {
+        let text = |key| node.get(key).map(|node| node.text("text in quotes")).transpose();
+        let (path, column, unit) =
+            (self.path(text("samples")?.unwrap_or_default()), text("column")?, text("unit")?);
+        let read = || csv::samples(&path, column, unit, dimension);
+        cached(&self.files.samples, format!("{node} {dimension:?}"), read)
+            .map_err(|error| error.at(&node.at))
     }
 }

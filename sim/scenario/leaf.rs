@@ -131,7 +131,11 @@ fn given(system: &System) -> Result<IndexMap<String, Given>> {
 }
 
 /// The keys that an overlay sets, by their full paths.
-fn targets(system: &System, prefix: &str, overlay: &Node) -> Result<Vec<(String, Given)>> {
+pub(super) fn targets(
+    system: &System,
+    prefix: &str,
+    overlay: &Node,
+) -> Result<Vec<(String, Given)>> {
     let mut found = Vec::new();
     for (section, name, body) in components(overlay)? {
         let spec: &Spec = system.spec(section, name, &body.key)?;

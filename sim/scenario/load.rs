@@ -2,8 +2,9 @@
 
 use indexmap::{IndexMap, IndexSet};
 
-use super::{Variant, dist, limits};
+use super::{Error, Result, Scenario, Variant, dist, limits};
 use crate::plan::*;
+use crate::units::format::{count, figures};
 use crate::units::*;
 
 /// The changes that triggers make, by the part that they change.
@@ -76,6 +77,22 @@ pub fn reached(
         }
     }
     reached
+}
+
+impl Scenario {
+    /// Refuses a variant whose sources alone would pass the limit on events.
+    pub fn check_size(&self, variant: &Variant, max_events: u64) -> Result<()> {
+        let items = variant.estimated_items();
+        if items <= max_events as f64 {
+            return Ok(());
+        }
+        let (origin, name, items, most) =
+            (self.origin(), &variant.name, figures(items), count(max_events as f64));
+        let message = format!(
+            "{origin}: the sources of `{name}` offer about {items} items, more than the limit of {most} events in a run"
+        );
+        Err(Error::new(message).help("shorten `duration`, lower a rate or raise --max-events"))
+    }
 }
 
 impl Variant {

@@ -5,9 +5,11 @@
 //! ```
 
 mod assignment;
+mod capacity;
 mod changes;
 mod codes;
 mod compile;
+mod csv;
 mod deploy;
 mod dist;
 mod document;
@@ -26,7 +28,9 @@ mod meter;
 mod names;
 mod needs;
 mod node;
+mod schema;
 mod search;
+mod show;
 mod spec;
 mod system;
 mod value;
@@ -37,10 +41,12 @@ mod wiring;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-pub use embedded::{BuiltIn, Preset, built_ins, presets};
+pub use capacity::Stage;
+pub use embedded::{BuiltIn, Preset, built_in, built_ins, presets};
 pub use error::{Error, Result};
 pub use expectation::{Expectation, Reading, Term};
 pub use leaf::Leaf;
+pub use schema::{KeyInfo, keys, schema};
 pub use search::Search;
 pub use variants::Variant;
 
@@ -65,13 +71,10 @@ impl Scenario {
         let path = name_or_path.as_ref();
         let origin = path.to_string_lossy();
         if !path.is_file() {
-            let built_ins = built_ins();
-            if let Some(built_in) = built_ins.iter().find(|built_in| built_in.name == origin) {
-                return Scenario::from_toml(built_in.name, built_in.text);
-            }
-            if !path.exists() {
-                let error = Error::new(format!("there is no file or built-in scenario `{origin}`"));
-                return Err(error.suggest(&origin, built_ins.iter().map(|built_in| built_in.name)));
+            match built_in(&origin) {
+                Ok(BuiltIn { name, text, .. }) => return Scenario::from_toml(name, text),
+                Err(error) if !path.exists() => return Err(error),
+                Err(_) => {}
             }
         }
         let name = path.file_stem().unwrap_or_default().to_string_lossy();

@@ -118,28 +118,28 @@ pub fn dimension(kind: Kind) -> Dimension {
 
 /// A number in base units as a file would write it, with nothing rounded away.
 pub fn spell(number: f64, kind: Kind) -> String {
-    let in_largest = |amount: f64, units: &[(&str, f64)], zero: &str| {
-        let exact = |size: f64| {
-            amount >= size && (amount % size == 0.0 || (size % 6e10 != 0.0 && amount / size < 1e3))
-        };
-        match units.iter().find(|(_, size)| exact(*size)) {
-            Some((unit, size)) => format!("{}{unit}", amount / size),
-            None => format!("{amount}{zero}"),
-        }
+    let in_largest = |amount: f64, units: [&str; 4]| {
+        let mut scales = [1e9, 1e6, 1e3, 1.0].into_iter().zip(units);
+        let (scale, unit) = scales.find(|(scale, _)| amount >= *scale).unwrap_or((1.0, units[3]));
+        format!("{}{unit}", amount.round() / scale)
     };
     match (kind, dimension(kind)) {
-        (Kind::Bandwidth, _) => in_largest(
-            (number * 8.0).round(),
-            &[("Gbps", 1e9), ("Mbps", 1e6), ("kbps", 1e3)],
-            "bps",
-        ),
+        (Kind::Bandwidth, _) => in_largest(number * 8.0, ["Gbps", "Mbps", "kbps", "bps"]),
+        (_, Dimension::BYTES) => in_largest(number, ["GB", "MB", "KB", "B"]),
         (_, Dimension::TIME) => {
-            let long = [("d", 86_400e9), ("h", 3600e9), ("m", 60e9)];
-            let short = [("s", 1e9), ("ms", 1e6), ("us", 1e3), ("ns", 1.0)];
-            in_largest((number * 1e9).round(), &[&long[..], &short].concat(), "s")
-        }
-        (_, Dimension::BYTES) => {
-            in_largest(number, &[("TB", 1e12), ("GB", 1e9), ("MB", 1e6), ("KB", 1e3)], "B")
+            let mut nanos = Span::from_seconds(number).0;
+            let mut text = String::new();
+            for (Span(size), unit) in [(Span::DAY, "d"), (Span::HOUR, "h"), (Span::MINUTE, "m")] {
+                if nanos >= size {
+                    text += &format!("{}{unit}", nanos / size);
+                    nanos %= size;
+                }
+            }
+            match nanos {
+                0 if text.is_empty() => "0s".to_owned(),
+                0 => text,
+                _ => text + &in_largest(nanos as f64, ["s", "ms", "us", "ns"]),
+            }
         }
         (Kind::Rate, _) => format!("{number}/s"),
         (Kind::Money, _) => format!("${number}"),

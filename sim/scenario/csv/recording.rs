@@ -1,0 +1,266 @@
+//! A replay file: checked once as it is loaded, and streamed anew by each run.
+
+use std::path::Path;
+use std::sync::Arc;
+use std::time::SystemTime;
+
+use super::clock::{DAY, DateOrder, Style};
+use super::columns::{Columns, Options, Row, RowKind};
+use super::number::Flaw;
+use super::sheet::Sheet;
+use super::spread::{Bucket, Buckets, Spread};
+use crate::plan::{Arrivals, Replay};
+use crate::scenario::keys::Keys;
+use crate::scenario::vocabulary::{Form, Section};
+use crate::scenario::{Error, limits, value};
+use crate::units::format::{count, counted};
+use crate::units::{Span, Time};
+
+/// A file with no more rows than this is kept in memory, as is one that needs sorting.
+const KEPT_ROWS: usize = 100_000;
+const MOST_UNSORTED_ROWS: usize = 50_000_000;
+
+type RowStream = Box<dyn Iterator<Item = Result<Row, Flaw>> + Send>;
+
+pub struct Recording {
+    sheet: Sheet,
+    columns: Columns,
+    /// In order of time.
+    kept: Option<Arc<Vec<Row>>>,
+    bucket: Span,
+    stamp: Option<(u64, SystemTime)>,
+    summary: Summary,
+}
+
+#[derive(Debug, Default)]
+struct Summary {
+    rows: u64,
+    items: u64,
+    span: Span,
+    gaps: u64,
+    /// The longest time that no row covers, and when it starts.
+    longest_gap: (Span, Span),
+}
+
+impl Recording {
+    pub fn options(keys: &Keys) -> Result<Options, Error> {
+        let word = |key: &str| match (keys.get(key), Section::Source.vocabulary().entries[key].form)
+        {
+            (Some(node), Form::Value(crate::plan::Kind::Word(words))) => {
+                value::word(words, node).map(Some)
+            }
+            _ => Ok(None),
+        };
+        let column = |key| {
+            keys.get(key).map(|node| node.text("a column's name").map(String::from)).transpose()
+        };
+        let rows = word("replay.rows")?.ok_or_else(|| {
+            let error = Error::new("`replay` needs `rows`, to say what each row of the file is");
+            error.help("\"events\" for one item a row; \"counts\" or \"rates\" for buckets of time")
+        })?;
+        Ok(Options {
+            rows: [RowKind::Events, RowKind::Counts, RowKind::Rates][rows],
+            time: column("replay.time")?,
+            value: column("replay.value")?,
+            size: column("replay.size")?,
+            key: column("replay.key")?,
+            dates: word("replay.dates")?.map(|it| [DateOrder::DayFirst, DateOrder::MonthFirst][it]),
+            decimal: word("replay.decimal")?.map(|it| ['.', ','][it]),
+            bucket: keys.get("replay.bucket").map(value::span).transpose()?,
+        })
+    }
+
+    pub fn load(path: &Path, options: &Options) -> Result<Recording, String> {
+        let sheet = Sheet::open(path)?;
+        let columns = Columns::choose(&sheet, options)?;
+        let (stamp, summary) = (stamp(path), Summary::default());
+        let mut recording =
+            Recording { sheet, columns, kept: None, bucket: Span::ZERO, stamp, summary };
+        match recording.check(options) {
+            Err(Flaw::Doubt(_)) => {
+                recording.columns.survey(&recording.sheet)?;
+                recording.check(options)
+            }
+            checked => checked,
+        }
+        .map_err(Flaw::reason)?;
+        Ok(recording)
+    }
+
+    fn check(&mut self, options: &Options) -> Result<(), Flaw> {
+        let start: Vec<Row> = self.stream()?.take(KEPT_ROWS + 1).collect::<Result<_, _>>()?;
+        if start.len() > KEPT_ROWS && start.is_sorted_by_key(|row| row.time) {
+            self.bucket = self.bucket_of(&start, options)?;
+            if let Some(summary) = self.summarise()? {
+                self.summary = summary;
+                return Ok(());
+            }
+        }
+        let whole = |this: &Self| {
+            this.stream()?.take(MOST_UNSORTED_ROWS + 1).collect::<Result<Vec<_>, _>>()
+        };
+        let mut rows = if start.len() > KEPT_ROWS { whole(self)? } else { start };
+        if rows.len() > MOST_UNSORTED_ROWS {
+            let most = count(MOST_UNSORTED_ROWS as f64);
+            return Err(self
+                .sheet
+                .flaw(None, &format!("a file of over {most} rows must be sorted by time"))
+                .into());
+        }
+        let leaps = |pair: &&[Row]| (pair[0].time - pair[1].time).abs() > DAY / 2;
+        let wraps =
+            self.columns.clock.style == Style::TimeOfDay && !rows.is_sorted_by_key(|row| row.time);
+        if let Some(pair) = rows.windows(2).find(leaps).filter(|_| wraps) {
+            return Err(self
+                .sheet
+                .flaw(Some(pair[1].line), "the times may cross midnight: export their dates too")
+                .into());
+        }
+        rows.sort_unstable_by_key(|row| (row.time, row.key, row.size, row.line));
+        self.bucket = self.bucket_of(&rows, options)?;
+        self.kept = Some(Arc::new(rows));
+        self.summary = self.summarise()?.unwrap_or_default();
+        Ok(())
+    }
+
+    /// The shortest time between rows if the rest are multiples of it, and else the usual one.
+    fn bucket_of(&self, rows: &[Row], options: &Options) -> Result<Span, String> {
+        let steps = rows.windows(2).take(KEPT_ROWS).map(|pair| pair[1].time - pair[0].time);
+        let mut steps: Vec<i128> = steps.filter(|step| *step > 0).collect();
+        steps.sort_unstable();
+        match (options.bucket, steps.first()) {
+            _ if rows.is_empty() => Err(self.sheet.flaw(None, "no row has a value")),
+            _ if options.rows == RowKind::Events => Ok(Span::ZERO),
+            (Some(Span::ZERO), _) => Err("`bucket` must be more than zero".to_owned()),
+            (Some(bucket), Some(&least)) if least * 3 / 2 < bucket.0.into() => {
+                let least = Span(least as u64);
+                Err(self
+                    .sheet
+                    .flaw(None, &format!("`bucket` is {bucket}, but some rows are {least} apart")))
+            }
+            (Some(bucket), _) => Ok(bucket),
+            (None, None) => Err(self
+                .sheet
+                .flaw(None, "one row does not show how long a bucket is: give `bucket`")),
+            (None, Some(&least)) => {
+                let regular = steps.iter().all(|step| step % least == 0);
+                Ok(Span(
+                    if regular { least } else { steps[(steps.len() - 1) / 2] }.min(i64::MAX.into())
+                        as u64,
+                ))
+            }
+        }
+    }
+
+    /// `None` if the rows turn out not to be in order.
+    fn summarise(&self) -> Result<Option<Summary>, Flaw> {
+        let mut summary = Summary::default();
+        let mut buckets = self.buckets()?;
+        let mut previous: Option<Bucket> = None;
+        while let Some(bucket) = buckets.next().transpose()? {
+            if buckets.disordered {
+                return Ok(None);
+            }
+            let flaw = |reason: &str| Err(self.sheet.flaw(Some(bucket.line), reason).into());
+            if bucket.start > limits::MAX_DURATION {
+                return flaw("this time is over 10 years after the earliest");
+            }
+            if self.bucket > Span::ZERO {
+                if let Some(twin) =
+                    previous.filter(|it| (it.start, it.key) == (bucket.start, bucket.key))
+                {
+                    let causes = "several series (name their column with `key`), or a clock change";
+                    return flaw(&format!(
+                        "row {} has the same time: the file has {causes}",
+                        twin.line
+                    ));
+                }
+                if bucket.items as f64 > limits::MAX_RATE * bucket.length.as_seconds().max(1.0) {
+                    return flaw(&format!(
+                        "this is over {} items a second",
+                        count(limits::MAX_RATE)
+                    ));
+                }
+            }
+            let gap = Span(bucket.start.0.saturating_sub(summary.span.0));
+            summary.gaps += u64::from(gap > Span::ZERO);
+            if gap > summary.longest_gap.0 {
+                summary.longest_gap = (gap, summary.span);
+            }
+            summary.span = Span(bucket.start.0.saturating_add(bucket.length.0));
+            (summary.rows, summary.items) =
+                (summary.rows + 1, summary.items.saturating_add(bucket.items));
+            previous = Some(bucket);
+        }
+        Ok(Some(summary))
+    }
+
+    fn stream(&self) -> Result<RowStream, String> {
+        let (mut rows, columns) = (self.sheet.rows()?, self.columns.clone());
+        let mut next = move || {
+            while rows.advance()? {
+                if let Some(row) =
+                    columns.read(&rows).map_err(|flaw| flaw.map(|it| rows.flaw(it)))?
+                {
+                    return Ok(Some(row));
+                }
+            }
+            Ok(None)
+        };
+        Ok(Box::new(std::iter::from_fn(move || next().transpose())))
+    }
+
+    fn buckets(&self) -> Result<Buckets<RowStream>, String> {
+        let rows: RowStream = match self.kept.clone() {
+            Some(rows) => Box::new((0..rows.len()).map(move |position| Ok(rows[position]))),
+            None if stamp(&self.sheet.path) == self.stamp => self.stream()?,
+            None => return Err(self.sheet.flaw(None, "the file has changed since it was read")),
+        };
+        Ok(Buckets::new(rows, self.columns.kind, self.bucket))
+    }
+
+    /// What the file held, as a sentence.
+    pub fn note(&self, name: &str) -> String {
+        let Summary { rows, items, span, longest_gap: (gap, _), .. } = self.summary;
+        let (items, rows) = (counted(items as f64, "item"), counted(rows as f64, "row"));
+        match self.bucket {
+            Span::ZERO => format!("{name}: {items} over {span}; the longest gap is {gap}."),
+            bucket => format!("{name}: {items} over {span}, from {rows} of {bucket}."),
+        }
+    }
+
+    /// Buckets that are missing, as a sentence.
+    pub fn warning(&self, name: &str) -> Option<String> {
+        let Summary { gaps, longest_gap: (gap, after), .. } = self.summary;
+        (gaps > 0 && self.bucket > Span::ZERO).then(|| {
+            let (gaps, at) = (counted(gaps as f64, "gap"), Time::ZERO + after);
+            format!("{name} has {gaps}, replayed as no traffic; the longest is {gap}, from {at}.")
+        })
+    }
+}
+
+fn stamp(path: &Path) -> Option<(u64, SystemTime)> {
+    let metadata = path.metadata().ok()?;
+    Some((metadata.len(), metadata.modified().ok()?))
+}
+
+impl std::fmt::Debug for Recording {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        f.debug_tuple("Recording").field(&self.summary).finish()
+    }
+}
+
+impl Replay for Recording {
+    fn arrivals(&self) -> Arrivals {
+        match self.buckets() {
+            Ok(buckets) => {
+                Box::new(Spread::new(buckets.map(|bucket| bucket.map_err(Flaw::reason))))
+            }
+            Err(reason) => Box::new(std::iter::once(Err(reason))),
+        }
+    }
+
+    fn extent(&self) -> (u64, Span) {
+        (self.summary.items, self.summary.span)
+    }
+}

@@ -1,0 +1,131 @@
+//! From rows in order of time to single arrivals.
+
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BinaryHeap, VecDeque};
+use std::iter::Peekable;
+
+use super::columns::{Row, RowKind};
+use super::number::Flaw;
+use crate::plan::Arrival;
+use crate::units::{Bytes, Span};
+
+/// So many items, evenly spaced from `start`. An event is a bucket of one with no length.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Bucket {
+    pub start: Span,
+    pub key: Option<u32>,
+    pub size: Option<Bytes>,
+    pub length: Span,
+    pub items: u64,
+    pub line: u64,
+}
+
+pub struct Buckets<I: Iterator> {
+    rows: Peekable<I>,
+    kind: RowKind,
+    usual: Span,
+    origin: Option<i128>,
+    /// The buckets of one instant, in an order that the file's does not affect.
+    ready: VecDeque<Bucket>,
+    /// For each key, the part of an item that its rates have left over.
+    owed: BTreeMap<Option<u32>, f64>,
+    /// Whether a row has come before the one above it.
+    pub disordered: bool,
+}
+
+impl<I: Iterator<Item = Result<Row, Flaw>>> Buckets<I> {
+    pub fn new(rows: I, kind: RowKind, usual: Span) -> Self {
+        let (ready, owed) = Default::default();
+        Buckets { rows: rows.peekable(), kind, usual, origin: None, ready, owed, disordered: false }
+    }
+
+    fn read_instant(&mut self, first: Row) {
+        let span = |nanos: i128| Span(nanos.clamp(0, u64::MAX.into()) as u64);
+        let start = span(first.time - *self.origin.get_or_insert(first.time));
+        let mut rows = Vec::new();
+        while let Some(Ok(row)) =
+            self.rows.next_if(|it| it.as_ref().is_ok_and(|it| it.time == first.time))
+        {
+            rows.push(row);
+        }
+        let step = self.rows.peek().and_then(|next| Some(next.as_ref().ok()?.time - first.time));
+        self.disordered |= step.is_some_and(|step| step < 0);
+        // Timestamps jitter, so a bucket runs up to the next unless that leaves a clear gap.
+        let length =
+            step.filter(|step| step * 2 <= i128::from(self.usual.0) * 3).map_or(self.usual, span);
+        for Row { value, size, key, line, .. } in [first].into_iter().chain(rows) {
+            let items = if self.kind == RowKind::Rates {
+                self.whole(key, value * length.as_seconds())
+            } else {
+                value
+            };
+            self.ready.push_back(Bucket { start, key, size, length, items: items as u64, line });
+        }
+        self.ready.make_contiguous().sort_unstable();
+    }
+
+    fn whole(&mut self, key: Option<u32>, items: f64) -> f64 {
+        let owed = self.owed.entry(key).or_default();
+        let whole = (*owed + items).round().max(0.0);
+        *owed += items - whole;
+        whole
+    }
+}
+
+impl<I: Iterator<Item = Result<Row, Flaw>>> Iterator for Buckets<I> {
+    type Item = Result<Bucket, Flaw>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        if self.ready.is_empty() {
+            match self.rows.next()? {
+                Ok(row) => self.read_instant(row),
+                Err(flaw) => return Some(Err(flaw)),
+            }
+        }
+        self.ready.pop_front().map(Ok)
+    }
+}
+
+/// Merges the items of buckets, several of which may be open at once.
+pub struct Spread<I: Iterator> {
+    buckets: Peekable<I>,
+    /// The time of each open bucket's next item, the bucket, and that item's position in it.
+    open: BinaryHeap<Reverse<(Span, Bucket, u64)>>,
+}
+
+impl<I: Iterator> Spread<I> {
+    pub fn new(buckets: I) -> Self {
+        Spread { buckets: buckets.peekable(), open: BinaryHeap::new() }
+    }
+
+    fn schedule(&mut self, bucket: Bucket, position: u64) {
+        if position < bucket.items {
+            let offset =
+                u128::from(bucket.length.0) * u128::from(position) / u128::from(bucket.items);
+            self.open.push(Reverse((
+                Span(bucket.start.0.saturating_add(offset as u64)),
+                bucket,
+                position,
+            )));
+        }
+    }
+}
+
+impl<I: Iterator<Item = Result<Bucket, String>>> Iterator for Spread<I> {
+    type Item = Result<Arrival, String>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        loop {
+            let next = self.open.peek().map_or(Span::FOREVER, |Reverse((after, ..))| *after);
+            match self.buckets.next_if(|bucket| bucket.as_ref().map_or(true, |it| it.start < next))
+            {
+                Some(Ok(bucket)) => self.schedule(bucket, 0),
+                Some(Err(reason)) => return Some(Err(reason)),
+                None => break,
+            }
+        }
+        let Reverse((after, bucket, position)) = self.open.pop()?;
+        self.schedule(bucket, position + 1);
+        Some(Ok(Arrival { after, size: bucket.size, key: bucket.key }))
+    }
+}

@@ -1,0 +1,216 @@
+//! The format described for editors and for people, from the same keys that the reader uses.
+
+use indexmap::IndexSet;
+use serde_json::{Map, Value as Json, json};
+
+use super::dist::TAILS;
+use super::vocabulary::*;
+use super::{presets, show};
+use crate::plan::{Kind, Verb};
+
+/// One key, as the reference lists it.
+#[derive(Clone, Debug)]
+pub struct KeyInfo {
+    pub path: &'static str,
+    /// What its value is, in a word or two.
+    pub takes: String,
+    /// As a file would write it.
+    pub default: Option<String>,
+    pub about: &'static str,
+}
+
+/// The keys of each kind of table: `top`, each section, `steps`, `mitigation` and `search`.
+pub fn keys() -> Vec<(&'static str, Vec<KeyInfo>)> {
+    let describe = |entries: Vec<&'static Entry>| {
+        let info = |entry: &'static Entry| KeyInfo {
+            path: &entry.path,
+            takes: takes(entry.form),
+            default: show::default(entry),
+            about: entry.about,
+        };
+        entries.into_iter().map(info).collect()
+    };
+    let of = |vocabulary: &'static Vocabulary| describe(vocabulary.entries.values().collect());
+    let mut all = vec![("top", of(&TOP_LEVEL))];
+    all.extend(Section::ALL.map(|section| (section.name(), of(section.vocabulary()))));
+    all.extend([
+        ("steps", describe(step_entries())),
+        ("mitigation", of(&MITIGATION)),
+        ("search", of(&SEARCH)),
+    ]);
+    all
+}
+
+/// Those of every verb. `timeout` comes twice, since it means two things.
+fn step_entries() -> Vec<&'static Entry> {
+    let mut seen = IndexSet::new();
+    let all = Verb::ALL.iter().flat_map(|&verb| Vocabulary::step(verb).entries.values());
+    all.filter(|entry| seen.insert((&entry.path, entry.about))).collect()
+}
+
+fn takes(form: Form) -> String {
+    let kind = match form {
+        Form::Value(kind) => kind,
+        Form::Text => return "text".into(),
+        Form::Texts => return "text or list".into(),
+        Form::Amount => return "quantity".into(),
+        Form::Range => return "two durations".into(),
+        Form::Steps | Form::Tiers => return "list".into(),
+        Form::Overlay => return "table".into(),
+    };
+    match kind {
+        Kind::Word(words) => {
+            return words.iter().map(|word| format!("`{word}`")).collect::<Vec<_>>().join(", ");
+        }
+        Kind::Name(sections) => return sections.join(", "),
+        Kind::Names(sections) | Kind::Paths(sections) => {
+            return format!("{} (one or a list)", sections.join(", "));
+        }
+        Kind::Flag => "switch",
+        Kind::Count => "count",
+        Kind::Limit => "limit",
+        Kind::Number => "number",
+        Kind::Numbers => "list of numbers",
+        Kind::Share => "share",
+        Kind::Span => "duration",
+        Kind::SpanDist | Kind::Work => "duration or distribution",
+        Kind::SpanDists => "list of durations",
+        Kind::Bytes => "size",
+        Kind::BytesDist => "size or distribution",
+        Kind::Buffer => "size or `all`",
+        Kind::Rate => "rate",
+        Kind::Bandwidth => "bandwidth",
+        Kind::Money => "money",
+        Kind::Code => "code",
+        Kind::Codes => "list of codes",
+        Kind::Per => "`size`, `concurrency`, `table.NAME.bytes`",
+        Kind::DeadLetter => "queue or `discard`",
+    }
+    .into()
+}
+
+/// A JSON Schema (draft 7) of scenario files. It checks names and shapes; `sim check` does the rest.
+pub fn schema() -> Json {
+    let mut definitions = Map::new();
+    let mut sections = Map::new();
+    for section in Section::ALL {
+        let vocabulary = section.vocabulary();
+        definitions.insert(
+            section.name().into(),
+            table(vocabulary.entries.values().collect(), "", Some(vocabulary)),
+        );
+        sections.insert(section.name().into(), named(reference(section.name())));
+    }
+    definitions.extend([
+        ("step".into(), table(step_entries(), "", Some(Vocabulary::step(Verb::Call)))),
+        ("overlay".into(), object(sections.clone())),
+        ("distribution".into(), distribution()),
+    ]);
+    let mut root = table(TOP_LEVEL.entries.values().collect(), "", None);
+    sections.extend([
+        ("mitigation".into(), named(table(MITIGATION.entries.values().collect(), "", None))),
+        ("metric".into(), named(scalar())),
+        ("expect".into(), named(form(Form::Texts))),
+        ("search".into(), table(SEARCH.entries.values().collect(), "", None)),
+    ]);
+    sections.into_iter().for_each(|(name, schema)| root["properties"][name] = schema);
+    root["$schema"] = "http://json-schema.org/draft-07/schema#".into();
+    root["title"] = "incident-sim scenario".into();
+    root["required"] = json!(["duration"]);
+    root["definitions"] = definitions.into();
+    root
+}
+
+fn reference(name: &str) -> Json {
+    json!({ "$ref": format!("#/definitions/{name}") })
+}
+
+/// In an overlay, a quoted key with dots in it is a path.
+fn object(properties: Map<String, Json>) -> Json {
+    json!({ "type": "object", "properties": properties, "patternProperties": { "\\.": {} }, "additionalProperties": false })
+}
+
+fn named(each: Json) -> Json {
+    json!({ "type": "object", "patternProperties": { "^[A-Za-z0-9_-]+$": each, "\\.": {} }, "additionalProperties": false })
+}
+
+fn scalar() -> Json {
+    json!({ "type": ["string", "number"] })
+}
+
+fn one_or_list(item: Json) -> Json {
+    json!({ "anyOf": [item, { "type": "array", "items": item }] })
+}
+
+/// The keys that start with `prefix`, with a table for each group among them.
+fn table(entries: Vec<&Entry>, prefix: &str, vocabulary: Option<&Vocabulary>) -> Json {
+    let mut properties = Map::new();
+    for (entry, rest) in
+        entries.iter().filter_map(|entry| Some((entry, entry.path.strip_prefix(prefix)?)))
+    {
+        let Some((group, _)) = rest.split_once('.') else {
+            properties.entry(rest).or_insert_with(|| key(entry));
+            continue;
+        };
+        properties.entry(group).or_insert_with(|| {
+            let path = format!("{prefix}{group}");
+            let plain = match vocabulary.and_then(|vocabulary| vocabulary.shorthand(&path)) {
+                Some(entry) => one_or_list(key(entry)),
+                None => json!({ "const": "none" }),
+            };
+            json!({ "anyOf": [table(entries.clone(), &format!("{path}."), vocabulary), plain] })
+        });
+    }
+    object(properties)
+}
+
+fn key(entry: &Entry) -> Json {
+    let mut schema = form(entry.form);
+    let default = show::default(entry).map(|it| format!(" Default: {it}.")).unwrap_or_default();
+    schema["description"] = format!("{}{default}", entry.about).into();
+    if entry.path == "preset" {
+        schema["examples"] = presets().into_iter().flatten().map(|preset| preset.name).collect();
+    }
+    schema
+}
+
+fn form(form: Form) -> Json {
+    let none = json!({ "const": "none" });
+    match form {
+        Form::Value(Kind::Flag) => json!({ "anyOf": [{ "type": "boolean" }, none] }),
+        Form::Value(Kind::Word(words)) => {
+            json!({ "enum": words.iter().chain(&["none"]).collect::<IndexSet<_>>() })
+        }
+        Form::Value(Kind::SpanDist | Kind::BytesDist | Kind::Work) => {
+            json!({ "anyOf": [reference("distribution")] })
+        }
+        Form::Value(Kind::SpanDists) => one_or_list(reference("distribution")),
+        Form::Value(Kind::Code) => json!({ "type": ["string", "integer", "boolean"] }),
+        Form::Value(Kind::Numbers | Kind::Names(_) | Kind::Paths(_) | Kind::Codes)
+        | Form::Texts
+        | Form::Range => one_or_list(scalar()),
+        Form::Value(_) | Form::Text | Form::Amount => scalar(),
+        Form::Steps => {
+            json!({ "anyOf": [{ "type": "array", "items": reference("step") }, named(reference("step")), none] })
+        }
+        Form::Tiers => {
+            let tier =
+                object(["up_to", "price"].into_iter().map(|key| (key.into(), scalar())).collect());
+            json!({ "anyOf": [{ "type": "array", "items": tier }, none] })
+        }
+        Form::Overlay => json!({ "anyOf": [reference("overlay"), none] }),
+    }
+}
+
+fn distribution() -> Json {
+    let single = ["exponential", "median", "p50", "pareto", "shape", "max", "column", "unit"];
+    let single = single.into_iter().chain(TAILS.map(|(tail, _)| tail));
+    let mut properties: Map<String, Json> = single.map(|key| (key.into(), scalar())).collect();
+    let pair = |items| json!({ "type": "array", "items": items, "minItems": 2, "maxItems": 2 });
+    properties.extend([
+        ("uniform".into(), pair(scalar())),
+        ("weighted".into(), json!({ "type": "array", "items": pair(reference("distribution")) })),
+        ("samples".into(), one_or_list(scalar())),
+    ]);
+    json!({ "anyOf": [scalar(), object(properties)] })
+}
