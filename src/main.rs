@@ -7,6 +7,8 @@ mod progress;
 
 mod bisect;
 mod check;
+mod diff;
+mod explain;
 mod list;
 mod merge;
 mod new;
@@ -15,6 +17,8 @@ mod schema;
 mod search;
 mod show;
 mod sweep;
+mod test;
+mod trace;
 
 use std::process::ExitCode;
 
@@ -29,6 +33,14 @@ use output::Output;
 enum Command {
     /// Run the baseline and every mitigation, and compare them
     Run(run::Args),
+    /// Tell the story of one run: what went wrong, and why
+    Explain(explain::Args),
+    /// Follow one item, or a span of time, event by event
+    Trace(trace::Args),
+    /// Check a folder of scenarios against their expectations and saved reports
+    Test(test::Args),
+    /// Show what a change does to cost, loss and throughput
+    Diff(diff::Args),
     /// Run a grid of values, or rank the numbers that matter
     Sweep(sweep::Args),
     /// Find the value at which a condition flips
@@ -54,6 +66,10 @@ enum Command {
 fn main() -> ExitCode {
     let result = match Command::parse() {
         Command::Run(args) => run::run(args),
+        Command::Explain(args) => explain::run(args),
+        Command::Trace(args) => trace::run(args),
+        Command::Test(args) => test::run(args),
+        Command::Diff(args) => diff::run(args),
         Command::Sweep(args) => sweep::run(args),
         Command::Bisect(args) => bisect::run(args),
         Command::Search(args) => search::run(args),

@@ -1,6 +1,7 @@
 //! Where results go. A file is replaced whole or not at all.
 
-use std::io::{self, IsTerminal, Write};
+use std::fs::File;
+use std::io::{self, BufWriter, IsTerminal, Read, Seek, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
@@ -52,6 +53,41 @@ impl Output {
             }
         }
     }
+
+    /// For a result too large to hold. `None` if the reader closed the pipe before the end.
+    pub fn stream<T>(&self, write: impl FnOnce(&mut Sink) -> Result<T>) -> Result<Option<T>> {
+        let fill = |to: &mut Sink| {
+            let mut buffered = BufWriter::new(to);
+            let value = write(&mut buffered)?;
+            buffered.flush()?;
+            Ok(value)
+        };
+        let (name, result) = match self {
+            Output::Stdout => (Path::new("stdout"), fill(&mut io::stdout())),
+            Output::File(path) => (path.as_path(), spool(path, fill)),
+        };
+        match result.map_err(|error| error.downcast::<io::Error>()) {
+            Ok(value) => Ok(Some(value)),
+            Err(Ok(error)) if error.kind() == io::ErrorKind::BrokenPipe => Ok(None),
+            Err(Ok(error)) => Err(cannot_write(name, *error).into()),
+            Err(Err(other)) => Err(other),
+        }
+    }
+}
+
+type Sink<'a> = dyn Write + Send + 'a;
+
+/// Fills a file with no name, which vanishes however the process ends, and then copies it over.
+fn spool<T>(path: &Path, fill: impl FnOnce(&mut Sink) -> Result<T>) -> Result<T> {
+    if is_device(path) {
+        return fill(&mut File::create(path)?);
+    }
+    let target = std::path::absolute(path)?;
+    let mut spooled = tempfile::tempfile_in(target.parent().unwrap_or(&target))?;
+    let value = fill(&mut spooled)?;
+    spooled.rewind()?;
+    replace(path, spooled)?;
+    Ok(value)
 }
 
 fn print(content: &[u8]) -> io::Result<()> {
@@ -60,13 +96,13 @@ fn print(content: &[u8]) -> io::Result<()> {
     stdout.flush()
 }
 
-fn replace(path: &Path, content: &[u8]) -> io::Result<()> {
+fn replace(path: &Path, mut content: impl Read) -> io::Result<()> {
     if is_device(path) {
-        return std::fs::write(path, content);
+        return io::copy(&mut content, &mut File::create(path)?).map(drop);
     }
     let _writing = WRITING.lock();
     let (mut draft, target) = draft_of(path)?;
-    draft.write_all(content)?;
+    io::copy(&mut content, draft.as_file_mut())?;
     draft.as_file().sync_all()?;
     draft.persist(target)?;
     Ok(())
@@ -82,7 +118,7 @@ fn draft_of(path: &Path) -> io::Result<(NamedTempFile, PathBuf)> {
     let target = path.canonicalize().or_else(|_| std::path::absolute(path))?;
     let folder = target.parent().unwrap_or(&target);
     // `tempfile` would make it private to the user; `create_new` follows the umask.
-    let draft = tempfile::Builder::new().make_in(folder, |path| std::fs::File::create_new(path))?;
+    let draft = tempfile::Builder::new().make_in(folder, |path| File::create_new(path))?;
     if let Ok(existing) = target.metadata() {
         draft.as_file().set_permissions(existing.permissions())?;
     }

@@ -13,7 +13,7 @@ mod limit;
 mod options;
 mod trace;
 
-use std::collections::VecDeque;
+use std::collections::{BTreeSet, VecDeque};
 use std::sync::Arc;
 
 use clock::{Action, Event};
@@ -77,6 +77,8 @@ pub struct Engine<'a> {
     /// Why the run was cut short.
     stopped: Option<String>,
     tracer: Option<&'a mut Tracer<'a>>,
+    /// Those whose depth the tracer has yet to hear.
+    traced_queues: BTreeSet<QueueId>,
 }
 
 impl<'a> Engine<'a> {
@@ -130,6 +132,7 @@ impl<'a> Engine<'a> {
             hops: Hops::default(),
             stopped: None,
             tracer,
+            traced_queues: BTreeSet::new(),
         };
         engine.start();
         engine

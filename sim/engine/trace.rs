@@ -88,6 +88,10 @@ pub enum Happening {
     Aborted {
         slot: u32,
     },
+    /// How many copies wait in a queue, once an event that touched it is over.
+    Depth {
+        waiting: u64,
+    },
     LeaseExpired,
     /// A copy went back to its queue.
     Requeued,
@@ -128,15 +132,22 @@ impl Engine<'_> {
     fn emit_trace(&mut self, stage: Option<StageId>, part: Part, what: Happening) {
         let item = stage.map(|stage| self.ledger[stage].item());
         if let Some(tracer) = &mut self.tracer {
+            if let Part::Queue(id) = part {
+                self.traced_queues.insert(id);
+            }
             tracer(Trace { time: self.now, part, item, stage, what });
         }
     }
 
-    /// Passes on what the ledger decided during the last event.
+    /// Passes on what the ledger decided during the last event, and the depths that it left.
     pub(super) fn trace_decisions(&mut self) {
         let (Some(tracer), Some(decisions)) = (&mut self.tracer, &mut self.ledger.decisions) else {
             return;
         };
+        while let Some(id) = self.traced_queues.pop_first() {
+            let what = Happening::Depth { waiting: self.queues[id].depth.level() };
+            tracer(Trace { time: self.now, part: Part::Queue(id), item: None, stage: None, what });
+        }
         for (item, fate) in decisions.drain(..) {
             let (part, what) = (Part::Source(item.source), Happening::Decided { fate });
             tracer(Trace { time: self.now, part, item: Some(item), stage: None, what });

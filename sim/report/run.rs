@@ -75,13 +75,16 @@ pub(super) fn all_well(report: &Report, outcome: &Outcome) -> String {
     text
 }
 
+pub(super) fn stop(outcome: &Outcome) -> Option<String> {
+    outcome.stopped.as_ref().map(|stop| format!("The run stopped early: {}", stop.reason))
+}
+
 /// Means of many seeds have no one story, and merged shards must read as one machine's result.
 fn story(report: &Report, baseline: &Outcome, format: Format, document: &mut Document) {
     let evidence = Evidence::of(baseline).filter(|_| report.seeds == 1);
     let harm = explain::harm(baseline);
     let cause = evidence.as_ref().and_then(|evidence| explain::cause(evidence, &harm));
-    let stopped =
-        baseline.stopped.as_ref().map(|stop| format!("The run stopped early: {}", stop.reason));
+    let stopped = stop(baseline);
     let well = harm.is_empty() && cause.is_none() && stopped.is_none();
     let bill = baseline.metric("cost").filter(|&cost| cost > 0.0);
     let bill = bill.map(|cost| format!("The bill came to {}.", format::money(cost)));

@@ -24,7 +24,7 @@ pub enum Mechanism {
     Errors,
 }
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Finding {
     pub mechanism: Mechanism,
     /// The component at the root of it.
@@ -46,6 +46,11 @@ impl Finding {
         text: String,
     ) -> Finding {
         Finding { mechanism, component, amplification: None, text, reach }
+    }
+
+    /// Whether it says more than the timeline and the figures do.
+    pub(super) fn is_structural(&self) -> bool {
+        self.mechanism < Mechanism::Fault
     }
 
     pub(super) fn amplified(self, factor: f64) -> Finding {

@@ -1,0 +1,155 @@
+//! One event of a trace, in words and in fields.
+
+use serde::Serialize;
+use serde_json::{Value, json};
+
+use crate::engine::{Fate, Happening, Need, Trace};
+use crate::plan::{Part, Plan};
+use crate::study::explain::item_name;
+use crate::units::{Code, Span};
+
+/// One line of JSON.
+#[derive(Serialize)]
+pub struct Event {
+    /// In seconds.
+    pub time: f64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub item: Option<String>,
+    pub component: String,
+    pub event: &'static str,
+    #[serde(flatten)]
+    pub fields: Value,
+    pub text: String,
+}
+
+impl Event {
+    pub fn new(plan: &Plan, trace: &Trace) -> Event {
+        let (event, text, fields) = describe(plan, trace);
+        let item = trace.item.map(|item| item_name(plan, item));
+        Event {
+            time: trace.time.as_seconds(),
+            item,
+            component: plan.path(trace.part),
+            event,
+            fields,
+            text,
+        }
+    }
+}
+
+/// The metric that counts items of this fate.
+fn metric(fate: Fate) -> &'static str {
+    match fate {
+        Fate::Pending => "pending",
+        Fate::Completed => "completed",
+        Fate::DeadLettered => "dead_lettered",
+        Fate::Failed => "failed",
+        Fate::LostCrash => "lost.crash",
+        Fate::LostOverflow => "lost.overflow",
+        Fate::LostExpiry => "lost.expiry",
+        Fate::LostPurge => "lost.purge",
+        Fate::LostRefused => "lost.refused",
+        Fate::LostWebhook => "lost.webhook",
+        Fate::LostDiscarded => "lost.discarded",
+    }
+}
+
+fn describe(plan: &Plan, trace: &Trace) -> (&'static str, String, Value) {
+    let bare = |event: &'static str, text: &str| (event, text.to_owned(), json!({}));
+    let name = |code: Code| &plan.codes[code];
+    let whose =
+        |replica: Option<u32>| replica.map(|it| format!("replica {it} ")).unwrap_or_default();
+    match trace.what {
+        Happening::Born { size, key } => {
+            ("born", format!("born, {size}, key {key}"), json!({ "size": size.0, "key": key }))
+        }
+        Happening::Branched { rejoined: false, .. } => bare("branched", "a new stage begins"),
+        Happening::Branched { .. } => bare("rejoined", "a stage is tried again"),
+        Happening::Attempted { attempt } => {
+            ("attempted", format!("attempt {attempt}"), json!({ "attempt": attempt }))
+        }
+        Happening::Accepted { need: Need::Optional } => {
+            ("accepted", "accepted an optional copy".into(), json!({ "optional": true }))
+        }
+        Happening::Accepted { .. } => bare("accepted", "accepted"),
+        Happening::Blocked => bare("blocked", "blocked, waiting for room or for a host"),
+        Happening::AttemptFailed { code, retry } => {
+            let then = retry.map_or("no retry".to_owned(), |wait| format!("retry in {wait}"));
+            let fields = json!({ "code": name(code), "retry": retry.map(Span::as_seconds) });
+            ("attempt-failed", format!("attempt failed ({}); {then}", name(code)), fields)
+        }
+        Happening::Answered { error: None } => bare("answered", "succeeded"),
+        Happening::Answered { error: Some(code) } => {
+            ("answered", format!("gave up ({})", name(code)), json!({ "code": name(code) }))
+        }
+        Happening::Forsaken { .. } => {
+            bare("forsaken", "the refusal was ignored, so this stage has no copy")
+        }
+        Happening::Delivered { worker, replica, delivery } => {
+            let worker = plan.path(Part::Worker(worker));
+            let text = format!("delivery {delivery}, to replica {replica} of {worker}");
+            (
+                "delivered",
+                text,
+                json!({ "worker": worker, "replica": replica, "delivery": delivery }),
+            )
+        }
+        Happening::Started { slot, replica } => (
+            "started",
+            format!("run started on replica {replica}"),
+            json!({ "slot": slot, "replica": replica }),
+        ),
+        Happening::Step { slot } => {
+            let Part::Step(step) = trace.part else { return bare("step", "step") };
+            ("step", plan.steps[step].verb.word().to_owned(), json!({ "slot": slot }))
+        }
+        Happening::Moved { slot, bytes } => {
+            ("moved", format!("moved {bytes}"), json!({ "slot": slot, "bytes": bytes.0 }))
+        }
+        Happening::Finished { slot, counts, duplicate, wasted } => {
+            let notes = [
+                (!counts, ", but its acknowledgement was refused"),
+                (duplicate, ", a duplicate"),
+                (wasted, ", wasted"),
+            ];
+            let notes: String = notes.iter().filter(|note| note.0).map(|note| note.1).collect();
+            let fields =
+                json!({ "slot": slot, "counts": counts, "duplicate": duplicate, "wasted": wasted });
+            ("finished", format!("run finished{notes}"), fields)
+        }
+        Happening::Errored { slot, code } => (
+            "errored",
+            format!("run failed ({})", name(code)),
+            json!({ "slot": slot, "code": name(code) }),
+        ),
+        Happening::Aborted { slot } => {
+            ("aborted", "run died with its replica".into(), json!({ "slot": slot }))
+        }
+        Happening::Depth { waiting } => {
+            ("depth", format!("{waiting} waiting"), json!({ "waiting": waiting }))
+        }
+        Happening::LeaseExpired => bare("lease-expired", "lease ran out"),
+        Happening::Requeued => bare("requeued", "back in the queue"),
+        Happening::Dropped { ending } => (
+            "dropped",
+            format!("copy ended: {}", metric(ending)),
+            json!({ "fate": metric(ending) }),
+        ),
+        Happening::Decided { fate } => {
+            ("decided", format!("item is {}", metric(fate)), json!({ "fate": metric(fate) }))
+        }
+        Happening::Died { replica, out_of_memory } => {
+            let how = if out_of_memory { "ran out of memory" } else { "died" };
+            (
+                "died",
+                whose(replica) + how,
+                json!({ "replica": replica, "out_of_memory": out_of_memory }),
+            )
+        }
+        Happening::Up { replica } => {
+            ("up", whose(replica) + "is up", json!({ "replica": replica }))
+        }
+        Happening::Began => bare("began", "began"),
+        Happening::Ended => bare("ended", "ended"),
+    }
+}

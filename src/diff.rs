@@ -1,0 +1,106 @@
+//! `sim diff`
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::io::Read;
+use std::path::{Path, PathBuf};
+
+use encoding_rs_io::DecodeReaderBytesBuilder;
+use incident_sim::report::{Diff, Suite};
+use incident_sim::study::{FORMAT, Report, Study};
+use rayon::prelude::*;
+
+use crate::exit::{Exit, Result};
+use crate::flags::{OutputFlags, StudyFlags};
+use crate::progress::watch;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// A result saved by `sim run --format json`, a scenario, or a folder of scenarios
+    old: PathBuf,
+    /// The same, after the change
+    new: PathBuf,
+    #[command(flatten)]
+    study: StudyFlags,
+    #[command(flatten)]
+    output: OutputFlags,
+}
+
+/// One scenario on one side.
+enum Entry {
+    Saved(Report),
+    Unrun(Study),
+}
+
+pub fn run(args: Args) -> Result {
+    let sides = [entries(&args.old, &args.study)?, entries(&args.new, &args.study)?];
+    let destination = args.output.open_sparing([&args.old, &args.new])?.without_series()?;
+    let runs = sides.iter().flatten().map(|(_, entry)| match entry {
+        Entry::Saved(_) => 0,
+        Entry::Unrun(study) => study.runs(),
+    });
+    let [old, new] = watch(runs.sum(), || sides.map(reports));
+    let (old, new) = (old?, new?);
+
+    let named = args.old.is_dir() || args.new.is_dir() || old.len() != 1 || new.len() != 1;
+    let diff = if named {
+        let names: BTreeSet<&String> = old.keys().chain(new.keys()).collect();
+        Diff::new(names.into_iter().map(|name| (name.as_str(), [old.get(name), new.get(name)])))
+    } else {
+        Diff::new(
+            old.values()
+                .zip(&new)
+                .map(|(old, (name, new))| (name.as_str(), [Some(old), Some(new)])),
+        )
+    };
+    destination.write(diff.render(destination.format(), destination.screen()))?;
+    Ok(Exit::new(new.values().any(Report::stopped), !diff.changed()))
+}
+
+fn reports(entries: Vec<(String, Entry)>) -> incident_sim::study::Result<BTreeMap<String, Report>> {
+    let report = |(name, entry)| match entry {
+        Entry::Saved(report) => Ok((name, report)),
+        Entry::Unrun(study) => Ok((name, study.run()?)),
+    };
+    entries.into_par_iter().map(report).collect()
+}
+
+fn entries(path: &Path, flags: &StudyFlags) -> Result<Vec<(String, Entry)>> {
+    let unreadable = |error: std::io::Error| format!("cannot read {}: {error}", path.display());
+    if path.is_dir() {
+        let cases = Suite::open(path, None).map_err(unreadable)?.cases.into_iter();
+        return cases.map(|case| Ok((case.name, Entry::Unrun(flags.load(case.file)?)))).collect();
+    }
+    let is = |wanted: &str| path.extension().is_some_and(|it| it.eq_ignore_ascii_case(wanted));
+    if is("json") || (!is("toml") && path.exists()) {
+        let mut text = String::new();
+        let file = std::fs::File::open(path).map_err(unreadable)?;
+        let mut reader = DecodeReaderBytesBuilder::new().strip_bom(true).build(file);
+        reader.read_to_string(&mut text).map_err(unreadable)?;
+        // No scenario begins with a brace, or with a bracket and then a brace.
+        if is("json") || text.trim_start().trim_start_matches('[').trim_start().starts_with('{') {
+            return saved(&text, flags)
+                .map_err(|error| format!("{}: {error}", path.display()).into());
+        }
+    }
+    let study = flags.load(path)?;
+    Ok(vec![(study.scenario().name().to_owned(), Entry::Unrun(study))])
+}
+
+fn saved(text: &str, flags: &StudyFlags) -> Result<Vec<(String, Entry)>> {
+    if flags.are_specific() {
+        return Err("--mitigation and --set cannot change a saved result".into());
+    }
+    let reports: serde_json::Result<Vec<Report>> = if text.trim_start().starts_with('[') {
+        serde_json::from_str(text)
+    } else {
+        serde_json::from_str(text).map(|report| vec![report])
+    };
+    let reports =
+        reports.map_err(|error| format!("not a result of `sim run --format json`: {error}"))?;
+    if let Some(later) = reports.iter().find(|report| report.format > FORMAT) {
+        return Err(
+            format!("its format is {}, and this release reads {FORMAT}", later.format).into()
+        );
+    }
+    Ok(reports.into_iter().map(|report| (report.scenario.clone(), Entry::Saved(report))).collect())
+}
