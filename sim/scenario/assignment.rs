@@ -12,8 +12,8 @@ pub struct Assignment {
 }
 
 impl Assignment {
-    pub fn parse(text: &str) -> Result<Assignment> {
-        let file = File::new("--set", text, Role::Argument);
+    pub fn parse(origin: &str, text: &str) -> Result<Assignment> {
+        let file = File::new(origin, text, Role::Argument);
         let Some((path, value)) = file.text.split_once('=') else {
             let error = file.whole().error("expected PATH=VALUE");
             return Err(error.help("for example, worker.api.replicas=4"));

@@ -8,6 +8,8 @@ use super::node::Place;
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
+const SUGGESTION: &str = "did you mean";
+
 /// Bad input. It prints with its file, line and a suggestion.
 #[derive(Clone)]
 pub struct Error(Box<Details>);
@@ -40,6 +42,10 @@ impl Error {
         self
     }
 
+    pub(super) fn suggests(&self) -> bool {
+        self.0.help.as_ref().is_some_and(|help| help.starts_with(SUGGESTION))
+    }
+
     /// Suggests the choice nearest to what was typed, or else lists them if they are few.
     pub(super) fn suggest(
         self,
@@ -49,7 +55,7 @@ impl Error {
         let choices: Vec<_> = choices.into_iter().collect();
         let choices: Vec<&str> = choices.iter().map(AsRef::as_ref).collect();
         match nearest(typed, &choices) {
-            Some(nearest) => self.help(format!("did you mean `{nearest}`?")),
+            Some(nearest) => self.help(format!("{SUGGESTION} `{nearest}`?")),
             None if (1..=40).contains(&choices.len()) => {
                 self.help(format!("the choices are {}", choices.join(", ")))
             }

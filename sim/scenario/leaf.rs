@@ -87,7 +87,7 @@ impl Scenario {
         }
         let system = self.system(variant)?;
         // Setting the path shows what a shorthand stands for, and refuses a path that leads nowhere.
-        let probe = Assignment::parse(&format!("{path}=0"))?.tree(0);
+        let probe = Assignment::parse("--vary", &format!("{path}=0"))?.tree(0);
         let (full, (entry, _)) = targets(&system, "", &probe)?.pop().ok_or_else(unnumbered)?;
         let given = given(&system)?;
         let written = given.get(&full).map(|(entry, node)| leaves_of(&full, entry, node));

@@ -1,6 +1,6 @@
 //! The format described for editors and for people, from the same keys that the reader uses.
 
-use indexmap::IndexSet;
+use indexmap::{IndexMap, IndexSet};
 use serde_json::{Map, Value as Json, json};
 
 use super::dist::TAILS;
@@ -16,28 +16,36 @@ pub struct KeyInfo {
     pub takes: String,
     /// As a file would write it.
     pub default: Option<String>,
+    /// Whether a fault, a rule or a late mitigation may change it.
+    pub changes: bool,
     pub about: &'static str,
 }
 
-/// The keys of each kind of table: `top`, each section, `steps`, `mitigation` and `search`.
-pub fn keys() -> Vec<(&'static str, Vec<KeyInfo>)> {
-    let describe = |entries: Vec<&'static Entry>| {
-        let info = |entry: &'static Entry| KeyInfo {
-            path: &entry.path,
-            takes: takes(entry.form),
-            default: show::default(entry),
-            about: entry.about,
-        };
-        entries.into_iter().map(info).collect()
-    };
-    let of = |vocabulary: &'static Vocabulary| describe(vocabulary.entries.values().collect());
-    let mut all = vec![("top", of(&TOP_LEVEL))];
-    all.extend(Section::ALL.map(|section| (section.name(), of(section.vocabulary()))));
-    all.extend([
-        ("steps", describe(step_entries())),
-        ("mitigation", of(&MITIGATION)),
-        ("search", of(&SEARCH)),
-    ]);
+/// Every key once, by the table that takes it: `top`, a section, `steps`, `mitigation` or `search`.
+/// Keys that several share are under `any`, `route` and `backoff`, and a rule's under `fault`.
+pub fn keys() -> IndexMap<&'static str, Vec<KeyInfo>> {
+    let of = |vocabulary: &'static Vocabulary| vocabulary.entries.values().collect();
+    let mut tables = vec![("top", of(&TOP_LEVEL)), ("steps", step_entries())];
+    tables.extend(Section::ALL.map(|section| (section.name(), of(section.vocabulary()))));
+    tables.extend([("mitigation", of(&MITIGATION)), ("search", of(&SEARCH))]);
+
+    let mut all: IndexMap<&str, Vec<KeyInfo>> = IndexMap::new();
+    for (table, entries) in tables.into_iter().filter(|(table, _)| *table != "rule") {
+        for entry in entries {
+            let (home, path) = match &entry.slot {
+                Some(slot) if !slot.key.group.is_empty() => ("backoff", slot.key.names[0]),
+                Some(slot) if slot.routed => ("route", &*entry.path),
+                None if ANY_COMPONENT.iter().any(|it| it.2 == entry.about) => ("any", &*entry.path),
+                _ => (table, &*entry.path),
+            };
+            let keys = all.entry(home).or_default();
+            if !keys.iter().any(|key| (key.path, key.about) == (path, entry.about)) {
+                let changes = entry.slot.as_ref().is_some_and(|slot| slot.key.changes);
+                let (takes, default) = (takes(entry.form), show::default(entry));
+                keys.push(KeyInfo { path, takes, default, changes, about: entry.about });
+            }
+        }
+    }
     all
 }
 

@@ -59,9 +59,16 @@ pub(super) fn blame(error: Error, variant: &str) -> Error {
 struct Unanimous<K>(Option<IndexMap<K, Error>>);
 
 impl<K: std::hash::Hash + Eq> Unanimous<K> {
-    fn count(&mut self, errors: IndexMap<K, Error>) {
+    fn count(&mut self, mut errors: IndexMap<K, Error>) {
         match &mut self.0 {
-            Some(standing) => standing.retain(|key, _| errors.contains_key(key)),
+            Some(standing) => standing.retain(|key, error| match errors.swap_remove(key) {
+                // The variant that has what was meant gives the better message.
+                Some(other) if other.suggests() && !error.suggests() => {
+                    *error = other;
+                    true
+                }
+                other => other.is_some(),
+            }),
             None => self.0 = Some(errors),
         }
     }
@@ -113,8 +120,15 @@ impl Input {
     /// Those in the file's own `set` list, and then those that it has been given.
     fn all_assignments(&self) -> Result<Vec<Assignment>> {
         let written = self.root.get("set").into_iter().flat_map(Node::items);
-        let written = written.map(|node| Assignment::parse(node.text("\"PATH=VALUE\"")?));
-        written.chain(self.assignments.iter().map(|text| Assignment::parse(text))).collect()
+        let written = written.map(|node| {
+            Assignment::parse(
+                &format!("`set` in {}", node.at.file.name),
+                node.text("\"PATH=VALUE\"")?,
+            )
+        });
+        written
+            .chain(self.assignments.iter().map(|text| Assignment::parse("--set", text)))
+            .collect()
     }
 }
 

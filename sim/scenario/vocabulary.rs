@@ -325,4 +325,5 @@ mod extras {
         ("count", COUNT, "The most faults in one run; by default 3."),
     ];
 }
+pub use extras::ANY_COMPONENT;
 use extras::*;
