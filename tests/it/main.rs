@@ -1,3 +1,4 @@
 //! The integration tests, as one binary because linking is slow.
 
 mod reading;
+mod study;

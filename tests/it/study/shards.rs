@@ -1,0 +1,101 @@
+use super::search::EARLY_ACK;
+use super::{Folder, RANDOM};
+
+const VARIANTS: &str = r#"
+[meter.busy]
+usage = "worker.w.busy_time"
+price = "$0.37/h"
+[fault.sometimes]
+at = { uniform = ["0s", "1000s"] }
+kill = "worker.w"
+[mitigation]
+pair.set.worker.w.replicas = 2
+capped.set.queue.jobs.capacity = 3
+[expect]
+all = ["offered > 980", "mean(lost) == 0", "latency.p99 < 1.1 * mean(latency.p99)"]
+"#;
+
+#[track_caller]
+fn assert_merges(folder: &Folder, command: &str, shards: u32, formats: &[&str]) {
+    for shard in 0..shards {
+        let ran = folder.sim(&format!("{command} --shard {shard}/{shards} --out {shard}.json"));
+        assert_eq!(ran.code, 0, "{}", ran.err);
+    }
+    let files: Vec<String> = (0..shards).rev().map(|shard| format!("{shard}.json")).collect();
+    for format in formats {
+        let whole = folder.sim(&format!("{command} --format {format}"));
+        let merged = folder.sim(&format!("merge {} --format {format}", files.join(" ")));
+        assert!(!whole.out.is_empty() && whole.out == merged.out, "{format}: {}", merged.err);
+        assert_eq!(whole.code, merged.code);
+    }
+}
+
+const FORMATS: &[&str] = &["text", "markdown", "json", "csv", "html"];
+
+#[test]
+fn merged_runs_equal_one_machine_byte_for_byte() {
+    let folder = Folder::with(&[RANDOM, VARIANTS]);
+    assert_merges(&folder, "run s.toml --seed 5 --seeds 23 --set queue.jobs.ttl=9s", 3, FORMATS);
+    assert_merges(&folder, "run s.toml", 2, FORMATS);
+    assert_merges(&folder, "run s.toml --seeds 12 --max-live 9", 2, &["json"]);
+}
+
+#[test]
+fn merged_sweeps_equal_one_machine_byte_for_byte() {
+    let folder = Folder::with(&[RANDOM, VARIANTS]);
+    let grid = "sweep s.toml --vary source.jobs.rate=0.3/s,0.6/s --vary queue.jobs.order=fifo,lifo";
+    assert_merges(&folder, &format!("{grid} --seeds 2"), 3, FORMATS);
+    assert_merges(&folder, "sweep s.toml --sensitivity", 2, &["text", "json"]);
+}
+
+#[test]
+fn merged_searches_equal_one_machine_byte_for_byte() {
+    let folder = Folder::with(&[EARLY_ACK]);
+    assert_merges(
+        &folder,
+        "search s.toml --runs 40 --set queue.jobs.ack=after",
+        3,
+        &["text", "json"],
+    );
+    assert_merges(&folder, "search s.toml --runs 40", 3, &["text", "json"]);
+    folder.sim("search s.toml --runs 40 --out whole.toml");
+    folder.sim("merge 0.json 1.json 2.json --out merged.toml");
+    assert_eq!(folder.read("whole.toml"), folder.read("merged.toml"));
+}
+
+#[test]
+fn the_number_of_threads_changes_nothing() {
+    let folder = Folder::with(&[RANDOM, VARIANTS]);
+    let on =
+        |jobs| folder.sim(&format!("run s.toml --seeds 40 --format json --jobs {jobs}")).json();
+    assert_eq!(on(1), on(7));
+}
+
+#[test]
+fn merge_refuses_bad_shards_by_name() {
+    let folder = Folder::with(&[RANDOM]);
+    folder.sim("run s.toml --seeds 4 --shard 0/2 --out a");
+    folder.sim("run s.toml --seeds 4 --shard 1/2 --out b");
+    folder.sim("run s.toml --seeds 5 --shard 1/2 --out more");
+    folder.sim("run s.toml --seeds 4 --shard 1/3 --out third");
+    folder.sim("run s.toml --format json --out report");
+    folder.write("s.toml", &RANDOM.replace("0.5/s", "0.6/s"));
+    folder.sim("run s.toml --seeds 4 --shard 1/2 --out edited");
+    let b = folder.read("b");
+    folder.write("copy", &b);
+    folder.write("cut", &b[..b.len() / 2]);
+    folder.write("empty", "");
+    folder.write("damaged", &b.replacen("\"count\":2,\"sum\"", "\"count\":3,\"sum\"", 1));
+
+    folder.refuses("merge a", "shard 1/2 is missing");
+    folder.refuses("merge a b copy", "shard 1/2 is repeated: in b and in copy");
+    folder.refuses("merge a cut", "cut is truncated");
+    folder.refuses("merge a empty", "empty is truncated");
+    folder.refuses("merge a damaged", "damaged has been changed");
+    folder.refuses("merge a more", "more does not match a: it ran `run --seed 1 --seeds 5`");
+    folder.refuses("merge a third", "third does not match a: it is shard 1/3");
+    folder.refuses("merge a edited", "edited does not match a: their scenarios");
+    folder.refuses("merge a report", "report is not a shard");
+    folder.refuses("merge a gone", "cannot read gone");
+    assert_eq!(folder.sim("merge a b").code, 0);
+}

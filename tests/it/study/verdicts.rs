@@ -1,0 +1,121 @@
+use incident_sim::engine::{self, Limits};
+use incident_sim::{Report, Verdict};
+
+use super::{STEADY, assert_says, run, study};
+
+fn mitigated(overlay: &str) -> Report {
+    run(&[STEADY, "[mitigation.m]", overlay])
+}
+
+fn verdict(overlay: &str) -> Verdict {
+    mitigated(overlay).variants[1].verdict
+}
+
+#[test]
+fn cost_counts_above_one_percent_and_latency_above_ten() {
+    assert_eq!(verdict("set.meter.runs.price = '$0.0101'"), Verdict::NoEffect);
+    assert_eq!(verdict("set.meter.runs.price = '$0.0102'"), Verdict::Worse);
+    assert_eq!(verdict("set.meter.runs.price = '$0.0098'"), Verdict::Better);
+    assert_eq!(verdict("set.worker.w.steps.job.work = '92ms'"), Verdict::NoEffect);
+    assert_eq!(verdict("set.worker.w.steps.job.work = '88ms'"), Verdict::Better);
+}
+
+#[test]
+fn a_backlog_counts_above_a_thousandth_of_what_was_offered() {
+    let paused_at = |at| verdict(&format!("add.fault.f = {{ at = '{at}', pause = 'worker.w' }}"));
+    assert_eq!(paused_at("998.5s"), Verdict::NoEffect);
+    assert_eq!(paused_at("997.5s"), Verdict::Worse);
+}
+
+#[test]
+fn saving_money_by_doing_no_work_never_wins() {
+    let report = mitigated("set.worker.w.replicas = 0");
+    let outcome = &report.variants[1];
+    assert_eq!(outcome.verdict, Verdict::TradeOff);
+    assert_eq!(outcome.improved, ["cost"]);
+    assert_eq!(outcome.worsened, ["completed", "pending"]);
+}
+
+#[test]
+fn a_what_if_is_not_ranked() {
+    assert_eq!(verdict("what_if = true\nset.meter.runs.price = '$0'"), Verdict::WhatIf);
+}
+
+#[test]
+fn doubts_are_said() {
+    let warnings = |overlay| mitigated(overlay).warnings.join("\n");
+    assert_says(warnings("set.queue.jobs.capacity = 50"), "m: changed nothing");
+    assert_says(
+        warnings("set.source.jobs.every = '2s'"),
+        "m: offered is 500 against the baseline's 1,000",
+    );
+    assert_says(warnings("set.worker.w.replicas = 2"), "extra replicas of worker.w");
+    let priced = "set.worker.w.replicas = 2
+        add.meter.hours = { usage = 'worker.w.replica_time', price = '$1/h' }";
+    assert_eq!(warnings(priced), "");
+    assert_says(
+        run(&[super::RANDOM, "[mitigation.m]\nset.queue.jobs.order = 'lifo'"]).warnings.join(""),
+        "unpriced",
+    );
+}
+
+#[test]
+fn padding_a_short_run_decides_no_verdict() {
+    // A day is less than the 36 free hours, so both bills are padded to nothing.
+    let report = run(&[r#"
+        duration = "1d"
+        source.files = { every = "1min", size = "60MB", send = "w" }
+        worker.w.steps = [{ name = "get", transfer = "l", direction = "in" }]
+        link.l.bandwidth = "1Gbps"
+        meter.m = { usage = "link.l.bytes", percentile = 95, price = "$1/Mbps" }
+        mitigation.twice.add.worker.w.steps.again = { after = "get", transfer = "l", direction = "in" }
+    "#]);
+    assert_eq!(report.metric("twice", "cost"), Some(0.0));
+    assert!(report.variants[1].worsened.contains(&"cost".to_owned()));
+    assert_says(report.warnings.join("\n"), "$16.00 against the baseline's $8.00");
+}
+
+#[test]
+fn a_stopped_variant_meets_no_expectation_and_the_others_still_run() {
+    let text = "[mitigation.m]\nset.worker.w.replicas = 0\n[expect]\nall = ['lost == 0']";
+    let limits = Limits { max_live: 100, ..Limits::default() };
+    let report = study(&[STEADY, text]).limits(limits).seeds(2).run().unwrap();
+    let misses: Vec<_> = report.misses().map(|(outcome, _)| outcome.name.as_str()).collect();
+    assert_eq!(misses, ["m"]);
+    assert_eq!(report.variants[1].verdict, Verdict::Stopped);
+    assert_eq!(report.metric("baseline", "completed"), Some(1000.0));
+}
+
+#[test]
+fn an_expectation_may_read_a_variant_that_is_not_shown() {
+    let text = "[mitigation]
+        half.set.meter.runs.price = '$0.005'
+        free.set.meter.runs.price = '$0'
+        [expect]
+        free = ['cost < half.cost']
+        half = ['cost > $100']";
+    let report = study(&[STEADY, text]).only(["free"]).unwrap().run().unwrap();
+    let names: Vec<_> = report.assert_held().variants.iter().map(|it| it.name.as_str()).collect();
+    assert_eq!(names, ["baseline", "free"]);
+    assert_eq!(report.variants[1].expectations[0].right, Some(5.0));
+}
+
+#[test]
+fn runs_from_another_function_are_compared_in_the_same_report() {
+    let quick = study(&[STEADY]).set("worker.w.steps.job.work=10ms").unwrap();
+    let plan = quick.scenario().variants()[0].plan.clone();
+    let runner = move |_: &_, seed, options: &_| engine::run(&plan, seed, options);
+    let report = study(&[STEADY]).run_with("real", "baseline", runner).run().unwrap();
+    assert_eq!(report.variant("real").unwrap().improved, ["latency.p99"]);
+}
+
+#[test]
+fn a_report_with_only_the_first_keys_still_opens() {
+    let saved = r#"{ "format": 1, "scenario": "s", "seed": 7, "warnings": [], "from_the_future": 1,
+        "variants": [{ "name": "stream", "verdict": "trade-off", "fingerprint": "9f2c",
+                       "metrics": { "cost": null, "lost": 0, "latency.p99": 41.2 } }] }"#;
+    let report: Report = serde_json::from_str(saved).unwrap();
+    assert_eq!((report.seeds, report.variants[0].verdict), (1, Verdict::TradeOff));
+    let again = serde_json::to_string(&report).unwrap();
+    assert_says(again, r#"{"cost":null,"lost":0,"latency.p99":41.2}"#);
+}
