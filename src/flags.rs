@@ -45,7 +45,9 @@ impl StudyFlags {
 
     pub fn study(&self, scenario: Scenario) -> Result<Study> {
         static THREADS: Once = Once::new();
-        let pool = rayon::ThreadPoolBuilder::new().num_threads(self.jobs.unwrap_or(0).into());
+        // A thread that waits for one run starts another on top of it, so stacks can grow deep.
+        let pool = rayon::ThreadPoolBuilder::new().stack_size(16 << 20);
+        let pool = pool.num_threads(self.jobs.unwrap_or(0).into());
         let mut started = Ok(());
         THREADS.call_once(|| started = pool.build_global());
         started?;

@@ -16,12 +16,8 @@ impl Report {
             lines.extend(stop.map(|stop| format!("{} stopped: {}", outcome.name, stop.reason)));
             lines.extend(outcome.misses().map(|check| expectation(self, outcome, check).words));
         }
-        let failing = self.variants.iter().find_map(|outcome| {
-            let by_seed =
-                outcome.stopped.is_some() || outcome.misses().any(|it| it.missed_on.is_some());
-            outcome.worst.as_ref().filter(|_| by_seed)
-        });
-        let (seed, replay) = failing.map_or((self.seed, &self.replay), |it| (it.seed, &it.replay));
+        let (seed, replay) =
+            self.failing_seed().map_or((self.seed, &self.replay), |it| (it.seed, &it.replay));
         assert!(
             self.held(),
             "{} failed on seed {seed}:\n  {}\nreplay it with: {}\n",

@@ -23,6 +23,7 @@ mod figures;
 mod format;
 mod run;
 mod search;
+mod sensitivity;
 mod suite;
 mod sweep;
 mod tested;

@@ -27,7 +27,7 @@ pub(super) fn document(report: &Report, format: Format) -> Document {
     }
     document.section("Expectations", expectations(report));
     warnings(&report.warnings, &mut document);
-    if let Some(worst) = report.variants.first().and_then(|baseline| baseline.worst.as_ref()) {
+    if let Some(worst) = report.failing_seed().or_else(|| report.variants.first()?.worst.as_ref()) {
         document.push(Block::Command("Worst seed".to_owned(), command(&worst.replay)));
     }
     document.push(replay(&report.replay));

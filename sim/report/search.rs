@@ -47,11 +47,10 @@ impl SearchReport {
             document.section("It breaks with no fault added", [misses, Block::Note(advice)]);
         } else {
             let faults = finding.faults.iter().map(|fault| Tone::Strong.of(fault.keys()));
+            let (schedule, seed) = (count(self.runs as f64), finding.seed);
             let method = format!(
-                "Found on schedule {}, on seed {}, and shrunk from {}.",
-                count(self.runs as f64),
-                finding.seed,
-                counted(finding.shrunk_from as f64, "fault")
+                "Found on schedule {schedule}, on seed {seed}, and shrunk until no fault could be \
+                 dropped, shortened or made milder."
             );
             let heading = format!("Broken by {}", counted(finding.faults.len() as f64, "fault"));
             document.section(&heading, [Block::List(faults.collect()), Block::Note(method)]);

@@ -5,9 +5,10 @@ use indexmap::IndexMap;
 use super::figures::{figure_in, margin, tone};
 use super::format::Columns;
 use super::run::{replay, seeds, warnings};
+use super::sensitivity::influence_rows;
 use super::{Block, Chart, Charts, Datum, Document, Format, Line, Screen, Table, Text, Tone};
 use super::{csv, json};
-use crate::study::{Axis, Influence, Nudge, Outcome, Point, Sensitivity, SweepReport};
+use crate::study::{Axis, Outcome, Point, SweepReport, Verdict};
 use crate::units::format::counted;
 
 impl SweepReport {
@@ -57,21 +58,25 @@ impl SweepReport {
         shown.filter(|&metric| self.chosen || metric == "cost" || used(metric)).collect()
     }
 
-    fn figure(&self, metric: &str, figure: Option<f64>) -> String {
+    pub(super) fn figure(&self, metric: &str, figure: Option<f64>) -> String {
         figure_in(self.dimension(metric), metric, figure)
     }
 
+    /// A point's values share the first column, which a table that is split repeats.
     fn table(&self, variant: &str) -> Table {
         let metrics = self.columns();
+        let ranked =
+            self.outcomes().any(|it| it.name == variant && it.verdict != Verdict::Baseline);
         let judged = self.outcomes().any(|it| it.name == variant && !it.expectations.is_empty());
-        let paths = self.axes.iter().map(|axis| axis.path.as_str());
-        let headers =
-            paths.chain(["verdict"]).chain(metrics.clone()).chain(judged.then_some("missed"));
-        let mut table = Table::new(self.axes.len() + 1, headers);
-        for (point, outcome) in self.points.iter().filter_map(|it| Some((it, it.variant(variant)?)))
-        {
-            let mut row: Vec<Text> = point.set.values().map(|it| it.as_str().into()).collect();
-            row.push(tone(outcome.verdict).of(outcome.verdict.word()));
+        let paths = self.axes.iter().map(|axis| axis.path.as_str()).collect::<Vec<_>>().join(", ");
+        let labels = [paths.as_str()].into_iter().chain(ranked.then_some("verdict"));
+        let headers = labels.chain(metrics.clone()).chain(judged.then_some("expectations missed"));
+        let mut table = Table::new(1 + usize::from(ranked), headers);
+        for point in &self.points {
+            let Some(outcome) = point.variant(variant) else { continue };
+            let values: Vec<&str> = point.set.values().map(String::as_str).collect();
+            let mut row = vec![Text::from(values.join(", "))];
+            row.extend(ranked.then(|| tone(outcome.verdict).of(outcome.verdict.word())));
             row.extend(metrics.iter().map(|&metric| {
                 let margin = margin(self.dimension(metric), outcome.intervals.get(metric));
                 (self.figure(metric, outcome.metric(metric)) + &margin).into()
@@ -212,52 +217,6 @@ impl SweepReport {
         });
         csv([header].into_iter().chain(rows))
     }
-
-    fn influences(&self, sensitivity: &Sensitivity, document: &mut Document) {
-        let Sensitivity { variant, metric, result, numbers, untried } = sensitivity;
-        let matters = |it: &&Influence| it.swing != Some(0.0) || !it.flips.is_empty();
-        let (moving, idle): (Vec<_>, Vec<_>) = numbers.iter().partition(matters);
-        let flips = moving.iter().any(|number| !number.flips.is_empty());
-        let headers = ["number", "value", "10% lower", "10% higher", "swing"];
-        let mut table =
-            Table::new(1, headers.into_iter().chain(flips.then_some("changes the verdict of")));
-        let widest =
-            moving.iter().filter_map(|number| number.swing).fold(f64::MIN_POSITIVE, f64::max);
-        let nudged = |it: &Option<Nudge>| {
-            it.as_ref().map_or(String::new(), |it| self.figure(metric, it.result))
-        };
-        for number in &moving {
-            let heat = number.swing.map(|swing| swing / widest);
-            let words =
-                [&number.path, &number.value, &nudged(&number.lower), &nudged(&number.higher)];
-            let swing = Text { heat, ..self.figure(metric, number.swing).into() };
-            let flipped = flips.then(|| Tone::Mixed.of(number.flips.join(", ")));
-            table.row(
-                words.map(|it| Text::from(it.as_str())).into_iter().chain([swing]).chain(flipped),
-            );
-        }
-        let lead = format!(
-            "As written, {metric} is {} in {variant}. Each row moves one number by 10%, or a small \
-             count by one, and gives {metric} again.",
-            self.figure(metric, *result)
-        );
-        let list = |label: &str, paths: Vec<&str>| {
-            Block::Note(if paths.is_empty() {
-                String::new()
-            } else {
-                format!("{label}: {}.", paths.join(", "))
-            })
-        };
-        document.section(
-            "Which numbers matter",
-            [
-                Block::Paragraph(lead.into()),
-                Block::Table(table),
-                list("No effect", idle.iter().map(|it| it.path.as_str()).collect()),
-                list("Could not be moved", untried.iter().map(String::as_str).collect()),
-            ],
-        );
-    }
 }
 
 /// A stopped run's partial figures would bend a curve.
@@ -267,29 +226,4 @@ fn finished(point: &Point, variant: &str, metric: &str) -> Option<f64> {
 
 fn labelled(variant: &str, rest: &str) -> String {
     if rest.is_empty() { variant.to_owned() } else { format!("{variant}, {rest}") }
-}
-
-fn influence_rows(sensitivity: &Sensitivity) -> String {
-    let header = [
-        "path",
-        "value",
-        "lower",
-        "higher",
-        "metric",
-        "result",
-        "result_lower",
-        "result_higher",
-        "swing",
-        "flips",
-    ];
-    let rows = sensitivity.numbers.iter().map(|number| {
-        let nudges = [&number.lower, &number.higher].map(Option::as_ref);
-        let values = nudges.map(|nudge| nudge.map_or("", |it| it.value.as_str()));
-        let texts = [&number.path, &number.value, values[0], values[1], &sensitivity.metric];
-        let results = nudges.map(|nudge| nudge?.result);
-        let figures = [sensitivity.result, results[0], results[1], number.swing].map(Datum::from);
-        let flips = Datum::Text(number.flips.join(" "));
-        texts.map(Datum::from).into_iter().chain(figures).chain([flips]).collect()
-    });
-    csv([header.map(Datum::from).to_vec()].into_iter().chain(rows))
 }

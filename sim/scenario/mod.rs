@@ -48,6 +48,7 @@ pub use expectation::{Expectation, Reading, Term};
 pub use leaf::Leaf;
 pub use schema::{KeyInfo, keys, schema};
 pub use search::Search;
+pub(crate) use value::spell;
 pub use variants::Variant;
 
 use files::Files;

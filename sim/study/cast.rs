@@ -4,7 +4,6 @@ use std::sync::atomic::Ordering;
 
 use rayon::prelude::*;
 
-use super::error::refuse;
 use super::outline::Outline;
 use super::setup::{Runner, check_runs};
 use super::summary::Partial;
@@ -13,7 +12,6 @@ use super::{Error, Result, Shard, Study};
 use crate::engine::{self, Options};
 use crate::metric::Run;
 use crate::scenario::{Expectation, Reading, Variant};
-use crate::units::format::{count, figures};
 
 #[derive(Clone)]
 pub struct Actor {
@@ -50,23 +48,10 @@ impl<'a> Cast<'a> {
         let cast = Cast { study, actors, shown };
         study.check_seeds()?;
         check_runs(cast.runs())?;
-        cast.actors.iter().try_for_each(|actor| cast.check_size(&actor.variant))?;
-        Ok(cast)
-    }
-
-    fn check_size(&self, variant: &Variant) -> Result<()> {
-        let (items, limit) = (variant.estimated_items(), self.study.options.limits.max_events);
-        if items > limit as f64 {
-            refuse!(
-                "{}: the sources of `{}` offer about {} items, more than the limit of {} events \
-                 in a run; shorten `duration`, lower a rate or raise --max-events",
-                self.study.scenario.origin(),
-                variant.name,
-                figures(items),
-                count(limit as f64),
-            );
+        for actor in &cast.actors {
+            study.scenario.check_size(&actor.variant, study.options.limits.max_events)?;
         }
-        Ok(())
+        Ok(cast)
     }
 
     pub fn runs(&self) -> u64 {

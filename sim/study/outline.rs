@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::cast::Cast;
 use super::{FORMAT, Report};
 use crate::metric::{Metric, WorkerStat};
-use crate::plan::{Formula, Origin, Plan};
+use crate::plan::{Formula, Plan};
 use crate::scenario::{Expectation, Variant};
 use crate::units::{Dimension, WorkerId};
 
@@ -126,10 +126,11 @@ pub fn overrides(variant: &Variant, path: &str) -> bool {
 /// Says which value wins where both the command line and a mitigation set a path.
 fn clash(variant: &Variant, path: &str) -> Option<String> {
     let name = &variant.name;
-    let late = variant.plan.triggers.iter().any(|trigger| trigger.origin == Origin::Deploy);
-    overrides(variant, path).then(|| match late {
-        true => format!("{name}: it sets {path} too; what it deploys mid-run overrides your value"),
-        false => format!("{name}: it sets {path} too; your value overrides its own"),
+    overrides(variant, path).then(|| {
+        format!(
+            "{name}: it sets {path} too, and your value overrides its own in every variant; \
+             to change its own alone, use mitigation.{name}.set.{path}"
+        )
     })
 }
 

@@ -201,6 +201,14 @@ impl Report {
         self.variants.iter().flat_map(|variant| variant.misses().map(move |check| (variant, check)))
     }
 
+    /// With several seeds, the worst of the first variant that stopped or missed on one of them.
+    pub fn failing_seed(&self) -> Option<&Worst> {
+        let failed = |outcome: &&Outcome| {
+            outcome.stopped.is_some() || outcome.misses().any(|check| check.missed_on.is_some())
+        };
+        self.variants.iter().find(failed)?.worst.as_ref()
+    }
+
     pub fn stopped(&self) -> bool {
         self.variants.iter().any(|variant| variant.stopped.is_some())
     }

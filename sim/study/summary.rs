@@ -54,20 +54,21 @@ impl Partial {
     }
 }
 
+/// A what-if has no verdict, but its differences are still given.
 fn rank(all: &[Figures], index: usize, seeds: u64) -> (Verdict, Vec<Difference>) {
     let (variant, baseline) = (all[index], all[0]);
-    let unranked = if !variant.finished() {
+    let mut differences = differences(variant, baseline, seeds);
+    differences.retain(|difference| difference.sure && variant.finished() && baseline.finished());
+    let verdict = if !variant.finished() {
         Verdict::Stopped
     } else if index == 0 {
         Verdict::Baseline
     } else if variant.role.what_if || !baseline.finished() {
         Verdict::WhatIf
     } else {
-        let mut differences = differences(variant, baseline, seeds);
-        differences.retain(|difference| difference.sure);
-        return (verdict(differences.iter()), differences);
+        verdict(differences.iter())
     };
-    (unranked, Vec::new())
+    (verdict, differences)
 }
 
 fn outcome(role: &Role, totals: Totals, seeds: u64) -> Outcome {

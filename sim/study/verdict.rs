@@ -8,13 +8,13 @@ use crate::metric::Operator;
 
 /// The metrics that verdicts compare.
 pub const RANKED: [&str; 8] = [
+    "cost",
     "completed",
     "failed",
     "lost",
     "dead_lettered",
     "pending",
     "duplicates",
-    "cost",
     "latency.p99",
 ];
 

@@ -9,7 +9,7 @@ use std::ops::RangeInclusive;
 use std::sync::Arc;
 
 use super::dice::Dice;
-use crate::engine::{self, Options};
+use crate::engine::{self, Limits, Options};
 use crate::metric::{Metric, QueueStat, WorkerStat};
 use crate::plan::{Part, Plan, Probe, Window};
 use crate::units::{Span, Time};
@@ -20,8 +20,6 @@ pub type Moments = BTreeMap<String, Vec<Span>>;
 const PARTS: usize = 8;
 /// Enough to go from years to nanoseconds.
 const MOST_ZOOMS: usize = 32;
-/// How many instants to look for, shared among the components.
-const INSTANTS: usize = 512;
 
 struct Lens {
     part: Part,
@@ -33,13 +31,22 @@ struct Lens {
     cuts: Vec<u64>,
 }
 
+/// One plan on one seed, to look at as often as it takes.
+pub struct Scope<'a> {
+    pub plan: &'a Plan,
+    pub seed: u64,
+    pub limits: Limits,
+    pub within: RangeInclusive<Span>,
+}
+
+/// About `count` instants, shared among the workers and queues whose paths are `wanted`.
 pub fn moments(
-    plan: &Plan,
-    seed: u64,
-    within: &RangeInclusive<Span>,
-    options: &Options,
+    scope: &Scope,
+    wanted: impl Fn(&str) -> bool,
+    count: usize,
+    dice: &mut Dice,
 ) -> Moments {
-    let mut dice = Dice::new(seed, u64::MAX);
+    let plan = scope.plan;
     let workers = plan.workers.ids().map(|id| {
         let metrics = [WorkerStat::BusyTime, WorkerStat::Busy].map(|it| Metric::Worker(id, it));
         (Part::Worker(id), metrics)
@@ -47,23 +54,23 @@ pub fn moments(
     let queues = plan.queues.ids().map(|id| {
         (Part::Queue(id), [QueueStat::DepthMean, QueueStat::Depth].map(|it| Metric::Queue(id, it)))
     });
-    let each = INSTANTS.div_ceil(plan.workers.len() + plan.queues.len().max(1));
-    let whole = vec![within.start().0, within.end().0];
-    let mut lenses: Vec<Lens> = (workers.chain(queues))
-        .flat_map(|watched| std::iter::repeat_n(watched, each))
-        .map(|(part, [amount, level])| Lens { part, amount, level, cuts: whole.clone() })
+    let watched: Vec<_> =
+        workers.chain(queues).filter(|(part, _)| wanted(&plan.path(*part))).collect();
+    let whole = vec![scope.within.start().0, scope.within.end().0];
+    let mut lenses: Vec<Lens> = (watched.iter().cycle().take(count.max(watched.len())))
+        .map(|&(part, [amount, level])| Lens { part, amount, level, cuts: whole.clone() })
         .collect();
 
     let mut moments = Moments::new();
     for _ in 0..MOST_ZOOMS {
-        lenses.retain_mut(|lens| lens.divide(&mut dice));
+        lenses.retain_mut(|lens| lens.divide(dice));
         if lenses.is_empty() {
             break;
         }
-        let mut readings = measure(plan, seed, &lenses, options).into_iter();
+        let mut readings = measure(scope, &lenses).into_iter();
         lenses.retain_mut(|lens| {
             let readings: Vec<_> = readings.by_ref().take(lens.cuts.len() - 1).collect();
-            let Some(chosen) = lens.choose(&readings, &mut dice) else { return false };
+            let Some(chosen) = lens.choose(&readings, dice) else { return false };
             lens.cuts = lens.cuts[chosen..=chosen + 1].to_vec();
             let [_, level] = readings[chosen];
             if level > 0.0 {
@@ -102,8 +109,10 @@ impl Lens {
 }
 
 /// The amount and the level in each part of each lens, from one run.
-fn measure(plan: &Plan, seed: u64, lenses: &[Lens], options: &Options) -> Vec<[f64; 2]> {
-    let mut plan = plan.clone();
+fn measure(scope: &Scope, lenses: &[Lens]) -> Vec<[f64; 2]> {
+    let mut plan = scope.plan.clone();
+    plan.duration = plan.duration.min(*scope.within.end());
+    plan.measured = Time::ZERO..Time::ZERO + plan.duration;
     let mut names = Vec::new();
     for lens in lenses {
         for ends in lens.cuts.windows(2) {
@@ -116,6 +125,7 @@ fn measure(plan: &Plan, seed: u64, lenses: &[Lens], options: &Options) -> Vec<[f
         }
     }
     plan.index_metrics();
-    let metrics = engine::run(&Arc::new(plan), seed, options).metrics;
+    let options = Options { limits: scope.limits, ..Options::default() };
+    let metrics = engine::run(&Arc::new(plan), scope.seed, &options).metrics;
     names.into_iter().map(|pair| pair.map(|name| metrics.get(&name).unwrap_or(0.0))).collect()
 }

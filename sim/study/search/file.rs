@@ -7,9 +7,10 @@ use serde::{Deserialize, Serialize};
 use toml_edit::visit_mut::VisitMut;
 use toml_edit::{DocumentMut, Item, KeyMut, Table, TableLike, value};
 
+use crate::plan::Kind;
+use crate::scenario::spell;
 use crate::study::Result;
 use crate::study::error::refuse;
-use crate::units::Span;
 
 /// One `[fault]` table. Times are in seconds.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -37,8 +38,8 @@ impl Fault {
         let mut table = Table::new();
         let keys = [
             (self.kind.as_str(), Some(value(&self.target))),
-            ("at", Some(value(exact(self.at)))),
-            ("for", self.lasts.map(|lasts| value(exact(lasts)))),
+            ("at", Some(value(spell(self.at, Kind::Span)))),
+            ("for", self.lasts.map(|lasts| value(spell(lasts, Kind::Span)))),
             ("replicas", self.replicas.map(|replicas| value(replicas as i64))),
             ("factor", self.factor.map(|factor| value(factor as i64))),
             ("share", self.share.map(|share| value(format!("{}%", share * 100.0)))),
@@ -50,16 +51,6 @@ impl Fault {
     /// Its keys, as the inside of an inline table.
     pub fn keys(&self) -> String {
         self.table().to_string().lines().collect::<Vec<_>>().join(", ")
-    }
-}
-
-/// A duration to the nanosecond, in the largest unit that divides it.
-fn exact(seconds: f64) -> String {
-    let nanos = Span::from_seconds(seconds).0;
-    let units = [(Span::DAY, "d"), (Span::HOUR, "h"), (Span::MINUTE, "m")];
-    match units.into_iter().find(|(unit, _)| nanos > 0 && nanos.is_multiple_of(unit.0)) {
-        Some((unit, name)) => format!("{}{name}", nanos / unit.0),
-        None => format!("{seconds}s"),
     }
 }
 

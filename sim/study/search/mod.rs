@@ -2,25 +2,31 @@
 
 mod aim;
 mod dice;
+mod draft;
 mod file;
 mod result;
 mod space;
+mod trial;
+
+use std::ops::RangeInclusive;
 
 use rayon::prelude::*;
 
 pub use file::Fault;
 pub use result::{Coverage, Finding, SearchReport, Tried};
 
-use super::cast::{Actor, Cast};
 use super::error::refuse;
 use super::merge::Work;
 use super::setup::check_runs;
-use super::{Check, FORMAT, Piece, Result, Shard, Study};
-use crate::scenario::Variant;
-use aim::Moments;
+use super::{FORMAT, Piece, Result, Shard, Study};
+use crate::scenario::{Scenario, Variant};
+use crate::units::Span;
+use aim::{Moments, Scope};
 use dice::Dice;
+use draft::Draft;
 use file::Template;
-use space::{Draft, Space};
+use space::Space;
+use trial::Trial;
 
 /// A search that is ready to run. See [`Study::search`].
 pub struct FaultSearch {
@@ -30,15 +36,6 @@ pub struct FaultSearch {
     searched: Vec<String>,
     space: Space,
     template: Template,
-}
-
-/// What one schedule did.
-struct Trial {
-    stopped: bool,
-    /// Empty if it stopped.
-    misses: Vec<(String, Check)>,
-    /// For each fault, whether it met any work.
-    bit: Vec<bool>,
 }
 
 impl Study {
@@ -77,8 +74,8 @@ impl Study {
 }
 
 impl FaultSearch {
-    /// How many schedules to run side by side, for each thread, before looking for a finding.
-    const BATCH: usize = 16;
+    /// How many busy instants to aim at.
+    const INSTANTS: usize = 512;
 
     /// About how many runs it takes, if it finds nothing.
     pub fn runs(&self) -> u64 {
@@ -100,23 +97,24 @@ impl FaultSearch {
             (0..self.study.seeds.min(self.schedules)).map(|it| self.seed(it)).collect();
         let breaks_alone = |&seed: &u64| self.if_breaks(seed, &[], seed);
         if let Some(seed) = seeds.par_iter().find_map_first(breaks_alone) {
-            return Ok(self.report(0, Some(self.finding(seed?, Vec::new(), 0)?), None));
+            return Ok(self.report(0, Some(self.finding(seed?, Vec::new())?), None));
         }
-        let moments: Vec<Moments> = seeds.par_iter().map(|&seed| self.moments(seed)).collect();
+        let moments: Vec<Moments> =
+            seeds.par_iter().map(|&seed| self.usual_moments(seed)).collect();
         let draft =
             |number: u64| self.draft(number, &moments[(number % self.study.seeds) as usize]);
 
         let mut coverage = self.no_coverage();
         let numbers: Vec<u64> = shard.share_of(self.schedules).collect();
-        for batch in numbers.chunks(FaultSearch::BATCH * rayon::current_num_threads()) {
+        for batch in batches(&numbers) {
             let trials = batch.par_iter().with_max_len(1).map(|&number| {
-                let faults = draft(number).faults();
+                let faults = draft(number)?.faults();
                 Ok((number, self.trial(self.seed(number), &faults)?, faults))
             });
             for (number, trial, faults) in trials.collect::<Result<Vec<_>>>()? {
                 if trial.broke() {
-                    let (seed, before) = (self.seed(number), faults.len());
-                    let finding = self.finding(seed, self.shrink(seed, draft(number))?, before)?;
+                    let seed = self.seed(number);
+                    let finding = self.finding(seed, self.shrink(seed, draft(number)?)?)?;
                     return Ok(self.report(number + 1, Some(finding), None));
                 }
                 self.cover(&mut coverage, &faults, &trial);
@@ -129,84 +127,60 @@ impl FaultSearch {
         self.study.first_seed() + number % self.study.seeds
     }
 
-    fn moments(&self, seed: u64) -> Moments {
+    /// Busy instants in each variant that is searched.
+    fn moments(
+        &self,
+        scenario: &Scenario,
+        seed: u64,
+        within: &RangeInclusive<Span>,
+        mut look: impl FnMut(&Scope) -> Moments,
+    ) -> Moments {
         let mut all = Moments::new();
-        for variant in
-            self.study.scenario.variants().iter().filter(|it| self.searched.contains(&it.name))
-        {
-            let found =
-                aim::moments(&variant.plan, seed, &self.space.bounds.at, &self.study.options);
+        for variant in scenario.variants().iter().filter(|it| self.searched.contains(&it.name)) {
+            let limits = self.study.options.limits;
+            let found = look(&Scope { plan: &variant.plan, seed, limits, within: within.clone() });
             found.into_iter().for_each(|(path, times)| all.entry(path).or_default().extend(times));
         }
         all
     }
 
+    fn usual_moments(&self, seed: u64) -> Moments {
+        let mut dice = Dice::new(seed, u64::MAX);
+        let look = |scope: &Scope| aim::moments(scope, |_| true, FaultSearch::INSTANTS, &mut dice);
+        self.moments(&self.study.scenario, seed, &self.space.bounds.at, look)
+    }
+
     /// Each action is tried alone first, so that a pair is not blamed where one fault would do.
-    fn draft<'a>(&'a self, number: u64, moments: &'a Moments) -> Draft<'a> {
-        let actions = self.space.actions.len() as u64;
-        let singles = (self.schedules / 3).clamp(actions, 16 * actions);
-        let only = (number < singles).then_some((number % actions) as u32);
-        self.space.draft(only, moments, &mut Dice::new(self.study.first_seed(), number))
-    }
-
-    fn trial(&self, seed: u64, faults: &[Fault]) -> Result<Trial> {
-        let scenario = self.study.scenario.with_text(&self.template.text(faults))?;
-        let study = self.study.on(scenario).seed(seed).seeds(1);
-        let is_searched = |actor: &Actor| self.searched.contains(&actor.variant.name);
-        let (searched, others) = study.actors()?.into_iter().partition(is_searched);
-        let partial = Cast::new(&study, searched, others)?.play(Shard::WHOLE)?;
-        let stopped = !partial.finished();
-        let report = partial.report();
-        let misses = report.misses().filter(|_| !stopped);
-        let bit = |position| {
-            let hits = format!("fault.{}.hits", self.template.name(position));
-            report.variants.iter().any(|variant| variant.metric(&hits) > Some(0.0))
+    /// A purge loses items by design and would hide anything subtler, so it waits for the last third.
+    fn draft<'a>(&'a self, number: u64, moments: &'a Moments) -> Result<Draft<'a>> {
+        let Space { actions, bounds, .. } = &self.space;
+        let subtle = actions.partition_point(|action| action.kind != "purge");
+        let late = subtle == 0 || number >= self.schedules - self.schedules / 3;
+        let count = if late { actions.len() } else { subtle } as u64;
+        let (actions, most) = match (number % count) as u32 {
+            only if number < (self.schedules / 3).clamp(count, 16 * count) => (only..only + 1, 1),
+            _ => (0..count as u32, bounds.count as usize),
         };
-        Ok(Trial {
-            stopped,
-            misses: misses.map(|(variant, check)| (variant.name.clone(), check.clone())).collect(),
-            bit: (0..faults.len()).map(bit).collect(),
-        })
-    }
+        let mut dice = Dice::new(self.study.first_seed(), number);
+        let mut draft = Draft::new(&self.space, moments, actions, most, &mut dice);
 
-    /// For searches that end at the first schedule to break something, or at the first error.
-    fn if_breaks<T>(&self, seed: u64, faults: &[Fault], answer: T) -> Option<Result<T>> {
-        self.trial(seed, faults).map(|trial| trial.broke().then_some(answer)).transpose()
-    }
-
-    /// proptest makes one pass over the faults. Single steps follow until none is left, which also
-    /// changes kinds and rounds times.
-    fn shrink(&self, seed: u64, mut draft: Draft) -> Result<Vec<Fault>> {
-        let mut best = draft.faults();
-        let mut moved = draft.genes.simplify();
-        while moved {
-            let faults = draft.faults();
-            moved = if faults == best || self.trial(seed, &faults)?.broke() {
-                best = faults;
-                draft.genes.simplify()
-            } else {
-                draft.genes.complicate()
-            };
+        // A fault moves the work about, so the usual moments would miss a rerun after a restart.
+        if let Some((first, target, within)) = draft.aftermath().filter(|_| dice.roll(0..2) == 0) {
+            let scenario = self.study.scenario.with_text(&self.template.text(&[first]))?;
+            let look = |scope: &Scope| aim::moments(scope, |path| path == target, 1, &mut dice);
+            if let Some(times) =
+                self.moments(&scenario, self.seed(number), &within, look).get(target)
+            {
+                draft.aim_second(times[number as usize % times.len()]);
+            }
         }
-        let breaks = |faults: Vec<Fault>| self.if_breaks(seed, &faults, faults.clone());
-        while let Some(simpler) = self.space.simpler(&best).into_par_iter().find_map_first(breaks) {
-            best = simpler?;
-        }
-        best.sort_by(|a, b| a.at.total_cmp(&b.at));
-        Ok(best)
+        Ok(draft)
     }
 
-    fn finding(&self, seed: u64, faults: Vec<Fault>, shrunk_from: usize) -> Result<Finding> {
+    fn finding(&self, seed: u64, faults: Vec<Fault>) -> Result<Finding> {
         let misses = self.trial(seed, &faults)?.misses;
         let file = Template::new(&self.study.scenario.standalone())?.with_seed(seed).text(&faults);
-        Ok(Finding {
-            seed,
-            faults,
-            shrunk_from,
-            misses,
-            file,
-            origin: self.study.scenario.origin().into(),
-        })
+        Ok(Finding { seed, faults, misses, file, origin: self.study.scenario.origin().into() })
     }
 
     fn no_coverage(&self) -> Coverage {
@@ -269,8 +243,10 @@ impl FaultSearch {
     }
 }
 
-impl Trial {
-    fn broke(&self) -> bool {
-        !self.misses.is_empty()
-    }
+/// Schedules to run side by side. Small at first, since most findings come early.
+fn batches(mut numbers: &[u64]) -> impl Iterator<Item = &[u64]> {
+    (1..).map_while(move |round: usize| {
+        let size = (round.min(64) * rayon::current_num_threads()).min(numbers.len());
+        numbers.split_off(..size).filter(|batch| !batch.is_empty())
+    })
 }

@@ -35,8 +35,6 @@ pub struct Finding {
     pub seed: u64,
     /// In order of time. Empty if an expectation misses with no fault at all.
     pub faults: Vec<Fault>,
-    /// How many faults there were before shrinking.
-    pub shrunk_from: usize,
     /// Each expectation that misses, after its variant's name.
     pub misses: Vec<(String, Check)>,
     /// A scenario file that `sim run` fails on.

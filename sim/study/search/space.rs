@@ -1,19 +1,15 @@
 //! The schedules that a search may try, and the simpler ones near each.
 
-use proptest::prelude::*;
-use proptest::strategy::ValueTree;
-
 use super::Fault;
-use super::aim::Moments;
-use super::dice::Dice;
 use crate::plan::{Keyed, Kind, Part, Plan, Trigger};
 use crate::scenario::{Search, Variant};
 use crate::units::Span;
 
 /// Every kind of fault, from the mildest.
 const KINDS: [&str; 8] = ["pause", "slow", "duplicate", "error", "cut", "freeze", "kill", "purge"];
-const FACTORS: [f64; 3] = [2.0, 10.0, 100.0];
-const SHARES: [f64; 3] = [0.1, 0.5, 1.0];
+pub const STRENGTHS: usize = 3;
+const FACTORS: [f64; STRENGTHS] = [2.0, 10.0, 100.0];
+const SHARES: [f64; STRENGTHS] = [0.1, 0.5, 1.0];
 
 /// One kind of fault on one component.
 #[derive(Clone, Debug)]
@@ -22,38 +18,17 @@ pub struct Action {
     pub target: String,
     /// The mitigation that adds the target, if the baseline lacks it.
     pub variant: Option<String>,
-    has_replicas: bool,
+    pub has_replicas: bool,
 }
 
 pub struct Space {
+    /// Purges come last.
     pub actions: Vec<Action>,
     pub bounds: Search,
     /// Round lengths within the bounds, from the shortest.
-    lengths: Vec<Span>,
+    pub lengths: Vec<Span>,
     /// Round waits between one fault and another that follows it, from zero.
-    gaps: Vec<Span>,
-}
-
-/// A fault as proptest draws and shrinks it.
-#[derive(Clone, Debug)]
-pub struct Gene {
-    action: u32,
-    /// Chooses its moment, and tells it from the schedule's other genes.
-    luck: u64,
-    /// Its wait after the schedule's first fault. With none it has a moment of its own.
-    gap: Option<u32>,
-    length: u32,
-    strength: u32,
-    all_replicas: bool,
-}
-
-/// A schedule that can be shrunk.
-pub struct Draft<'a> {
-    space: &'a Space,
-    moments: &'a Moments,
-    pub genes: Box<dyn ValueTree<Value = Vec<Gene>>>,
-    /// As first drawn, so that those that follow it stay put when it is removed.
-    leader: Gene,
+    pub gaps: Vec<Span>,
 }
 
 impl Space {
@@ -65,44 +40,13 @@ impl Space {
             added.retain(|action| actions[..shared].iter().all(|it| it.target != action.target));
             actions.append(&mut added);
         }
+        actions.sort_by_key(|action| action.kind == "purge");
         let [shortest, longest] =
             [bounds.lasts.start(), bounds.lasts.end()].map(|&it| it.min(baseline.duration));
         let mut lengths = ladder(shortest, longest);
         lengths.retain(|&length| length > Span::ZERO || length == longest);
         let bounds = Search { lasts: lengths[0]..=longest, ..bounds.clone() };
         Space { actions, bounds, lengths, gaps: ladder(Span::ZERO, longest) }
-    }
-
-    /// A schedule of one given action, or of any.
-    pub fn draft<'a>(
-        &'a self,
-        only: Option<u32>,
-        moments: &'a Moments,
-        dice: &mut Dice,
-    ) -> Draft<'a> {
-        let (actions, most) = match only {
-            Some(action) => (action..action + 1, 1),
-            None => (0..self.actions.len() as u32, self.bounds.count as usize),
-        };
-        // Half are at their worst, since shrinking will find how little is enough.
-        let up_to = |count: usize| prop_oneof![0..count as u32, Just(count as u32 - 1)];
-        let gene = (
-            (actions, any::<u64>()).no_shrink(),
-            prop::option::weighted(0.7, 0..self.gaps.len() as u32),
-            up_to(self.lengths.len() + 1),
-            up_to(FACTORS.len()),
-            prop::bool::weighted(0.7),
-        );
-        let gene = gene.prop_map(|((action, luck), gap, length, strength, all_replicas)| Gene {
-            action,
-            luck,
-            gap,
-            length,
-            strength,
-            all_replicas,
-        });
-        let genes = dice.tree(prop::collection::vec(gene, 1..=most));
-        Draft { space: self, moments, leader: genes.current().remove(0), genes: Box::new(genes) }
     }
 
     /// Schedules one step simpler: a fault fewer, or a milder, shorter or rounder one.
@@ -152,46 +96,8 @@ impl Space {
     }
 }
 
-impl Draft<'_> {
-    /// The schedule as it now stands, in order of time.
-    pub fn faults(&self) -> Vec<Fault> {
-        let mut faults: Vec<Fault> = self.genes.current().iter().map(|it| self.fault(it)).collect();
-        faults.sort_by(|a, b| a.at.total_cmp(&b.at));
-        faults
-    }
-
-    fn fault(&self, gene: &Gene) -> Fault {
-        let Space { actions, bounds, lengths, gaps } = self.space;
-        let action = &actions[gene.action as usize];
-        let at = match gene.gap.filter(|_| gene.luck != self.leader.luck) {
-            Some(gap) => Span(self.moment(&self.leader).0 + gaps[gap as usize].0),
-            None => self.moment(gene),
-        };
-        // The mildest kill has no length: what it kills restarts as usual.
-        let lasts = match (action.kind, gene.length as usize) {
-            ("purge", _) | ("kill", 0) => None,
-            (_, rung) => Some(lengths[rung.saturating_sub(1)].as_seconds()),
-        };
-        let fault =
-            action.fault(at.min(*bounds.at.end()).as_seconds(), lasts, gene.strength as usize);
-        Fault { replicas: (action.has_replicas && !gene.all_replicas).then_some(1), ..fault }
-    }
-
-    /// Mostly when its target is busy, sometimes when anything is, and now and then at any time.
-    fn moment(&self, gene: &Gene) -> Span {
-        let (choice, luck) = (gene.luck % 8, gene.luck / 8);
-        let pick = |count: usize, luck: u64| luck.checked_rem(count as u64).map(|it| it as usize);
-        let own = self.moments.get(&self.space.actions[gene.action as usize].target);
-        let any = || self.moments.values().nth(pick(self.moments.len(), luck >> 32)?);
-        let busy = own.filter(|_| choice > 2).or_else(any).filter(|_| choice > 0);
-        let (from, until) = (self.space.bounds.at.start().0, self.space.bounds.at.end().0);
-        let aimed = busy.and_then(|moments| Some(moments[pick(moments.len(), luck)?]));
-        aimed.unwrap_or(Span(from + luck % (until - from + 1)))
-    }
-}
-
 impl Action {
-    fn fault(&self, at: f64, lasts: Option<f64>, strength: usize) -> Fault {
+    pub fn fault(&self, at: f64, lasts: Option<f64>, strength: usize) -> Fault {
         Fault {
             kind: self.kind.to_owned(),
             target: self.target.clone(),

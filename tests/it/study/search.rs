@@ -81,6 +81,25 @@ fn a_loss_needs_two_faults_together() {
 }
 
 #[test]
+fn a_second_kill_is_aimed_at_the_rerun_that_the_first_causes() {
+    let fixes =
+        ["queue.jobs.ack=after", "queue.jobs.max_deliveries=2", "queue.jobs.dead_letter=discard"];
+    let system = fixes.iter().fold(study(&[EARLY_ACK]), |system, fix| system.set(fix).unwrap());
+    let faults = find(&system).faults;
+    assert!(faults.len() == 2 && faults.iter().all(|fault| fault.kind == "kill"), "{faults:?}");
+}
+
+#[test]
+fn a_purge_hides_no_subtler_weakness() {
+    let every_kind =
+        EARLY_ACK.replace("search.faults", "# ").replace("1/h", "1/min").replace("10ms", "50s");
+    for seed in 1..=5 {
+        let finding = find(&study(&[&every_kind]).seed(seed));
+        assert_eq!(names(&finding.faults), ["kill worker.w"]);
+    }
+}
+
+#[test]
 fn the_saved_file_carries_the_seed_and_what_was_set() {
     let sound = EARLY_ACK.replace("before", "after");
     let finding = find(&study(&[&sound]).set("queue.jobs.ack=before").unwrap().seed(42));
@@ -121,6 +140,17 @@ fn the_command_writes_a_file_that_sim_run_fails_on() {
     let ran = folder.sim("search s.toml --runs 20 --set queue.jobs.ack=after --out none.toml");
     assert_says(ran.out, "No expectation missed in 20 schedules");
     assert!(ran.code == 0 && !folder.path("none.toml").exists());
+}
+
+#[test]
+fn a_file_saved_elsewhere_still_finds_its_data() {
+    let replayed =
+        EARLY_ACK.replace("rate = \"1/h\"", "replay = { file = 't.csv', rows = 'events' }");
+    let folder = Folder::with(&[&replayed]);
+    folder.write("t.csv", "time\n2026-01-01T00:00:00Z\n2026-01-01T01:00:00Z\n");
+    std::fs::create_dir(folder.path("found")).unwrap();
+    assert_eq!(folder.sim("search s.toml --out found/s.toml").code, 1);
+    assert_eq!(folder.sim("run found/s.toml").code, 1);
 }
 
 #[test]

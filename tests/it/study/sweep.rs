@@ -40,19 +40,17 @@ fn bad_grids_are_refused_before_anything_runs() {
 }
 
 #[test]
-fn a_swept_path_that_a_mitigation_sets_is_said() {
-    let text = "[mitigation]
-        now.set.worker.w.replicas = 4
-        later = { at = '500s', set.worker.w.replicas = 4 }";
-    let report = study(&[STEADY, text]).sweep(["worker.w.replicas=1,2"]).unwrap().run().unwrap();
-    let replicas = |name| report.points[1].variant(name).unwrap().metric("worker.w.replicas");
-    let warnings = report.warnings.join("\n");
-    assert_eq!((replicas("now"), replicas("later")), (Some(2.0), Some(4.0)));
-    assert_says(&warnings, "now: it sets worker.w.replicas too; your value overrides its own");
-    assert_says(
-        &warnings,
-        "later: it sets worker.w.replicas too; what it deploys mid-run overrides",
-    );
+fn a_swept_path_that_a_mitigation_sets_is_said_and_can_be_swept_for_it_alone() {
+    let system = study(&[STEADY, "[mitigation.m]\nset.worker.w.replicas = 4"]);
+    let last_point = |vary| {
+        let report = system.sweep([vary]).unwrap().run().unwrap();
+        let replicas = report.points[1].variants.iter().map(|it| it.metric("worker.w.replicas"));
+        (replicas.flatten().collect::<Vec<_>>(), report.warnings.join("\n"))
+    };
+    let (replicas, warnings) = last_point("worker.w.replicas=2,3");
+    assert_eq!(replicas, [3.0, 3.0]);
+    assert_says(warnings, "m: it sets worker.w.replicas too, and your value overrides its own");
+    assert_eq!(last_point("mitigation.m.set.worker.w.replicas=2,3").0, [1.0, 3.0]);
 }
 
 #[test]

@@ -38,7 +38,9 @@ fn saving_money_by_doing_no_work_never_wins() {
 
 #[test]
 fn a_what_if_is_not_ranked() {
-    assert_eq!(verdict("what_if = true\nset.meter.runs.price = '$0'"), Verdict::WhatIf);
+    let report = mitigated("what_if = true\nset.meter.runs.price = '$0'");
+    assert_eq!(report.variants[1].verdict, Verdict::WhatIf);
+    assert_eq!(report.variants[1].improved, ["cost"]);
 }
 
 #[test]

@@ -1,0 +1,72 @@
+//! Runs one schedule, and shrinks one that breaks something.
+
+use rayon::prelude::*;
+
+use super::draft::Draft;
+use super::{Fault, FaultSearch};
+use crate::study::cast::{Actor, Cast};
+use crate::study::{Check, Result, Shard};
+
+/// What one schedule did.
+pub struct Trial {
+    pub stopped: bool,
+    /// Empty if it stopped.
+    pub misses: Vec<(String, Check)>,
+    /// For each fault, whether it met any work.
+    pub bit: Vec<bool>,
+}
+
+impl Trial {
+    pub fn broke(&self) -> bool {
+        !self.misses.is_empty()
+    }
+}
+
+impl FaultSearch {
+    pub(super) fn trial(&self, seed: u64, faults: &[Fault]) -> Result<Trial> {
+        let scenario = self.study.scenario.with_text(&self.template.text(faults))?;
+        let study = self.study.on(scenario).seed(seed).seeds(1);
+        let is_searched = |actor: &Actor| self.searched.contains(&actor.variant.name);
+        let (searched, others) = study.actors()?.into_iter().partition(is_searched);
+        let partial = Cast::new(&study, searched, others)?.play(Shard::WHOLE)?;
+        let stopped = !partial.finished();
+        let report = partial.report();
+        let misses = report.misses().filter(|_| !stopped);
+        let bit = |position| {
+            let hits = format!("fault.{}.hits", self.template.name(position));
+            report.variants.iter().any(|variant| variant.metric(&hits) > Some(0.0))
+        };
+        Ok(Trial {
+            stopped,
+            misses: misses.map(|(variant, check)| (variant.name.clone(), check.clone())).collect(),
+            bit: (0..faults.len()).map(bit).collect(),
+        })
+    }
+
+    /// For searches that end at the first schedule to break something, or at the first error.
+    pub(super) fn if_breaks<T>(&self, seed: u64, faults: &[Fault], answer: T) -> Option<Result<T>> {
+        self.trial(seed, faults).map(|trial| trial.broke().then_some(answer)).transpose()
+    }
+
+    /// proptest makes one pass over the faults. Single steps follow until none is left, which also
+    /// changes kinds and rounds times.
+    pub(super) fn shrink(&self, seed: u64, mut draft: Draft) -> Result<Vec<Fault>> {
+        let mut best = draft.faults();
+        let mut moved = draft.genes.simplify();
+        while moved {
+            let faults = draft.faults();
+            moved = if faults == best || self.trial(seed, &faults)?.broke() {
+                best = faults;
+                draft.genes.simplify()
+            } else {
+                draft.genes.complicate()
+            };
+        }
+        let breaks = |faults: Vec<Fault>| self.if_breaks(seed, &faults, faults.clone());
+        while let Some(simpler) = self.space.simpler(&best).into_par_iter().find_map_first(breaks) {
+            best = simpler?;
+        }
+        best.sort_by(|a, b| a.at.total_cmp(&b.at));
+        Ok(best)
+    }
+}
