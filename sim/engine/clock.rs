@@ -65,7 +65,8 @@ impl Engine<'_> {
         if self.deferred.is_empty() { due.min(self.end()) } else { self.now }
     }
 
-    /// Handles everything that is due up to and including `until`.
+    /// Handles everything that is due up to and including `until`, but stops short as soon as
+    /// there is a notice for live code.
     pub fn run_until(&mut self, until: Time) {
         let until = until.clamp(self.now, self.end());
         let limit = (until + Span(1)).min(self.end());
@@ -74,6 +75,9 @@ impl Engine<'_> {
             if control > self.now {
                 self.settle();
                 self.trace_decisions();
+            }
+            if !self.outside.notices.is_empty() {
+                return;
             }
             let event = self.calendar.next_time();
             let next = control.min(event);
@@ -84,13 +88,14 @@ impl Engine<'_> {
                 self.now = until;
                 return;
             }
+            let most = if self.tracer.is_some() || self.is_live { 1 } else { BATCH };
             if control <= event {
                 self.now = control;
                 self.run_control(event.min(limit));
             } else if self.is_watching() {
-                self.run_events(event + Span(1), if self.tracer.is_some() { 1 } else { BATCH });
+                self.run_events(event + Span(1), most);
             } else {
-                self.run_events(control.min(limit), BATCH);
+                self.run_events(control.min(limit), most);
             }
             self.report_progress();
         }

@@ -19,6 +19,10 @@ use std::sync::Arc;
 use clock::{Action, Event};
 use control::{Control, Meter};
 use flow::*;
+pub use flow::{
+    Chunk, Failure, JobId, Live, Loan, Notice, Operation, OperationId, Parcel, Process, ReplicaId,
+    Reply, Terms, Yield,
+};
 use limit::Hops;
 pub use options::{Limits, Options, Progress};
 pub use trace::{Happening, Trace, Tracer};
@@ -39,6 +43,7 @@ pub fn run(plan: &Arc<Plan>, seed: u64, options: &Options) -> Run {
 /// One run in progress. Whoever owns it decides when time passes.
 pub struct Engine<'a> {
     plan: Arc<Plan>,
+    seed: u64,
     now: Time,
     calendar: Calendar<Event>,
     deferred: VecDeque<Action>,
@@ -70,6 +75,10 @@ pub struct Engine<'a> {
     /// Stamps whatever has a deadline, so that the deadline can tell when it is out of date.
     epoch: u32,
 
+    outside: Outside,
+    /// Whether any worker is live.
+    is_live: bool,
+
     control: Control,
     options: Options,
     events: u64,
@@ -89,6 +98,21 @@ impl<'a> Engine<'a> {
         options: &Options,
         tracer: Option<&'a mut Tracer<'a>>,
     ) -> Self {
+        Engine::build(plan, seed, options, tracer, &[])
+    }
+
+    /// The runs of these workers wait for live code, which [`Engine::next_notice`] tells of them.
+    pub fn live(plan: &Arc<Plan>, seed: u64, options: &Options, live: &[(WorkerId, Live)]) -> Self {
+        Engine::build(plan, seed, options, None, live)
+    }
+
+    fn build(
+        plan: &Arc<Plan>,
+        seed: u64,
+        options: &Options,
+        tracer: Option<&'a mut Tracer<'a>>,
+        live: &[(WorkerId, Live)],
+    ) -> Self {
         let setup = Setup::new(plan, seed);
         macro_rules! build {
             ($list:ident, $state:ty) => {
@@ -101,6 +125,7 @@ impl<'a> Engine<'a> {
         let origins = plan.sources.ids().map(|id| setup.site(Part::Source(id)));
         let mut engine = Engine {
             plan: Arc::clone(plan),
+            seed,
             now: Time::ZERO,
             calendar: Calendar::default(),
             deferred: VecDeque::new(),
@@ -126,6 +151,8 @@ impl<'a> Engine<'a> {
             transfers: Slab::default(),
             origins: origins.chain([Site::new(seed, "startup")]).collect(),
             epoch: 0,
+            outside: Outside::default(),
+            is_live: !live.is_empty(),
             control: Control::default(),
             options: options.clone(),
             events: 0,
@@ -134,6 +161,7 @@ impl<'a> Engine<'a> {
             tracer,
             traced_queues: BTreeSet::new(),
         };
+        live.iter().for_each(|&(id, live)| engine.workers[id].live = Some(live));
         engine.start();
         engine
     }

@@ -2,10 +2,13 @@
 
 mod delivery;
 mod group;
+mod job;
 mod lease;
 mod memory;
+mod operation;
 mod poll;
 mod queue;
+mod repertoire;
 mod replica;
 mod request;
 mod resource;
@@ -20,13 +23,17 @@ mod webhook;
 mod worker;
 
 pub(super) use group::{Host, Supervisor};
+pub(super) use job::Outside;
+pub use job::{JobId, Live, Loan, Notice, Parcel, Process};
 pub(super) use lease::{Lease, LeaseId};
 pub(super) use memory::Account;
+pub use operation::{Chunk, Operation, OperationId, Terms, Yield};
 pub(super) use queue::Queue;
-pub(super) use replica::{Death, Replica, ReplicaId};
+pub use replica::ReplicaId;
+pub(super) use replica::{Death, Replica};
 pub(super) use request::{Request, Route, Sender, Status};
 pub(super) use resource::Resource;
-pub(super) use slot::{Slot, SlotId, Wait};
+pub(super) use slot::{Duty, Slot, SlotId, Wait};
 pub(super) use source::Source;
 pub(super) use step::Step;
 pub(super) use table::Table;

@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 
 use super::delivery::Delivery;
-use super::{SlotId, Wait, Worker};
+use super::{Live, SlotId, Wait, Worker};
 use crate::engine::clock::{Action, Event};
 use crate::engine::control::Effect;
 use crate::engine::limit::Hopper;
@@ -135,6 +135,9 @@ impl Engine<'_> {
     }
 
     fn freeze_slots(&mut self, id: ReplicaId, is_frozen: bool) {
+        if self.workers[self.replicas[id].worker].live.is_some() {
+            self.freeze_process(id, is_frozen);
+        }
         for &slot_id in &self.replicas[id].slots {
             let slot = &mut self.slots[slot_id];
             match slot.wait {
@@ -182,7 +185,8 @@ impl Engine<'_> {
         (replica.life, replica.started) = (Life::Starting, self.now);
         worker.alive += 1;
         let (worker_id, is_first) = (replica.worker, worker.alive == 1);
-        let has_startup = worker.spec.startup.steps().next().is_some();
+        let has_startup = worker.spec.startup.steps().next().is_some()
+            || worker.live == Some(Live::StepsAndStartup);
         if is_first {
             self.sync_queues_of(worker_id);
         }
@@ -274,6 +278,9 @@ impl Engine<'_> {
         (replica.life, replica.room, replica.width) = (Life::Down, 0, 0);
         let (is_last, is_dead) = (worker.alive == 0, worker.is_dead);
 
+        if worker.live.is_some() {
+            self.end_process(id);
+        }
         let mut deliveries = self.abort_runs(id);
         deliveries.extend(self.replicas[id].prefetched.drain(..));
         if deliveries.len() < self.replicas[id].held as usize {

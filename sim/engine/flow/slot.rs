@@ -1,7 +1,7 @@
 //! A run of one item in one slot, from its start to its end.
 
 use super::delivery::Delivery;
-use super::{Death, Failure, ReplicaId, Reply, Request, Sender, TransferId};
+use super::{Death, Failure, JobId, Live, ReplicaId, Reply, Request, Sender, TransferId};
 use crate::engine::clock::{Action, Event};
 use crate::engine::{Engine, Happening};
 use crate::kernel::{Lineage, Phase, Purpose, Timer, mix};
@@ -33,6 +33,20 @@ pub enum Wait {
     },
     /// Nothing: the step has ended, and the slot is about to go on.
     Done(Reply),
+    /// Live code, to return.
+    Handler(JobId),
+    /// Live code, to let go of it.
+    Kept,
+}
+
+/// What a slot is in use for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Duty {
+    Run,
+    Startup,
+    /// For live code: one step just as it is written, or only its verb.
+    Step,
+    Operation,
 }
 
 pub struct Slot {
@@ -40,7 +54,7 @@ pub struct Slot {
     pub worker: WorkerId,
     pub wait: Wait,
     pub delivery: Delivery,
-    pub is_startup: bool,
+    pub duty: Duty,
     /// The present step, and the one past the last.
     pub program: Program,
     pub lineage: Lineage,
@@ -98,7 +112,7 @@ impl Engine<'_> {
         worker.counts.runs += 1;
         worker.counts.busy.rise(self.now);
         let (program, is_plain) = (worker.spec.steps, worker.is_plain);
-        let id = self.occupy(replica_id, delivery, program, false);
+        let id = self.occupy(replica_id, delivery, program, Duty::Run);
         let started = Happening::Started { slot: id.0, replica: index };
         self.trace(delivery.message.stage, Part::Worker(worker_id), started);
         if !is_plain {
@@ -121,9 +135,13 @@ impl Engine<'_> {
                 return;
             }
         }
+        let is_live = worker.live.is_some();
         if worker.spec.timeout != Span::FOREVER {
             slot.run_epoch = Some(epoch);
             self.arm_deadline(id, worker.spec.timeout, epoch);
+        }
+        if is_live {
+            self.open_job(id);
         }
     }
 
@@ -140,23 +158,28 @@ impl Engine<'_> {
             ack: None,
             is_first_of_batch: true,
         };
-        self.occupy(id, delivery, self.workers[replica.worker].spec.startup, true);
+        let worker = &self.workers[replica.worker];
+        let is_live = worker.live == Some(Live::StepsAndStartup);
+        let slot = self.occupy(id, delivery, worker.spec.startup, Duty::Startup);
+        if is_live {
+            self.open_job(slot);
+        }
     }
 
     #[inline(always)]
-    fn occupy(
+    pub(super) fn occupy(
         &mut self,
         replica: ReplicaId,
         delivery: Delivery,
         program: Program,
-        is_startup: bool,
+        duty: Duty,
     ) -> SlotId {
         let message = delivery.message;
         let lineage = self.lineage(message.stage).copy(message.salt, message.deliveries.into());
         let free = self.replicas[replica].free_slots.pop();
         let id = free.unwrap_or_else(|| self.add_slot(replica, delivery));
         let slot = &mut self.slots[id];
-        (slot.wait, slot.delivery, slot.is_startup) = (Wait::Start, delivery, is_startup);
+        (slot.wait, slot.delivery, slot.duty) = (Wait::Start, delivery, duty);
         (slot.program, slot.lineage, slot.outcomes, slot.fanned_out) = (program, lineage, 0, 0);
         self.defer(Action::Run(id));
         id
@@ -175,7 +198,7 @@ impl Engine<'_> {
             worker,
             wait: Wait::Free,
             delivery,
-            is_startup: false,
+            duty: Duty::Run,
             program: Program::default(),
             lineage: Lineage::default(),
             outcomes: 0,
@@ -191,13 +214,12 @@ impl Engine<'_> {
     /// The run has passed its last step.
     #[inline(always)]
     pub(super) fn finish_run(&mut self, id: SlotId) {
-        let Slot { delivery, replica, worker, is_startup, .. } = self.slots[id];
+        let Slot { delivery, replica, worker, duty, .. } = self.slots[id];
+        if duty != Duty::Run {
+            return self.finish_other(id);
+        }
         let (message, stage) = (delivery.message, delivery.message.stage);
         self.vacate(id);
-        if is_startup {
-            self.ledger.release(self.now, stage);
-            return self.come_up(replica);
-        }
         let counts = self.acknowledge(&delivery);
         let caller = self.caller(&message).filter(|_| counts);
         let is_unheard = { message.caller }.get().is_some() && caller.is_none();
@@ -220,10 +242,21 @@ impl Engine<'_> {
     }
 
     #[inline(never)]
+    fn finish_other(&mut self, id: SlotId) {
+        if self.slots[id].duty != Duty::Startup {
+            return self.report(id, Ok(()));
+        }
+        self.free_spare_slot(id);
+        self.come_up(self.slots[id].replica);
+    }
+
+    #[inline(never)]
     pub(super) fn fail_run(&mut self, id: SlotId, failure: Failure) {
-        let Slot { delivery, replica, worker, is_startup, .. } = self.slots[id];
-        if is_startup {
-            return self.crash(replica, Death::Crashed);
+        let Slot { delivery, replica, worker, duty, .. } = self.slots[id];
+        match duty {
+            Duty::Run => {}
+            Duty::Startup => return self.crash(replica, Death::Crashed),
+            Duty::Step | Duty::Operation => return self.report(id, Err(failure)),
         }
         self.vacate(id);
         let errored = Happening::Errored { slot: id.0, code: failure.code };
@@ -243,9 +276,9 @@ impl Engine<'_> {
         busy.iter().for_each(|&slot| self.stop_waiting(slot));
         let mut deliveries = Vec::new();
         for slot in busy {
-            let Slot { delivery, worker, is_startup, .. } = self.slots[slot];
+            let Slot { delivery, worker, duty, .. } = self.slots[slot];
             self.vacate(slot);
-            if is_startup {
+            if duty == Duty::Startup {
                 self.ledger.release(self.now, delivery.message.stage);
             } else {
                 self.trace(
@@ -259,9 +292,10 @@ impl Engine<'_> {
         deliveries
     }
 
-    fn stop_waiting(&mut self, id: SlotId) {
+    pub(super) fn stop_waiting(&mut self, id: SlotId) {
         match std::mem::replace(&mut self.slots[id].wait, Wait::Start) {
-            Wait::Free | Wait::Start | Wait::Frozen(_) | Wait::Done(_) => {}
+            Wait::Free | Wait::Start | Wait::Frozen(_) | Wait::Done(_) | Wait::Kept => {}
+            Wait::Handler(job) => self.cancel_job(job),
             Wait::Work => self.calendar.set(&mut self.slots[id].timer, Time::NEVER),
             Wait::Latency(transfer) => {
                 self.calendar.set(&mut self.slots[id].timer, Time::NEVER);
@@ -274,13 +308,13 @@ impl Engine<'_> {
     }
 
     #[inline(always)]
-    fn vacate(&mut self, id: SlotId) {
+    pub(super) fn vacate(&mut self, id: SlotId) {
         let slot = &mut self.slots[id];
         (slot.wait, slot.run_epoch) = (Wait::Free, None);
         let has_more = slot.memory != Bytes::ZERO || !slot.holdings.is_empty();
         let replica = &mut self.replicas[slot.replica];
         replica.free_slots.push(id);
-        if !slot.is_startup {
+        if slot.duty == Duty::Run {
             replica.running -= 1;
             self.workers[slot.worker].counts.busy.fall(self.now);
         }

@@ -1,6 +1,6 @@
 //! Interprets a worker's steps.
 
-use super::{Death, Failure, Reply, Request, Sender, SlotId, Wait};
+use super::{Death, Duty, Failure, Reply, Request, Sender, SlotId, Wait};
 use crate::engine::clock::Action;
 use crate::engine::{Engine, Happening, Item, Setup};
 use crate::kernel::{Draw, Map, Purpose, Site};
@@ -143,16 +143,11 @@ impl Engine<'_> {
 
     /// Begins the present step, and returns its outcome if it has one at once.
     #[inline(never)]
-    fn perform(&mut self, id: SlotId) -> Option<Reply> {
+    pub(super) fn perform(&mut self, id: SlotId) -> Option<Reply> {
+        let size = self.step_size(id);
         let slot = &mut self.slots[id];
         let Step { spec, site, .. } = &self.steps[slot.program.start];
         let (site, lineage) = (*site, slot.lineage);
-        let size = match &spec.size {
-            Some(size) => {
-                site.draw(Purpose::Size, lineage.branch(slot.fanned_out.into())).bytes(size)
-            }
-            None => self.ledger[slot.delivery.message.stage].size,
-        };
         match spec.verb {
             Verb::Work => {
                 let time = self.scaled_work(id, site.draw(Purpose::Work, lineage), size);
@@ -161,7 +156,7 @@ impl Engine<'_> {
             Verb::Send | Verb::Call => self.hand_on(id, size),
             Verb::Transfer => {
                 let latency = site.draw(Purpose::Delay, lineage);
-                self.transfer(id, (spec.link, spec.direction), size, spec.buffer, latency)
+                self.transfer(id, (spec.link, spec.direction), size, spec.buffer, Some(latency))
             }
             Verb::Hold => {
                 self.hold_memory(id, site.draw(Purpose::Work, lineage).bytes(&spec.hold));
@@ -199,6 +194,19 @@ impl Engine<'_> {
         }
     }
 
+    /// What the present step hands on, moves or stores.
+    #[inline(always)]
+    pub(super) fn step_size(&self, id: SlotId) -> Bytes {
+        let slot = &self.slots[id];
+        let Step { spec, site, .. } = &self.steps[slot.program.start];
+        match &spec.size {
+            Some(size) => {
+                site.draw(Purpose::Size, slot.lineage.branch(slot.fanned_out.into())).bytes(size)
+            }
+            None => self.ledger[slot.delivery.message.stage].size,
+        }
+    }
+
     fn scaled_work(&self, id: SlotId, draw: Draw, size: Bytes) -> Span {
         let slot = &self.slots[id];
         let spec = &self.steps[slot.program.start].spec;
@@ -214,7 +222,7 @@ impl Engine<'_> {
 
     /// Keeps a slot busy, and says whether that takes any time.
     #[inline(always)]
-    fn work(&mut self, id: SlotId, time: Span) -> bool {
+    pub(super) fn work(&mut self, id: SlotId, time: Span) -> bool {
         let slot = &mut self.slots[id];
         let slowdown = self.replicas[slot.replica].slowdown;
         let time = if slowdown == 1.0 { time } else { time.scaled(slowdown) };
@@ -225,7 +233,7 @@ impl Engine<'_> {
         time > Span::ZERO
     }
 
-    fn hand_on(&mut self, id: SlotId, size: Bytes) -> Option<Reply> {
+    pub(super) fn hand_on(&mut self, id: SlotId, size: Bytes) -> Option<Reply> {
         let slot = &self.slots[id];
         let (step_id, from) = (slot.program.start, slot.delivery.message);
         let Step { spec, site, .. } = &self.steps[step_id];
@@ -249,9 +257,14 @@ impl Engine<'_> {
 
     #[inline(never)]
     pub(super) fn answer_slot(&mut self, id: SlotId, request: RequestId, reply: Reply) {
-        let spec = &self.steps[self.slots[id].program.start].spec;
-        if reply.is_err() && spec.on_error == OnError::Continue {
-            self.forsake(self.requests[request]);
+        if reply.is_err() {
+            let (slot, request) = (&self.slots[id], self.requests[request]);
+            let goes_on = self.steps[slot.program.start].spec.on_error == OnError::Continue;
+            match slot.duty {
+                Duty::Run | Duty::Startup | Duty::Step if goes_on => self.forsake(request),
+                Duty::Run | Duty::Startup => {}
+                Duty::Step | Duty::Operation => self.note_unsent(id, request),
+            }
         }
         self.resume(id, reply);
     }
@@ -260,6 +273,10 @@ impl Engine<'_> {
     #[inline(never)]
     fn conclude(&mut self, id: SlotId, reply: Reply) -> bool {
         let slot = &mut self.slots[id];
+        if slot.duty == Duty::Operation {
+            self.conclude_operation(id, reply);
+            return false;
+        }
         if let Err(failure) = reply {
             // An injected error belongs to no step.
             let step = self
@@ -296,7 +313,7 @@ impl Engine<'_> {
     }
 
     #[inline(always)]
-    fn note_outcome(&mut self, id: SlotId, outcome: Outcome) {
+    pub(super) fn note_outcome(&mut self, id: SlotId, outcome: Outcome) {
         let slot = &mut self.slots[id];
         if let Some(flag) = self.steps[slot.program.start].spec.flag {
             slot.outcomes |= outcome_bit(flag, outcome);

@@ -75,16 +75,17 @@ impl Engine<'_> {
         }
     }
 
+    /// With no `latency` to draw, it carries on from a chunk that has just arrived.
     pub(super) fn transfer(
         &mut self,
         slot: SlotId,
         pipe: PipeId,
         size: Bytes,
         buffer: Bytes,
-        latency: Draw,
+        latency: Option<Draw>,
     ) -> Option<Reply> {
         let link = &mut self.links[pipe.0];
-        link.transfers += 1;
+        link.transfers += u64::from(latency.is_some());
         if !link.spec.enabled {
             return Some(Err(Code::DOWN.into()));
         }
@@ -97,7 +98,7 @@ impl Engine<'_> {
             start: 0,
             marks: [None; 2],
         });
-        match latency.span(&link.spec.latency) {
+        match latency.map_or(Span::ZERO, |latency| latency.span(&link.spec.latency)) {
             Span::ZERO => self.start_flowing(id),
             latency => {
                 self.slots[slot].wait = Wait::Latency(id);

@@ -2,7 +2,7 @@
 
 use super::poll::Polls;
 use super::replica::Life;
-use super::{Account, Death, Replica, ReplicaId, SlotId};
+use super::{Account, Death, Live, Replica, ReplicaId, SlotId};
 use crate::engine::clock::Event;
 use crate::engine::control::{Effect, Effects};
 use crate::engine::{Engine, Setup};
@@ -23,7 +23,8 @@ pub struct Worker {
     pub up: u64,
     /// From the death of its last replica until one is up again.
     pub is_dead: bool,
-    /// Whether its runs have no timeout and no injected errors.
+    pub live: Option<Live>,
+    /// Whether its runs have no timeout, no injected errors and no live handler.
     pub is_plain: bool,
     queue: Option<QueueId>,
     /// Timeouts of runs and of `acquire`, each with its epoch.
@@ -64,6 +65,7 @@ impl Worker {
             alive: 0,
             up: 0,
             is_dead: false,
+            live: None,
             is_plain: true,
             queue: None,
             deadlines: setup.lane(part, Phase::Expiry, Event::Deadline(id)),
@@ -98,8 +100,9 @@ impl Engine<'_> {
             let path = self.plan.path(Part::Worker(id));
             return self.stop(format!("{path} was asked for more than {MAX_SLOTS} replicas"));
         }
-        worker.is_plain =
-            spec.timeout == Span::FOREVER && worker.effects.errors(0).next().is_none();
+        worker.is_plain = spec.timeout == Span::FOREVER
+            && worker.effects.errors(0).next().is_none()
+            && worker.live.is_none();
         worker.provision(self.now, 0);
         worker.counts.replicas_peak.note(wanted);
         let before = std::mem::replace(&mut worker.wanted, wanted);
