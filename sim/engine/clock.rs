@@ -44,6 +44,8 @@ pub enum Action {
     Unblock(Blocker),
     /// An account, and how often its owner had died.
     OutOfMemory(Account, u32),
+    /// Draws the event loop's attention to a run that has stopped.
+    Halt,
 }
 
 /// Limits and progress are looked at after at most this many events.
@@ -114,13 +116,14 @@ impl Engine<'_> {
         }
         let mut left = quota;
         while left > 0
-            && self.stopped.is_none()
             && let Some((time, event)) = self.calendar.pop_before(limit)
         {
             left -= 1;
             self.now = time;
             self.handle(event);
-            self.drain();
+            if !self.deferred.is_empty() && !self.settle() {
+                break;
+            }
         }
         self.events += quota - left;
     }
@@ -164,22 +167,21 @@ impl Engine<'_> {
         self.deferred.push_back(action);
     }
 
+    /// Does all that was deferred, and says whether the run goes on.
     #[inline(never)]
-    pub(super) fn settle(&mut self) {
-        self.drain();
-    }
-
-    #[inline(always)]
-    fn drain(&mut self) {
-        while let Some(action) = self.deferred.pop_front() {
+    pub(super) fn settle(&mut self) -> bool {
+        while self.stopped.is_none()
+            && let Some(action) = self.deferred.pop_front()
+        {
             match action {
-                _ if self.stopped.is_some() => {}
                 Action::Run(slot) => self.run_slot(slot),
                 Action::Wake(queue) => self.wake(queue),
                 Action::Retry(request, epoch) => self.retry_at_once(request, epoch),
                 Action::Unblock(blocker) => self.unblock(blocker),
                 Action::OutOfMemory(account, deaths) => self.out_of_memory(account, deaths),
+                Action::Halt => {}
             }
         }
+        self.stopped.is_none()
     }
 }

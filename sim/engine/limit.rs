@@ -2,6 +2,7 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 
+use super::clock::Action;
 use super::flow::ReplicaId;
 use super::{Engine, Item, Progress, StageId};
 use crate::kernel::Map;
@@ -45,7 +46,9 @@ impl Engine<'_> {
         if self.hops.count > MAX_HOPS {
             self.suspect_loop(hopper, at);
         }
-        self.check_live();
+        if self.ledger.live() > self.options.limits.max_live {
+            self.stop_for_live();
+        }
     }
 
     #[cold]
@@ -75,7 +78,7 @@ impl Engine<'_> {
 
     #[inline(always)]
     pub(super) fn check_live(&mut self) {
-        if self.ledger.live() > self.options.limits.max_live {
+        if self.ledger.copies() > self.options.limits.max_live {
             self.stop_for_live();
         }
     }
@@ -111,6 +114,7 @@ impl Engine<'_> {
     #[cold]
     pub(super) fn stop(&mut self, reason: String) {
         self.stopped.get_or_insert_with(|| format!("at {}, {reason}", Span(self.now.0)));
+        self.defer(Action::Halt);
     }
 
     pub(super) fn report_progress(&mut self) {

@@ -169,7 +169,6 @@ impl<'a> Engine<'a> {
     fn start(&mut self) {
         self.gather_groups();
         self.routes.ids().for_each(|id| self.sync(Part::Route(id)));
-        self.steps.ids().for_each(|id| self.sync(Part::Step(id)));
         self.hosts.ids().for_each(|id| self.sync(Part::Host(id)));
         self.workers.ids().for_each(|id| self.sync(Part::Worker(id)));
         self.queues.ids().for_each(|id| self.sync(Part::Queue(id)));
@@ -185,7 +184,7 @@ impl<'a> Engine<'a> {
             Part::Route(id) => self.routes[id].sync(),
             Part::Queue(id) => self.sync_queue(id),
             Part::Worker(id) => self.sync_worker(id),
-            Part::Step(id) => self.steps[id].sync(),
+            Part::Step(id) => self.sync_step(id),
             Part::Host(id) => self.sync_host(id),
             Part::Link(id) => self.sync_link(id),
             Part::Resource(id) => self.sync_resource(id),

@@ -14,7 +14,28 @@ pub enum Phase {
 }
 
 const NO_LEAF: u32 = u32::MAX;
-const IDLE: u128 = u128::MAX;
+
+/// When a timer is due, and its order among those due then.
+#[derive(Clone, Copy, Debug)]
+struct Key {
+    time: u64,
+    order: u64,
+}
+
+impl Key {
+    /// Its order is zero, so that [`Key::min`] never carries one into the last time.
+    const IDLE: Key = Key { time: u64::MAX, order: 0 };
+
+    /// Which is earlier cannot be predicted, so it is chosen without a branch.
+    #[inline(always)]
+    fn min(self, other: Key) -> Key {
+        let is_later = other.time < self.time + u64::from(other.order < self.order);
+        Key {
+            time: select_unpredictable(is_later, other.time, self.time),
+            order: select_unpredictable(is_later, other.order, self.order),
+        }
+    }
+}
 
 /// One owner's place in the calendar. It takes a leaf of the tree when it is first set.
 #[derive(Debug)]
@@ -37,9 +58,8 @@ impl<E> Timer<E> {
 
 #[derive(Debug)]
 pub struct Calendar<E> {
-    /// Node `n` holds the lesser of nodes `2n` and `2n + 1`, as a time above a timer's order. The
-    /// second half is the leaves.
-    tree: Vec<u128>,
+    /// Node `n` holds the lesser of nodes `2n` and `2n + 1`. The second half is the leaves.
+    tree: Vec<Key>,
     events: Vec<E>,
     /// The leaf that fired last. Its owner usually sets it again, so clearing it is put off.
     fired: u32,
@@ -47,7 +67,7 @@ pub struct Calendar<E> {
 
 impl<E> Default for Calendar<E> {
     fn default() -> Self {
-        Calendar { tree: vec![IDLE; 4], events: Vec::new(), fired: NO_LEAF }
+        Calendar { tree: vec![Key::IDLE; 4], events: Vec::new(), fired: NO_LEAF }
     }
 }
 
@@ -62,7 +82,8 @@ impl<E: Copy> Calendar<E> {
             self.add_leaf(timer);
         }
         self.fired = select_unpredictable(self.fired == timer.leaf(), NO_LEAF, self.fired);
-        self.update(timer.leaf(), u128::from(at.0) << 64 | u128::from(timer.order));
+        let order = if at == Time::NEVER { Key::IDLE.order } else { timer.order };
+        self.update(timer.leaf(), Key { time: at.0, order });
     }
 
     /// When a timer will fire.
@@ -70,7 +91,7 @@ impl<E: Copy> Calendar<E> {
         if timer.leaf() == NO_LEAF || timer.leaf() == self.fired {
             return Time::NEVER;
         }
-        Time((self.tree[self.tree.len() / 2 + timer.leaf() as usize] >> 64) as u64)
+        Time(self.tree[self.tree.len() / 2 + timer.leaf() as usize].time)
     }
 
     /// Brings a timer forward to `at`, unless it is due sooner.
@@ -83,10 +104,10 @@ impl<E: Copy> Calendar<E> {
     #[inline(always)]
     pub fn next_time(&mut self) -> Time {
         if self.fired != NO_LEAF {
-            self.update(self.fired, IDLE);
+            self.update(self.fired, Key::IDLE);
             self.fired = NO_LEAF;
         }
-        Time((self.tree[1] >> 64) as u64)
+        Time(self.tree[1].time)
     }
 
     /// Fires the earliest timer, if it is due before `limit`.
@@ -96,22 +117,19 @@ impl<E: Copy> Calendar<E> {
         if time >= limit {
             return None;
         }
-        self.fired = self.tree[1] as u32;
+        self.fired = self.tree[1].order as u32;
         Some((time, self.events[self.fired as usize]))
     }
 
     #[inline(always)]
-    fn update(&mut self, leaf: u32, mut key: u128) {
+    fn update(&mut self, leaf: u32, mut key: Key) {
         let tree = self.tree.as_mut_slice();
-        // The length is a power of two, so masking changes no index and spares the bounds checks.
-        let Some(mask) = tree.len().checked_sub(1) else { return };
         let mut node = tree.len() / 2 + leaf as usize;
-        tree[node & mask] = key;
+        tree[node] = key;
         loop {
-            let sibling = tree[(node ^ 1) & mask];
-            key = select_unpredictable(sibling < key, sibling, key);
+            key = key.min(tree[node ^ 1]);
             node /= 2;
-            tree[node & mask] = key;
+            tree[node] = key;
             if node <= 1 {
                 return;
             }
@@ -122,7 +140,7 @@ impl<E: Copy> Calendar<E> {
     fn add_leaf(&mut self, timer: &mut Timer<E>) {
         let leaves = self.tree.len() / 2;
         if self.events.len() == leaves {
-            let mut tree = vec![IDLE; 4 * leaves];
+            let mut tree = vec![Key::IDLE; 4 * leaves];
             tree[2 * leaves..3 * leaves].copy_from_slice(&self.tree[leaves..]);
             for node in (1..2 * leaves).rev() {
                 tree[node] = tree[2 * node].min(tree[2 * node + 1]);

@@ -10,6 +10,7 @@ mod slab;
 pub use calendar::{Calendar, Phase, Timer};
 pub use draw::{Draw, Lineage, Purpose, Site, mix};
 pub use lane::Lane;
+pub use sample::whole;
 pub use slab::Slab;
 
 /// A hash map whose order is the same on every machine.

@@ -1,7 +1,5 @@
 //! Distributions, with every transform on `libm` so that all machines draw the same values.
 
-use std::sync::LazyLock;
-
 use rand::RngExt;
 
 use super::Draw;
@@ -23,8 +21,17 @@ impl Draw {
         match *dist {
             Dist::Fixed(amount) => amount,
             Dist::Exponential { mean } => whole(mean * self.exponential()),
-            _ => self.rarer_amount(dist),
+            _ => self.aside(|draw| draw.rarer_amount(dist)),
         }
+    }
+
+    /// Draws out of line, on a copy, so that the generator can stay in a register on the usual path.
+    #[inline(always)]
+    fn aside<T>(&mut self, draw: impl FnOnce(&mut Draw) -> T) -> T {
+        let mut copy = self.clone();
+        let value = draw(&mut copy);
+        *self = copy;
+        value
     }
 
     #[inline(never)]
@@ -49,7 +56,8 @@ impl Draw {
     #[inline(always)]
     pub fn exponential(&mut self) -> f64 {
         let (layer, x) = EXPONENTIAL.point(self.bits());
-        if x < EXPONENTIAL.edges[layer + 1] { x } else { self.exponential_edge(layer, x) }
+        let is_inside = x < EXPONENTIAL.edges[layer + 1];
+        if is_inside { x } else { self.aside(|draw| draw.exponential_edge(layer, x)) }
     }
 
     #[cold]
@@ -112,10 +120,21 @@ impl Draw {
     }
 }
 
-/// Rounds through `i64`, which takes fewer instructions than `u64` and still holds 292 years.
+/// Rounds an amount that is not negative to the nearest integer, and saturates.
 #[inline(always)]
-fn whole(amount: f64) -> u64 {
-    (amount + 0.5) as i64 as u64
+pub fn whole(amount: f64) -> u64 {
+    // From here to twice this, a float's low bits are its value. That is quicker than a cast.
+    const INTEGERS: f64 = (1u64 << 52) as f64;
+    if amount < INTEGERS {
+        (amount + INTEGERS).to_bits() - INTEGERS.to_bits()
+    } else {
+        saturate(amount)
+    }
+}
+
+#[cold]
+fn saturate(amount: f64) -> u64 {
+    amount as u64
 }
 
 const LAYERS: usize = 256;
@@ -124,44 +143,70 @@ const LAYERS: usize = 256;
 /// which includes the tail.
 struct Ziggurat {
     edges: [f64; LAYERS + 1],
+    /// Each edge, over the 2^53 points across a layer.
+    strides: [f64; LAYERS + 1],
     heights: [f64; LAYERS + 1],
 }
 
-static EXPONENTIAL: LazyLock<Ziggurat> = LazyLock::new(|| {
-    let tail = 7.697_117_470_131_05;
-    Ziggurat::new(tail, libm::exp(-tail), |x| libm::exp(-x), |y| -libm::log(y))
-});
-
-static NORMAL: LazyLock<Ziggurat> = LazyLock::new(|| {
-    let tail = 3.654_152_885_361_009;
-    let tail_area = std::f64::consts::FRAC_PI_2.sqrt() * libm::erfc(tail / 2f64.sqrt());
-    Ziggurat::new(tail, tail_area, bell, |y| (-2.0 * libm::log(y)).sqrt())
-});
+// Where each tail begins, its height there, and the area of a layer, for 256 layers.
+static EXPONENTIAL: Ziggurat =
+    Ziggurat::new(false, 7.697_117_470_131_05, 4.541_343_538_414_966e-4, 3.949_659_822_581_556e-3);
+static NORMAL: Ziggurat =
+    Ziggurat::new(true, 3.654_152_885_361_009, 1.260_285_930_498_598e-3, 4.928_673_233_974_658e-3);
 
 fn bell(x: f64) -> f64 {
     libm::exp(-x * x / 2.0)
 }
 
 impl Ziggurat {
-    fn new(tail: f64, tail_area: f64, density: fn(f64) -> f64, inverse: fn(f64) -> f64) -> Self {
-        let area = tail * density(tail) + tail_area;
-        let mut edges = [0.0; LAYERS + 1];
-        edges[0] = area / density(tail);
-        edges[1] = tail;
-        for layer in 1..LAYERS - 1 {
-            edges[layer + 1] = inverse(area / edges[layer] + density(edges[layer]));
+    const fn new(is_normal: bool, tail: f64, height: f64, area: f64) -> Self {
+        let (mut edges, mut heights) = ([0.0; LAYERS + 1], [1.0; LAYERS + 1]);
+        (edges[0], edges[1], heights[1]) = (area / height, tail, height);
+        let (mut strides, mut layer) = ([0.0; LAYERS + 1], 0);
+        while layer < LAYERS {
+            if layer > 1 {
+                heights[layer] = heights[layer - 1] + area / edges[layer - 1];
+                let x = -log(heights[layer]);
+                edges[layer] = if is_normal { square_root(2.0 * x) } else { x };
+            }
+            strides[layer] = edges[layer] / (1u64 << 53) as f64;
+            layer += 1;
         }
-        Ziggurat { edges, heights: edges.map(density) }
+        Ziggurat { edges, strides, heights }
     }
 
     /// A layer from the low bits, and a point across it from the top 53.
     #[inline(always)]
     fn point(&self, bits: u64) -> (usize, f64) {
         let layer = bits as usize % LAYERS;
-        (layer, (bits >> 11) as i64 as f64 / (1u64 << 53) as f64 * self.edges[layer])
+        (layer, (bits >> 11) as i64 as f64 * self.strides[layer])
     }
 
     fn height(&self, layer: usize, fraction: f64) -> f64 {
         self.heights[layer] + fraction * (self.heights[layer + 1] - self.heights[layer])
     }
+}
+
+// The tables are built at compile time, where `libm` cannot be called.
+
+/// For `x` in `(0, 1]`, by the series for `atanh`.
+const fn log(x: f64) -> f64 {
+    if x < 0.5 {
+        return log(2.0 * x) - std::f64::consts::LN_2;
+    }
+    let z = (x - 1.0) / (x + 1.0);
+    let (mut sum, mut power) = (0.0, 41.0);
+    while power > 0.0 {
+        (sum, power) = (sum * z * z + 1.0 / power, power - 2.0);
+    }
+    2.0 * z * sum
+}
+
+/// By Newton's method, which falls towards the root from above.
+const fn square_root(x: f64) -> f64 {
+    let mut root = x + 1.0;
+    while (root + x / root) / 2.0 < root {
+        root = (root + x / root) / 2.0;
+    }
+    root
 }

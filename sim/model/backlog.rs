@@ -30,6 +30,14 @@ pub struct Message {
     pub counted: u16,
 }
 
+impl Message {
+    #[inline(always)]
+    pub fn new(since: Time, stage: StageId, salt: u32) -> Message {
+        let (caller, subscription) = (Optional::NONE, Subscription::NONE);
+        Message { since, stage, caller, salt, subscription, deliveries: 0, counted: 0 }
+    }
+}
+
 /// Where a copy waits when its queue is more than one line.
 #[derive(Clone, Copy, Debug)]
 pub struct Label {
@@ -85,10 +93,20 @@ impl Backlog {
         }
     }
 
+    /// Whether it is one line of copies that have never been out.
     #[inline(always)]
+    pub fn is_fresh(&self) -> bool {
+        self.lines.is_none() && self.returned.is_empty()
+    }
+
+    #[inline(always)]
+    pub fn pop_fresh(&mut self, newest_first: bool) -> Option<Message> {
+        if newest_first { self.fresh.pop_back() } else { self.fresh.pop_front() }
+    }
+
     pub fn pop(&mut self, newest_first: bool) -> Option<Message> {
-        if self.lines.is_none() && self.returned.is_empty() {
-            if newest_first { self.fresh.pop_back() } else { self.fresh.pop_front() }
+        if self.is_fresh() {
+            self.pop_fresh(newest_first)
         } else {
             self.pop_ahead_of_fresh(newest_first)
         }

@@ -18,10 +18,13 @@ struct Bucket {
 /// The buckets between one power of two and the next, allocated when first used.
 type Octave = Box<[Bucket; 1 << PRECISION]>;
 
+type Octaves = [Option<Octave>; 64];
+
 #[derive(Clone, Debug, Default)]
 pub struct Latencies {
     recent: Vec<u64>,
-    octaves: Vec<Option<Octave>>,
+    /// `None` until there are too many to keep.
+    octaves: Option<Box<Octaves>>,
     bucketed: u64,
     bucketed_total: u128,
 }
@@ -40,7 +43,7 @@ impl Latencies {
         if let Some(position) = self.recent.iter().rposition(|&nanos| nanos == latency.0) {
             self.recent.swap_remove(position);
         } else {
-            bucket(&mut self.octaves, latency.0).count -= 1;
+            bucket(self.octaves(), latency.0).count -= 1;
             self.bucketed -= 1;
             self.bucketed_total -= u128::from(latency.0);
         }
@@ -49,7 +52,7 @@ impl Latencies {
     pub fn merge(&mut self, other: &Latencies) {
         self.recent.extend(&other.recent);
         for theirs in other.buckets() {
-            let ours = bucket(&mut self.octaves, theirs.largest);
+            let ours = bucket(self.octaves(), theirs.largest);
             ours.count += theirs.count;
             ours.largest = ours.largest.max(theirs.largest);
         }
@@ -66,7 +69,7 @@ impl Latencies {
     /// The latency of ascending rank `ceil(thousandths / 1000 x count)`.
     pub fn percentile(&mut self, thousandths: u64) -> Option<Span> {
         let above = self.count().checked_sub((self.count() * thousandths).div_ceil(1000).max(1))?;
-        if self.octaves.is_empty() {
+        if self.octaves.is_none() {
             self.recent.sort_unstable();
             return Some(Span(self.recent[self.recent.len() - 1 - above as usize]));
         }
@@ -84,33 +87,36 @@ impl Latencies {
     }
 
     fn buckets(&self) -> impl DoubleEndedIterator<Item = &Bucket> {
-        let all = self.octaves.iter().flatten().flat_map(|octave| octave.iter());
+        let all = self.octaves.iter().flat_map(|all| all.iter().flatten()).flat_map(|it| it.iter());
         all.filter(|bucket| bucket.count > 0)
+    }
+
+    fn octaves(&mut self) -> &mut Octaves {
+        self.octaves.get_or_insert_with(|| Box::new([const { None }; 64]))
     }
 
     #[inline(never)]
     fn flush(&mut self) {
-        let mut total = 0;
-        for &nanos in &self.recent {
-            let bucket = bucket(&mut self.octaves, nanos);
+        let mut recent = std::mem::take(&mut self.recent);
+        let (octaves, mut total) = (self.octaves(), 0);
+        for &nanos in &recent {
+            let bucket = bucket(octaves, nanos);
             bucket.count += 1;
             bucket.largest = bucket.largest.max(nanos);
             total += u128::from(nanos);
         }
-        self.bucketed += self.recent.len() as u64;
+        self.bucketed += recent.len() as u64;
         self.bucketed_total += total;
-        self.recent.clear();
+        recent.clear();
+        self.recent = recent;
     }
 }
 
+/// A float's exponent and leading digits are a bucket's number, and cheaper to get than a logarithm.
 #[inline(always)]
-fn bucket(octaves: &mut Vec<Option<Octave>>, nanos: u64) -> &mut Bucket {
-    let shift = (nanos | 1 << PRECISION).ilog2() - PRECISION;
-    let index = ((shift as usize) << PRECISION) + (nanos >> shift) as usize;
-    if index >> PRECISION >= octaves.len() {
-        octaves.resize((index >> PRECISION) + 1, None);
-    }
-    let octave = octaves[index >> PRECISION].get_or_insert_with(new_octave);
+fn bucket(octaves: &mut Octaves, nanos: u64) -> &mut Bucket {
+    let index = ((nanos as i64 as f64 + 1.0).to_bits() >> (52 - PRECISION)) as usize;
+    let octave = octaves[((index >> PRECISION) + 1) % 64].get_or_insert_with(new_octave);
     &mut octave[index % (1 << PRECISION)]
 }
 

@@ -1,6 +1,6 @@
 //! The times of a source's arrivals.
 
-use crate::kernel::{Lineage, Purpose, Site};
+use crate::kernel::{Lineage, Purpose, Site, whole};
 use crate::plan::Source;
 use crate::units::{Dist, Span, Time};
 
@@ -46,7 +46,7 @@ impl Pace {
             return self.advance_evenly(now, spec, site);
         }
         self.units = site.draw(Purpose::Gap, Lineage::nth(self.arrivals)).exponential();
-        now + Span::from_nanos(self.units * self.gap)
+        now + Span(whole(self.units * self.gap))
     }
 
     #[inline(never)]

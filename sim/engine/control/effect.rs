@@ -44,6 +44,10 @@ impl Effects {
         self.on(replica).any(|imposed| imposed.effect == effect)
     }
 
+    pub fn is_slowed(&self) -> bool {
+        self.0.iter().any(|imposed| matches!(imposed.effect, Effect::Slow(_)))
+    }
+
     pub fn slowdown(&self, replica: u64) -> f64 {
         let factor = |it: &Imposed| if let Effect::Slow(factor) = it.effect { factor } else { 1.0 };
         self.on(replica).map(factor).product()

@@ -20,7 +20,7 @@ pub struct Delivery {
 }
 
 impl Engine<'_> {
-    #[inline(always)]
+    #[inline(never)]
     pub(super) fn deliver(
         &mut self,
         id: QueueId,
@@ -29,11 +29,8 @@ impl Engine<'_> {
         is_first_of_batch: bool,
     ) {
         let queue = &mut self.queues[id];
-        queue.counts.deliveries += 1;
-        queue.counts.redeliveries += u64::from(message.deliveries != 0);
+        queue.note_delivery(&mut message);
         queue.in_flight += 1;
-        message.deliveries = message.deliveries.wrapping_add(1);
-        message.counted = message.counted.saturating_add(1);
         let is_plain = queue.is_plain;
         let replica = &mut self.replicas[to];
         replica.held += 1;

@@ -12,6 +12,7 @@ mod repertoire;
 mod replica;
 mod request;
 mod resource;
+mod routine;
 mod slot;
 mod source;
 mod step;

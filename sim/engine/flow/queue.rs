@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 use super::delivery::Delivery;
 use super::lease::{LeaseId, Twins};
 use super::target::Offer;
-use super::{Blocker, ReplicaId};
+use super::{Blocker, Replica, ReplicaId};
 use crate::engine::clock::{Action, Event};
 use crate::engine::control::{Effect, Effects};
 use crate::engine::{Engine, Fate, Happening, Need, Setup, StageId};
@@ -13,8 +13,10 @@ use crate::kernel::{Lane, Map, Phase, Purpose, Site, Timer};
 use crate::model::backlog::{Backlog, Message, RequestId};
 use crate::model::gauge::{Gauge, Occurrences, Peak};
 use crate::model::partitions::Partitions;
-use crate::plan::{self, Order, Overflow, Part};
+use crate::plan::{self, Ack, Order, Overflow, Part};
 use crate::units::*;
+
+type Replicas = List<ReplicaId, Replica>;
 
 pub struct Queue {
     pub spec: plan::Queue,
@@ -34,6 +36,8 @@ pub struct Queue {
     /// Whether the queue has never needed more than a line with a capacity. Everything else that
     /// a queue can do is behind this one test.
     pub is_plain: bool,
+    /// Whether it is plain, and giving copies out.
+    pub is_routine: bool,
     /// The depth below which it accepts with no further checks.
     unchecked_below: u64,
     is_open: bool,
@@ -96,6 +100,7 @@ impl Queue {
             consumers: Vec::new(),
             blocked: VecDeque::new(),
             is_plain: true,
+            is_routine: false,
             unchecked_below: 0,
             is_open: false,
             is_giving: false,
@@ -131,6 +136,86 @@ impl Queue {
         if self.spec.optional { Need::Optional } else { Need::Required }
     }
 
+    /// In a queue that accepts anything: has a new copy wait, unless there is an idle replica to
+    /// take it.
+    #[inline(always)]
+    pub fn place(
+        &mut self,
+        now: Time,
+        id: QueueId,
+        message: Message,
+        size: Bytes,
+        replicas: &mut Replicas,
+    ) -> Option<ReplicaId> {
+        self.counts.sends += 1;
+        let taker = if self.depth.level() == 0 { self.next_replica(id, replicas) } else { None };
+        if taker.is_none() {
+            self.note_come(now, size);
+            self.peak.note(self.depth.level());
+            self.backlog.push(message, None);
+        }
+        taker
+    }
+
+    #[inline(always)]
+    pub fn ready_replica(&mut self, id: QueueId, replicas: &mut Replicas) -> Option<ReplicaId> {
+        loop {
+            let candidate = *self.ready.front()?;
+            let replica = &mut replicas[candidate];
+            if replica.queue == id {
+                if replica.has_room() {
+                    return Some(candidate);
+                }
+                replica.is_listed = false;
+            }
+            self.ready.pop_front();
+        }
+    }
+
+    /// Replicas with room take turns.
+    #[inline(always)]
+    pub fn next_replica(&mut self, id: QueueId, replicas: &mut Replicas) -> Option<ReplicaId> {
+        let replica = self.ready_replica(id, replicas)?;
+        if self.ready.len() > 1 {
+            self.ready.pop_front();
+            self.ready.push_back(replica);
+        }
+        Some(replica)
+    }
+
+    #[inline(always)]
+    pub fn is_lifo(&self) -> bool {
+        self.spec.order == Order::Lifo
+    }
+
+    #[inline(always)]
+    pub fn note_come(&mut self, now: Time, size: Bytes) {
+        self.depth.rise(now);
+        self.bytes += u128::from(size.0);
+    }
+
+    #[inline(always)]
+    pub fn note_gone(&mut self, now: Time, size: Bytes) {
+        self.depth.fall(now);
+        self.bytes -= u128::from(size.0);
+    }
+
+    #[inline(always)]
+    pub fn note_delivery(&mut self, message: &mut Message) {
+        self.counts.deliveries += 1;
+        self.counts.redeliveries += u64::from(message.deliveries != 0);
+        message.deliveries = message.deliveries.wrapping_add(1);
+        message.counted = message.counted.saturating_add(1);
+    }
+
+    /// A delivery from a plain queue, whose run starts at once.
+    #[inline(always)]
+    pub fn plain_delivery(&mut self, id: QueueId, message: Message) -> Delivery {
+        let ack = (self.spec.ack == Ack::Before).then_some(true);
+        self.counts.acks += u64::from(ack.is_some());
+        Delivery { message, queue: id, lease: Optional::NONE, ack, is_first_of_batch: true }
+    }
+
     pub fn holding(&self) -> u64 {
         self.depth.level() + self.in_flight
     }
@@ -164,9 +249,11 @@ impl Engine<'_> {
             && (spec.ttl, spec.lease) == (Span::FOREVER, Span::FOREVER)
             && spec.max_bytes == Bytes::UNLIMITED
             && spec.overflow != Overflow::Block
+            && spec.order != Order::Priority
             && (spec.host, spec.partitions, spec.min_remaining) == (None, None, None)
             && queue.effects.duplicates().next().is_none();
-        let is_unchecked = queue.is_plain && queue.is_open && queue.is_giving;
+        queue.is_routine = queue.is_plain && queue.is_giving;
+        let is_unchecked = queue.is_routine && queue.is_open;
         queue.unchecked_below = if is_unchecked { spec.capacity } else { 0 };
 
         queue.idle_since = if is_consumed { Time::NEVER } else { queue.idle_since.min(self.now) };
@@ -237,13 +324,11 @@ impl Engine<'_> {
     #[inline(always)]
     pub(super) fn accept(&mut self, id: QueueId, message: Message) {
         self.take_on(id, &message);
-        match (self.queues[id].depth.level() == 0).then(|| self.next_replica(id)).flatten() {
-            Some(replica) => self.deliver(id, replica, message, true),
-            None => {
-                self.enqueue(id, message);
-                let queue = &mut self.queues[id];
-                queue.peak.note(queue.depth.level());
-            }
+        let size = self.ledger[message.stage].size;
+        if let Some(replica) =
+            self.queues[id].place(self.now, id, message, size, &mut self.replicas)
+        {
+            self.hand_over(id, replica, message);
         }
     }
 
@@ -265,12 +350,13 @@ impl Engine<'_> {
 
     fn store(&mut self, id: QueueId, message: Message) {
         self.take_on(id, &message);
+        self.queues[id].counts.sends += 1;
         self.charge_queue(id, message.stage);
         if self.can_hand_over(id, message.stage) {
             if self.is_too_late(id, &message) {
                 self.queues[id].counts.expired.note(self.now);
                 return self.destroy(id, message, Fate::LostExpiry);
-            } else if let Some(replica) = self.next_replica(id) {
+            } else if let Some(replica) = self.queues[id].next_replica(id, &mut self.replicas) {
                 return self.deliver(id, replica, message, true);
             }
         }
@@ -287,8 +373,7 @@ impl Engine<'_> {
 
     #[inline(always)]
     fn take_on(&mut self, id: QueueId, message: &Message) {
-        let queue = &mut self.queues[id];
-        queue.counts.sends += 1;
+        let queue = &self.queues[id];
         let is_call = { message.caller }.get().is_some();
         let need = if is_call && !queue.spec.optional { Need::Called } else { queue.need() };
         self.ledger.hold(message.stage);
@@ -305,6 +390,8 @@ impl Engine<'_> {
             }
             None => queue.depth.level() == 0,
         };
-        is_next && queue.is_giving && self.ready_replica(id).is_some()
+        is_next
+            && queue.is_giving
+            && self.queues[id].ready_replica(id, &mut self.replicas).is_some()
     }
 }

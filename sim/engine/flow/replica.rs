@@ -48,6 +48,8 @@ pub struct Replica {
     /// How many it may hold and run just now.
     pub room: u64,
     pub width: u64,
+    /// `room`, if its runs are routine, and otherwise zero.
+    pub routine_room: u64,
     /// What `work` is multiplied by.
     pub slowdown: f64,
     pub frozen_since: Time,
@@ -79,6 +81,7 @@ impl Replica {
             running: 0,
             room: 0,
             width: 0,
+            routine_room: 0,
             slowdown: 1.0,
             frozen_since: Time::NEVER,
             slots: Vec::new(),
@@ -100,6 +103,14 @@ impl Replica {
         self.held < self.room
     }
 
+    /// Joins its queue's `ready` replicas, unless it is among them.
+    #[inline(always)]
+    pub fn list(&mut self, id: ReplicaId, ready: &mut VecDeque<ReplicaId>) {
+        if !std::mem::replace(&mut self.is_listed, true) {
+            ready.push_back(id);
+        }
+    }
+
     pub fn is_alive(&self) -> bool {
         matches!(self.life, Life::Starting | Life::Up)
     }
@@ -109,13 +120,15 @@ impl Engine<'_> {
     /// Works out what the replica may do, from its life, its worker's keys and the faults on it.
     pub(super) fn sync_replica(&mut self, id: ReplicaId) {
         let replica = &mut self.replicas[id];
-        let Worker { spec, effects, .. } = &self.workers[replica.worker];
+        let Worker { spec, effects, is_plain, .. } = &self.workers[replica.worker];
         let suffers = |effect| effects.has_on(effect, replica.index.into());
         let is_frozen = replica.is_alive() && suffers(Effect::Frozen);
         let is_held = is_frozen || suffers(Effect::Paused) || suffers(Effect::Cut);
         replica.width = if replica.life == Life::Up && !is_held { spec.concurrency } else { 0 };
         let is_taking = replica.width > 0 && !replica.is_draining && spec.poll.is_none();
         replica.room = if is_taking { spec.prefetch.unwrap_or(spec.concurrency) } else { 0 };
+        let is_routine = *is_plain && replica.room <= replica.width && self.tracer.is_none();
+        replica.routine_room = if is_routine { replica.room } else { 0 };
         replica.slowdown = effects.slowdown(replica.index.into());
         if replica.queue != spec.consume {
             (replica.queue, replica.is_listed) = (spec.consume, false);
@@ -160,9 +173,8 @@ impl Engine<'_> {
     #[inline(always)]
     pub(super) fn list_if_ready(&mut self, id: ReplicaId) -> bool {
         let replica = &mut self.replicas[id];
-        if replica.has_room() && !replica.is_listed {
-            replica.is_listed = true;
-            self.queues[replica.queue].ready.push_back(id);
+        if replica.has_room() {
+            replica.list(id, &mut self.queues[replica.queue].ready);
         }
         replica.has_room()
     }
@@ -275,7 +287,7 @@ impl Engine<'_> {
         let worker = &mut self.workers[worker_id];
         worker.alive -= 1;
         worker.up -= u64::from(replica.life == Life::Up);
-        (replica.life, replica.room, replica.width) = (Life::Down, 0, 0);
+        (replica.life, replica.room, replica.routine_room, replica.width) = (Life::Down, 0, 0, 0);
         let (is_last, is_dead) = (worker.alive == 0, worker.is_dead);
 
         if worker.live.is_some() {

@@ -15,8 +15,8 @@ use crate::units::*;
 pub struct Route {
     pub spec: plan::Route,
     site: Site,
-    /// Its one queue, if nothing about the route can stand between a sender and that queue.
-    direct: Option<QueueId>,
+    /// Its one queue, if it is a `send` with nothing to stand between a sender and that queue.
+    pub direct_send: Option<QueueId>,
     turn: usize,
     /// By [`Scope`]; empty unless the route has a budget or a breaker.
     restraints: Map<u32, Restraint>,
@@ -35,7 +35,7 @@ impl Route {
         Route {
             spec: setup.plan.routes[id].clone(),
             site: setup.site(part),
-            direct: None,
+            direct_send: None,
             turn: 0,
             restraints: Map::default(),
             is_restrained: false,
@@ -49,8 +49,9 @@ impl Route {
 
     pub fn sync(&mut self) {
         self.is_restrained = Restraint::is_needed(&self.spec);
-        self.direct = match *self.spec.targets {
-            [Part::Queue(queue)] if !self.is_restrained && self.spec.via.is_none() => Some(queue),
+        let is_direct = !self.spec.waits && !self.is_restrained && self.spec.via.is_none();
+        self.direct_send = match *self.spec.targets {
+            [Part::Queue(queue)] if is_direct => Some(queue),
             _ => None,
         };
     }
@@ -116,8 +117,11 @@ impl Request {
 
     #[inline(always)]
     pub(super) fn message(&self, now: Time, caller: Optional<RequestId>) -> Message {
-        let Request { stage, salt, subscription, .. } = *self;
-        Message { since: now, stage, caller, salt, subscription, deliveries: 0, counted: 0 }
+        Message {
+            caller,
+            subscription: self.subscription,
+            ..Message::new(now, self.stage, self.salt)
+        }
     }
 
     #[inline(always)]
@@ -127,28 +131,11 @@ impl Request {
 }
 
 impl Engine<'_> {
-    #[inline(always)]
-    pub(super) fn request_for_source(
-        &mut self,
-        source: SourceId,
-        route: RouteId,
-        stage: StageId,
-        salt: u32,
-    ) {
-        let request = Request::new(Sender::Source(source), route, stage, salt);
-        if self.send_at_once(request) {
-            self.answer_source(source, stage, Ok(()));
-            self.ledger.release(self.now, stage);
-        } else {
-            self.open_request(request);
-        }
-    }
-
     /// Most sends are accepted on the spot, and need no record. Says whether this one was.
     #[inline(always)]
     pub(super) fn send_at_once(&mut self, mut request: Request) -> bool {
         let route = &mut self.routes[request.route];
-        let Some(queue) = route.direct.filter(|_| !route.spec.waits) else { return false };
+        let Some(queue) = route.direct_send else { return false };
         if !self.queues[queue].accepts_anything() {
             return false;
         }

@@ -1,11 +1,12 @@
 //! A run of one item in one slot, from its start to its end.
 
 use super::delivery::Delivery;
-use super::{Death, Failure, JobId, Live, ReplicaId, Reply, Request, Sender, TransferId};
+use super::{Death, Failure, JobId, Live, ReplicaId, Reply, Step, TransferId};
 use crate::engine::clock::{Action, Event};
 use crate::engine::{Engine, Happening};
-use crate::kernel::{Lineage, Phase, Purpose, Timer, mix};
-use crate::model::backlog::RequestId;
+use crate::kernel::{Calendar, Lineage, Phase, Purpose, Site, Timer, mix};
+use crate::model::backlog::{Message, RequestId};
+use crate::model::ledger::Stage;
 use crate::model::resource::Ticket;
 use crate::plan::{Ack, MAX_SLOTS, Part, PollWhen, Program};
 use crate::units::*;
@@ -72,6 +73,57 @@ pub struct Slot {
 }
 
 impl Slot {
+    /// Readies the slot to run its delivery, which is a copy of `stage`.
+    #[inline(always)]
+    pub(super) fn begin(
+        &mut self,
+        program: Program,
+        stage: &Stage,
+        origins: &List<SourceId, Site>,
+    ) {
+        let (item, message) = (stage.item(), &self.delivery.message);
+        let lineage = Lineage::item(origins[item.source], item.ordinal);
+        self.lineage = lineage.copy(message.salt, message.deliveries.into());
+        (self.wait, self.program, self.run_epoch) = (Wait::Start, program, None);
+        (self.duty, self.outcomes, self.fanned_out) = (Duty::Run, 0, 0);
+    }
+
+    /// Begins the present step if it is no more than `work` that takes time, and says whether it
+    /// did. Such a step calls on nothing else, so it never needs to be deferred.
+    #[inline(always)]
+    pub(super) fn begin_work(
+        &mut self,
+        steps: &mut List<StepId, Step>,
+        now: Time,
+        calendar: &mut Calendar<Event>,
+    ) -> bool {
+        if self.program.start == self.program.end {
+            return false;
+        }
+        let step = &mut steps[self.program.start];
+        if !step.is_bare_work {
+            return false;
+        }
+        let time = step.site.draw(Purpose::Work, self.lineage).span(&step.spec.work.time);
+        if time == Span::ZERO {
+            return false;
+        }
+        step.runs += 1;
+        self.wait = Wait::Work;
+        calendar.set(&mut self.timer, now + time);
+        true
+    }
+
+    #[inline(always)]
+    pub(super) fn holds_nothing(&self) -> bool {
+        self.memory == Bytes::ZERO && self.holdings.is_empty()
+    }
+
+    #[inline(always)]
+    pub(super) fn free(&mut self) {
+        (self.wait, self.run_epoch) = (Wait::Free, None);
+    }
+
     fn is_timed_by(&self, epoch: u32) -> bool {
         self.run_epoch == Some(epoch)
             || self.wait_epoch == epoch
@@ -81,7 +133,6 @@ impl Slot {
 
 impl Engine<'_> {
     /// Runs a delivery now if the replica has a free slot, and otherwise when it does.
-    #[inline(always)]
     pub(super) fn assign(&mut self, id: ReplicaId, delivery: Delivery) {
         let replica = &mut self.replicas[id];
         if replica.running < replica.width && replica.prefetched.is_empty() {
@@ -100,7 +151,6 @@ impl Engine<'_> {
         }
     }
 
-    #[inline(always)]
     fn start_run(&mut self, replica_id: ReplicaId, mut delivery: Delivery) {
         if self.queues[delivery.queue].spec.ack == Ack::Before {
             delivery.ack = Some(self.acknowledge(&delivery));
@@ -112,11 +162,14 @@ impl Engine<'_> {
         worker.counts.runs += 1;
         worker.counts.busy.rise(self.now);
         let (program, is_plain) = (worker.spec.steps, worker.is_plain);
-        let id = self.occupy(replica_id, delivery, program, Duty::Run);
+        let id = self.seat(replica_id, delivery, program);
         let started = Happening::Started { slot: id.0, replica: index };
         self.trace(delivery.message.stage, Part::Worker(worker_id), started);
         if !is_plain {
             self.start_terms(id);
+        }
+        if self.slots[id].wait != Wait::Start || !self.try_bare_work(id) {
+            self.defer(Action::Run(id));
         }
     }
 
@@ -150,9 +203,8 @@ impl Engine<'_> {
         let replica = &self.replicas[id];
         let ordinal = mix(u64::from(replica.index) << 32 | u64::from(replica.deaths)) as u32;
         let stage = self.ledger.chore(self.now, ordinal);
-        let nowhere = Request::new(Sender::Slot(SlotId(0)), RouteId(0), stage, 0);
         let delivery = Delivery {
-            message: nowhere.message(self.now, Optional::NONE),
+            message: Message::new(self.now, stage, 0),
             queue: replica.queue,
             lease: Optional::NONE,
             ack: None,
@@ -166,7 +218,7 @@ impl Engine<'_> {
         }
     }
 
-    #[inline(always)]
+    /// Takes a slot for something other than a run, which begins once the present call returns.
     pub(super) fn occupy(
         &mut self,
         replica: ReplicaId,
@@ -174,14 +226,19 @@ impl Engine<'_> {
         program: Program,
         duty: Duty,
     ) -> SlotId {
-        let message = delivery.message;
-        let lineage = self.lineage(message.stage).copy(message.salt, message.deliveries.into());
+        let id = self.seat(replica, delivery, program);
+        self.slots[id].duty = duty;
+        self.defer(Action::Run(id));
+        id
+    }
+
+    #[inline(always)]
+    fn seat(&mut self, replica: ReplicaId, delivery: Delivery, program: Program) -> SlotId {
         let free = self.replicas[replica].free_slots.pop();
         let id = free.unwrap_or_else(|| self.add_slot(replica, delivery));
         let slot = &mut self.slots[id];
-        (slot.wait, slot.delivery, slot.duty) = (Wait::Start, delivery, duty);
-        (slot.program, slot.lineage, slot.outcomes, slot.fanned_out) = (program, lineage, 0, 0);
-        self.defer(Action::Run(id));
+        slot.delivery = delivery;
+        slot.begin(program, &self.ledger[delivery.message.stage], &self.origins);
         id
     }
 
@@ -212,33 +269,46 @@ impl Engine<'_> {
     }
 
     /// The run has passed its last step.
-    #[inline(always)]
+    #[inline(never)]
     pub(super) fn finish_run(&mut self, id: SlotId) {
         let Slot { delivery, replica, worker, duty, .. } = self.slots[id];
         if duty != Duty::Run {
             return self.finish_other(id);
         }
-        let (message, stage) = (delivery.message, delivery.message.stage);
         self.vacate(id);
+        self.workers[worker].counts.finished += 1;
         let counts = self.acknowledge(&delivery);
+        self.credit(id, worker, delivery.message, counts);
+        self.end_flight(delivery.queue, &delivery.message);
+        self.refill(replica);
+    }
+
+    /// Enters a finished run in the ledger, lets go of its copy, and answers its caller. The run
+    /// `counts` unless its acknowledgement was refused.
+    #[inline(always)]
+    pub(super) fn credit(
+        &mut self,
+        slot: SlotId,
+        worker: WorkerId,
+        message: Message,
+        counts: bool,
+    ) {
+        let stage = message.stage;
         let caller = self.caller(&message).filter(|_| counts);
         let is_unheard = { message.caller }.get().is_some() && caller.is_none();
         let wasted = !counts || is_unheard || self.ledger.has_failed(stage);
         let duplicate = counts && self.ledger.finish(self.now, stage);
-        let tally = &mut self.workers[worker].counts;
-        tally.finished += 1;
-        tally.wasted += u64::from(wasted);
-        tally.duplicates += u64::from(duplicate);
-        self.trace(
-            stage,
-            Part::Worker(worker),
-            Happening::Finished { slot: id.0, counts, duplicate, wasted },
-        );
-        self.close(&delivery);
+        if wasted || duplicate {
+            let tally = &mut self.workers[worker].counts;
+            tally.wasted += u64::from(wasted);
+            tally.duplicates += u64::from(duplicate);
+        }
+        let finished = Happening::Finished { slot: slot.0, counts, duplicate, wasted };
+        self.trace(stage, Part::Worker(worker), finished);
+        self.ledger.release(self.now, stage);
         if let Some(caller) = caller {
             self.end_attempt(caller, Ok(()));
         }
-        self.refill(replica);
     }
 
     #[inline(never)]
@@ -310,8 +380,8 @@ impl Engine<'_> {
     #[inline(always)]
     pub(super) fn vacate(&mut self, id: SlotId) {
         let slot = &mut self.slots[id];
-        (slot.wait, slot.run_epoch) = (Wait::Free, None);
-        let has_more = slot.memory != Bytes::ZERO || !slot.holdings.is_empty();
+        slot.free();
+        let has_more = !slot.holds_nothing();
         let replica = &mut self.replicas[slot.replica];
         replica.free_slots.push(id);
         if slot.duty == Duty::Run {
@@ -330,7 +400,7 @@ impl Engine<'_> {
         let replica = &mut self.replicas[id];
         replica.held -= 1;
         let queue = &self.queues[replica.queue];
-        let is_simple = queue.is_plain && queue.is_giving && replica.prefetched.is_empty();
+        let is_simple = queue.is_routine && replica.prefetched.is_empty();
         if !is_simple || !replica.has_room() {
             return self.refill_with_checks(id);
         }

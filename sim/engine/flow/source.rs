@@ -1,10 +1,12 @@
 //! When items are born.
 
+use super::{Request, Sender};
 use crate::engine::clock::Event;
 use crate::engine::control::{Effect, Effects};
 use crate::engine::limit::Hopper;
 use crate::engine::{Engine, Happening, Item, Setup};
 use crate::kernel::{Lane, Lineage, Phase, Purpose, Site, Timer};
+use crate::model::backlog::Message;
 use crate::model::keys::Keys;
 use crate::model::pace::{Pace, Shape};
 use crate::plan::{self, Arrival, Arrivals, Part};
@@ -18,6 +20,10 @@ pub struct Source {
     pub ordinal: u64,
     /// Whether it is within its hours, enabled and not paused.
     is_on: bool,
+    /// Whether a client or a tracer waits to hear that an item was accepted.
+    is_awaited: bool,
+    /// Until this ordinal, each arrival is one item and another follows it.
+    steady_until: u64,
     pace: Pace,
     shape: Shape,
     keys: Keys,
@@ -29,6 +35,15 @@ pub struct Source {
     shape_timer: Timer<Event>,
 }
 
+struct Newborn {
+    item: Item,
+    size: Bytes,
+    key: u32,
+    salt: u32,
+    route: RouteId,
+    is_awaited: bool,
+}
+
 impl Source {
     pub fn new(setup: &Setup, id: SourceId) -> Source {
         let (spec, part) = (setup.plan.sources[id].clone(), Part::Source(id));
@@ -38,6 +53,8 @@ impl Source {
             site,
             ordinal: 0,
             is_on: false,
+            is_awaited: false,
+            steady_until: 0,
             pace: Pace::new(&spec, site),
             shape: Shape::new(&spec, site),
             keys: Keys::default(),
@@ -53,6 +70,21 @@ impl Source {
     /// Whether it has items left to offer, now or later.
     pub fn has_more(&self, now: Time) -> bool {
         self.ordinal < self.spec.count && now < Time::ZERO + self.spec.stop
+    }
+
+    #[inline(always)]
+    fn next_item(&mut self, now: Time, id: SourceId) -> Newborn {
+        let ordinal = self.ordinal;
+        self.ordinal += 1;
+        Newborn {
+            item: Item { source: id, ordinal: ordinal as u32 },
+            size: self.site.draw(Purpose::Size, Lineage::nth(ordinal)).bytes(&self.spec.size),
+            key: self.keys.next(now, &self.spec, self.site, ordinal),
+            // Ordinals wrap after four billion items; the salt keeps their draws apart.
+            salt: ((ordinal >> 32) as u32) << 24,
+            route: self.spec.route,
+            is_awaited: self.is_awaited,
+        }
     }
 
     fn wanted_clients(&self) -> u64 {
@@ -84,26 +116,32 @@ impl Engine<'_> {
             return self.stop_for_live();
         }
         source.clients += joining;
+        source.is_awaited = source.clients > 0 || self.tracer.is_some();
+        let is_steady = source.replay.is_none() && source.spec.batch == 1;
+        source.steady_until = if is_steady { source.spec.count.saturating_sub(1) } else { 0 };
         (0..joining).for_each(|_| source.thinking.push(&mut self.calendar, now, ()));
     }
 
     #[inline(always)]
     pub(in crate::engine) fn on_arrival(&mut self, id: SourceId) {
         let source = &mut self.sources[id];
+        if source.ordinal >= source.steady_until {
+            return self.offer_batch(id);
+        }
+        let next = source.pace.advance(self.now, &source.spec, source.site);
+        self.calendar.set(&mut source.timer, next);
+        let newborn = source.next_item(self.now, id);
+        self.offer_item(newborn);
+    }
+
+    #[inline(never)]
+    fn offer_batch(&mut self, id: SourceId) {
+        let source = &mut self.sources[id];
         if source.replay.is_some() {
             return self.on_replayed(id);
         }
         let next = source.pace.advance(self.now, &source.spec, source.site);
         self.calendar.set(&mut source.timer, next);
-        if source.spec.batch == 1 && source.ordinal + 1 < source.spec.count {
-            self.offer_item(id, None, None);
-        } else {
-            self.offer_batch(id);
-        }
-    }
-
-    #[inline(never)]
-    fn offer_batch(&mut self, id: SourceId) {
         for _ in 0..self.sources[id].spec.batch {
             if self.stopped.is_some() || !self.sources[id].has_more(self.now) {
                 break;
@@ -118,23 +156,34 @@ impl Engine<'_> {
     /// Offers an item and lets it go as far as it can, as if it had an event of its own.
     #[inline(never)]
     fn offer_one(&mut self, id: SourceId, size: Option<Bytes>, key: Option<u32>) {
-        self.offer_item(id, size, key);
+        let drawn = self.sources[id].next_item(self.now, id);
+        let (size, key) = (size.unwrap_or(drawn.size), key.unwrap_or(drawn.key));
+        self.offer_item(Newborn { size, key, ..drawn });
         self.settle();
     }
 
     #[inline(always)]
-    fn offer_item(&mut self, id: SourceId, size: Option<Bytes>, key: Option<u32>) {
-        let source = &mut self.sources[id];
-        let (spec, ordinal) = (&source.spec, source.ordinal);
-        source.ordinal += 1;
-        let draw = source.site.draw(Purpose::Size, Lineage::nth(ordinal));
-        let size = size.unwrap_or_else(|| draw.bytes(&spec.size));
-        let key = key.unwrap_or_else(|| source.keys.next(self.now, spec, source.site, ordinal));
-        let (item, route) = (Item { source: id, ordinal: ordinal as u32 }, spec.route);
-        let stage = self.ledger.birth(self.now, item, size, key);
-        self.trace(stage, Part::Source(id), Happening::Born { size, key });
-        // Ordinals wrap after four billion items; the salt keeps their draws apart.
-        self.request_for_source(id, route, stage, ((ordinal >> 32) as u32) << 24);
+    fn offer_item(&mut self, newborn: Newborn) {
+        let Newborn { item, size, key, salt, route: route_id, is_awaited } = newborn;
+        let route = &mut self.routes[route_id];
+        // An item that is accepted on the spot needs no request, and no answer.
+        if let Some(id) = route.direct_send
+            && let queue = &mut self.queues[id]
+            && queue.accepts_anything()
+            && !queue.spec.optional
+            && !is_awaited
+        {
+            route.attempts += 1;
+            let stage = self.ledger.birth(self.now, item, size, key, true);
+            let message = Message::new(self.now, stage, salt + 1);
+            if let Some(replica) = queue.place(self.now, id, message, size, &mut self.replicas) {
+                self.hand_over(id, replica, message);
+            }
+        } else {
+            let stage = self.ledger.birth(self.now, item, size, key, false);
+            self.trace(stage, Part::Source(item.source), Happening::Born { size, key });
+            self.open_request(Request::new(Sender::Source(item.source), route_id, stage, salt));
+        }
         self.check_live();
     }
 

@@ -14,8 +14,8 @@ pub struct Step {
     pub site: Site,
     /// Whether every run takes it, with nothing to check.
     is_plain: bool,
-    /// Whether it is `work` whose time is one draw and no more.
-    is_simple_work: bool,
+    /// Whether it is also `work` whose time is one draw and no more, and that no guard refers to.
+    pub is_bare_work: bool,
     /// For an `ordered` step, the youngest item of each key that has passed.
     youngest: Map<u32, (Time, Item)>,
     pub runs: u64,
@@ -28,35 +28,40 @@ impl Step {
             spec: setup.plan.steps[id].clone(),
             site: setup.site(Part::Step(id)),
             is_plain: false,
-            is_simple_work: false,
+            is_bare_work: false,
             youngest: Map::default(),
             runs: 0,
             errors: 0,
         }
     }
 
-    pub fn sync(&mut self) {
+    pub fn sync(&mut self, is_slowed: bool) {
         let spec = &self.spec;
         self.is_plain = spec.enabled
             && spec.armed
             && spec.guards.is_empty()
             && spec.chance == Share::ALL
             && !spec.ordered;
-        self.is_simple_work =
-            spec.verb == Verb::Work && spec.per.is_none() && spec.work.each.is_none();
+        let is_scaled = is_slowed || spec.per.is_some() || spec.work.each.is_some();
+        self.is_bare_work =
+            self.is_plain && spec.verb == Verb::Work && !is_scaled && spec.flag.is_none();
     }
 }
 
 impl Engine<'_> {
+    pub(in crate::engine) fn sync_step(&mut self, id: StepId) {
+        let step = &mut self.steps[id];
+        step.sync(self.workers[step.spec.worker].effects.is_slowed());
+    }
+
     #[inline(always)]
     pub(in crate::engine) fn on_step(&mut self, id: SlotId) {
-        match self.slots[id].wait {
-            Wait::Latency(transfer) => self.start_flowing(transfer),
-            _ => {
-                self.step_done(id);
-                self.advance(id);
-            }
+        let slot = &mut self.slots[id];
+        if let Wait::Latency(transfer) = slot.wait {
+            return self.start_flowing(transfer);
         }
+        slot.program.start.0 += 1;
+        if slot.program.start == slot.program.end { self.turn_over(id) } else { self.advance(id) }
     }
 
     /// Has a slot go on, once the present call has returned.
@@ -81,13 +86,13 @@ impl Engine<'_> {
     }
 
     /// Takes steps until one has to wait or the run ends.
-    #[inline(always)]
+    #[inline(never)]
     fn advance(&mut self, id: SlotId) {
-        loop {
+        while !self.try_bare_work(id) {
             let slot = &self.slots[id];
             let (step_id, stage) = (slot.program.start, slot.delivery.message.stage);
             if step_id == slot.program.end {
-                return self.finish_run(id);
+                return self.turn_over(id);
             }
             // A step that fans out is begun once.
             if slot.fanned_out == 0 {
@@ -98,17 +103,21 @@ impl Engine<'_> {
                 self.steps[step_id].runs += 1;
                 self.trace(stage, Part::Step(step_id), Happening::Step { slot: id.0 });
             }
-            let (step, slot) = (&self.steps[step_id], &self.slots[id]);
-            if step.is_simple_work {
-                let time = step.site.draw(Purpose::Work, slot.lineage).span(&step.spec.work.time);
-                if self.work(id, time) {
-                    return;
-                }
-                self.step_done(id);
-            } else if !self.perform(id).is_some_and(|reply| self.conclude(id, reply)) {
+            if !self.perform(id).is_some_and(|reply| self.conclude(id, reply)) {
                 return;
             }
         }
+    }
+
+    #[inline(always)]
+    pub(super) fn try_bare_work(&mut self, id: SlotId) -> bool {
+        let slot = &mut self.slots[id];
+        let has_begun = slot.begin_work(&mut self.steps, self.now, &mut self.calendar);
+        if has_begun {
+            let (stage, step) = (slot.delivery.message.stage, slot.program.start);
+            self.trace(stage, Part::Step(step), Happening::Step { slot: id.0 });
+        }
+        has_begun
     }
 
     #[inline(never)]
@@ -151,6 +160,7 @@ impl Engine<'_> {
         match spec.verb {
             Verb::Work => {
                 let time = self.scaled_work(id, site.draw(Purpose::Work, lineage), size);
+                self.note_outcome(id, Outcome::Ok);
                 (!self.work(id, time)).then_some(Ok(()))
             }
             Verb::Send | Verb::Call => self.hand_on(id, size),
@@ -210,10 +220,11 @@ impl Engine<'_> {
     fn scaled_work(&self, id: SlotId, draw: Draw, size: Bytes) -> Span {
         let slot = &self.slots[id];
         let spec = &self.steps[slot.program.start].spec;
-        let amount = match spec.per.unwrap_or(Per::Size) {
-            Per::Size => size.0,
-            Per::Table(table) => self.stored_bytes(id, table).0,
-            Per::Concurrency => self.replicas[slot.replica].running,
+        let amount = match spec.per.or(spec.work.each.map(|_| Per::Size)) {
+            None => return draw.span(&spec.work.time),
+            Some(Per::Size) => size.0,
+            Some(Per::Table(table)) => self.stored_bytes(id, table).0,
+            Some(Per::Concurrency) => self.replicas[slot.replica].running,
         };
         let each = spec.work.each.map_or(1, |Bytes(each)| each.max(1));
         let nanos = u128::from(draw.span(&spec.work.time).0) * u128::from(amount);
@@ -303,13 +314,6 @@ impl Engine<'_> {
             (slot.program.start.0, slot.fanned_out) = (slot.program.start.0 + 1, 0);
         }
         true
-    }
-
-    /// Moves past a step that only took time.
-    #[inline(always)]
-    fn step_done(&mut self, id: SlotId) {
-        self.note_outcome(id, Outcome::Ok);
-        self.slots[id].program.start.0 += 1;
     }
 
     #[inline(always)]

@@ -1,6 +1,6 @@
 //! Copies while they wait in a queue, and the ways that they leave it.
 
-use super::{Blocker, ReplicaId};
+use super::Blocker;
 use crate::engine::clock::Action;
 use crate::engine::{Engine, Fate, Happening, StageId};
 use crate::model::backlog::{Backlog, Label, Message};
@@ -14,8 +14,7 @@ impl Engine<'_> {
         let label = self.queues[id].backlog.is_in_lines().then(|| self.label(id, message.stage));
         let queue = &mut self.queues[id];
         queue.backlog.push(message, label);
-        queue.depth.rise(self.now);
-        queue.bytes += u128::from(self.ledger[message.stage].size.0);
+        queue.note_come(self.now, self.ledger[message.stage].size);
     }
 
     /// Puts a copy back at the front.
@@ -23,8 +22,7 @@ impl Engine<'_> {
         let label = self.label(id, message.stage);
         let queue = &mut self.queues[id];
         queue.backlog.restore(message, label);
-        queue.depth.rise(self.now);
-        queue.bytes += u128::from(self.ledger[message.stage].size.0);
+        queue.note_come(self.now, self.ledger[message.stage].size);
         self.trace(message.stage, Part::Queue(id), Happening::Requeued);
         self.note_waiting(id, message.since);
         self.defer(Action::Wake(id));
@@ -54,7 +52,7 @@ impl Engine<'_> {
     pub(super) fn take(&mut self, id: QueueId) -> Option<Message> {
         loop {
             let queue = &mut self.queues[id];
-            let message = queue.backlog.pop(queue.spec.order == Order::Lifo)?;
+            let message = queue.backlog.pop(queue.is_lifo())?;
             self.note_gone(id, message.stage);
             if self.queues[id].is_plain || !self.shed(id, message) {
                 return Some(message);
@@ -65,8 +63,7 @@ impl Engine<'_> {
     #[inline(always)]
     fn note_gone(&mut self, id: QueueId, stage: StageId) {
         let queue = &mut self.queues[id];
-        queue.depth.fall(self.now);
-        queue.bytes -= u128::from(self.ledger[stage].size.0);
+        queue.note_gone(self.now, self.ledger[stage].size);
         if !queue.is_plain {
             self.offer_room(id);
         }
@@ -104,40 +101,12 @@ impl Engine<'_> {
     pub(in crate::engine) fn wake(&mut self, id: QueueId) {
         while self.queues[id].is_giving
             && self.queues[id].backlog.has_next()
-            && let Some(replica) = self.next_replica(id)
+            && let Some(replica) = self.queues[id].next_replica(id, &mut self.replicas)
             && let Some(message) = self.take(id)
         {
             self.deliver(id, replica, message, true);
         }
         self.arm_polls(id);
-    }
-
-    #[inline(always)]
-    pub(super) fn ready_replica(&mut self, id: QueueId) -> Option<ReplicaId> {
-        let ready = &mut self.queues[id].ready;
-        loop {
-            let candidate = *ready.front()?;
-            let replica = &mut self.replicas[candidate];
-            if replica.queue == id {
-                if replica.has_room() {
-                    return Some(candidate);
-                }
-                replica.is_listed = false;
-            }
-            ready.pop_front();
-        }
-    }
-
-    /// Replicas with room take turns.
-    #[inline(always)]
-    pub(super) fn next_replica(&mut self, id: QueueId) -> Option<ReplicaId> {
-        let replica = self.ready_replica(id)?;
-        let ready = &mut self.queues[id].ready;
-        if ready.len() > 1 {
-            ready.pop_front();
-            ready.push_back(replica);
-        }
-        Some(replica)
     }
 
     pub(super) fn arm_ttl(&mut self, id: QueueId) {

@@ -107,6 +107,8 @@ impl Engine<'_> {
         worker.counts.replicas_peak.note(wanted);
         let before = std::mem::replace(&mut worker.wanted, wanted);
         let left = worker.queue.replace(queue).filter(|&old| old != queue);
+        let steps = worker.spec.steps.steps().chain(worker.spec.startup.steps());
+        steps.for_each(|step| self.sync_step(step));
         if !self.queues[queue].consumers.contains(&id) {
             self.queues[queue].consumers.push(id);
         }

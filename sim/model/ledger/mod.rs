@@ -17,7 +17,7 @@ use stage::{Flag, Links};
 pub use tally::{Census, Tally, Watch};
 
 use super::gauge::Occurrences;
-use crate::kernel::{Slab, mix};
+use crate::kernel::Slab;
 use crate::units::{Bytes, Id, List, SourceId, Time};
 
 #[derive(Debug, Default)]
@@ -55,13 +55,21 @@ impl Ledger {
         Ledger { measured, tallies, ..Ledger::default() }
     }
 
-    /// Opens an item. Its source holds it, and must [`answer`](Self::answer) or give it an ending.
+    /// Opens an item, with one hold. If it `is_accepted` already, that is its copy's. Otherwise it
+    /// is its source's, which must [`answer`](Self::answer) or give it an ending.
     #[inline(always)]
-    pub fn birth(&mut self, now: Time, item: Item, size: Bytes, key: u32) -> StageId {
+    pub fn birth(
+        &mut self,
+        now: Time,
+        item: Item,
+        size: Bytes,
+        key: u32,
+        is_accepted: bool,
+    ) -> StageId {
         let measured = self.measured.contains(&now);
         self.tallies[item.source].offered += u64::from(measured);
         let mut stage = Stage::new(now, item, size, key);
-        stage.set(Flag::Awaited, true);
+        stage.set(if is_accepted { Flag::Owed } else { Flag::Awaited }, true);
         stage.set(Flag::Measured, measured);
         self.copies += 1;
         self.stages.insert(stage)
@@ -155,6 +163,21 @@ impl Ledger {
         false
     }
 
+    /// Finishes and releases the only copy of an item's only stage, and says whether it was that.
+    #[inline(always)]
+    pub fn finish_alone(&mut self, now: Time, id: StageId) -> bool {
+        let stage = &mut self.stages[id];
+        if !stage.is_all_that_is_owed() {
+            return false;
+        }
+        let stage = *stage;
+        self.stages[id].holds = 0;
+        self.stages.free(id);
+        self.copies -= 1;
+        self.count_completion(now, &stage);
+        true
+    }
+
     /// Notes what an item's source saw in the end.
     #[inline(always)]
     pub fn answer(&mut self, now: Time, root: StageId, succeeded: bool) {
@@ -199,7 +222,6 @@ impl Ledger {
         self.copies
     }
 
-    #[inline(always)]
     pub fn live(&self) -> u64 {
         self.copies.max(self.stages.live() as u64)
     }
@@ -249,12 +271,18 @@ impl Ledger {
         if linked || stage.holds > 1 {
             self.link(root).latency = now - stage.born;
         }
-        self.note_fate(now, &stage);
-        if stage.is(Flag::Measured) {
-            let tally = &mut self.tallies[stage.item().source];
-            tally.complete(now - stage.born);
+        self.count_completion(now, &stage);
+    }
+
+    #[inline(always)]
+    fn count_completion(&mut self, now: Time, root: &Stage) {
+        self.note_fate(now, root, Fate::Completed);
+        if root.is(Flag::Measured) {
+            let (source, latency) = (root.item().source, now - root.born);
+            let tally = &mut self.tallies[source];
+            tally.complete(latency);
             for watch in &mut self.watches {
-                watch.record(stage.item().source, tally.in_totals, now - stage.born);
+                watch.record(source, tally.in_totals, latency);
             }
         }
     }
@@ -268,7 +296,7 @@ impl Ledger {
         }
         self.stages[root].set_fate(fate);
         let stage = self.stages[root];
-        self.note_fate(now, &stage);
+        self.note_fate(now, &stage, fate);
         let tally = &mut self.tallies[stage.item().source];
         if fate != Fate::Pending && tally.in_totals {
             self.harm.note(now);
@@ -282,12 +310,13 @@ impl Ledger {
     }
 
     #[inline(always)]
-    fn note_fate(&mut self, now: Time, root: &Stage) {
-        let who = root.born.0.rotate_left(32) ^ u64::from(root.item().ordinal) << 4;
-        let what = now.0.wrapping_mul(0x9e37_79b9_7f4a_7c15) ^ root.fate() as u64;
-        self.digest = self.digest.wrapping_add(mix(who ^ what));
+    fn note_fate(&mut self, now: Time, root: &Stage, fate: Fate) {
+        let who = root.born.0.rotate_left(32) ^ u64::from(root.item().ordinal);
+        let (who, what) = (who ^ 0x9e37_79b9_7f4a_7c15, now.0 ^ 0xd134_2543_de82_ef95);
+        let product = u128::from(who) * u128::from(what.rotate_left(fate as u32));
+        self.digest = self.digest.wrapping_add((product >> 64) as u64 ^ product as u64);
         if let Some(decisions) = &mut self.decisions {
-            decisions.push((root.item(), root.fate()));
+            decisions.push((root.item(), fate));
         }
     }
 

@@ -143,6 +143,12 @@ impl Stage {
         self.state & (Flag::Owed as u16 | Flag::Awaited as u16 | Flag::Linked as u16) == 0
     }
 
+    /// Whether it is a pending item's one stage, with one copy and no source waiting.
+    #[inline(always)]
+    pub(super) fn is_all_that_is_owed(&self) -> bool {
+        self.state & !(Flag::Measured as u16) == Flag::Owed as u16 && self.holds == 1
+    }
+
     /// Whether another required copy adds nothing to what the item waits for.
     #[inline(always)]
     pub(super) fn is_spoken_for(&self) -> bool {
