@@ -14,7 +14,7 @@ use super::spec::{Later, Spec, StepSpec};
 use super::system::System;
 use super::value::Values;
 use super::vocabulary::{Section, Slot};
-use super::{Result, guard, limits, meter, wiring};
+use super::{Error, Result, guard, limits, meter, wiring};
 use crate::plan::*;
 use crate::units::*;
 
@@ -47,14 +47,20 @@ pub struct Compiler<'a> {
     pub written: IndexMap<Part, Written<'a>>,
 }
 
-/// A plan, and why it lacks those of the user's metrics that it does.
-pub type Compiled = (Plan, IndexMap<String, super::Error>);
+pub struct Compiled {
+    pub plan: Plan,
+    /// Why it lacks those of the user's metrics that it does.
+    pub lacking: IndexMap<String, Error>,
+    /// All that the names of its metrics depend on: each part, its path, and whether it is routed.
+    pub outline: Vec<(Part, String, bool)>,
+}
 
 pub fn compile(
     shared: &Shared,
     variant: &str,
     system: &System,
     deployments: &[Span],
+    baseline: Option<&Compiled>,
 ) -> Result<Compiled> {
     let Shared { document, codes, formulas, files } = *shared;
     let named = |section| system[section].keys().map(move |name| (name.as_str(), section));
@@ -77,12 +83,22 @@ pub fn compile(
     changes.check_needs(&compiler)?;
     limits::check_plan(&compiler)?;
 
-    let lacking = formulas.name_metrics(&mut compiler.plan);
+    let outline = compiler.outline();
+    let lacking = match baseline.filter(|baseline| baseline.outline == outline) {
+        // Naming the metrics would take most of the time, and most of the memory.
+        Some(Compiled { plan: Plan { catalog, probes, custom, .. }, lacking, .. }) => {
+            let plan = &mut compiler.plan;
+            (plan.catalog, plan.probes, plan.custom) =
+                (catalog.clone(), probes.clone(), custom.clone());
+            lacking.clone()
+        }
+        None => formulas.name_metrics(&mut compiler.plan),
+    };
     changes.write(&mut compiler, formulas)?;
     for (id, spec) in compiler.plan.meters.ids().zip(system[Section::Meter].values()) {
         meter::price(&mut compiler.plan, id, spec, formulas)?;
     }
-    Ok((compiler.plan, lacking))
+    Ok(Compiled { plan: compiler.plan, lacking, outline })
 }
 
 impl<'a> Compiler<'a> {
@@ -173,6 +189,11 @@ impl<'a> Compiler<'a> {
             self.written.insert(owner, Written { at, keys, later });
         }
         Program { start, end: StepId::new(self.plan.steps.len()) }
+    }
+
+    fn outline(&self) -> Vec<(Part, String, bool)> {
+        let routed = |part| matches!(part, Part::Step(id) if matches!(self.plan.steps[id].verb, Verb::Send | Verb::Call));
+        self.written.keys().map(|&part| (part, self.plan.path(part), routed(part))).collect()
     }
 
     fn read_keys(&mut self) -> Result<()> {

@@ -114,7 +114,7 @@ impl Shelf<'_> {
         let recording = recording.map_err(|error| error.at(&file.at))?;
         let mut used = self.used.borrow_mut();
         used.notes.insert(recording.note(name));
-        used.warnings.extend(recording.warning(name));
+        used.warnings.extend(recording.warnings(name));
         let (_, span) = recording.extent();
         if span > duration {
             used.warnings.insert(format!(

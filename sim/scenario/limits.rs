@@ -1,6 +1,7 @@
 //! The limits that can be seen before a run starts.
 
 use super::compile::Compiler;
+use super::document::{Document, table_of};
 use super::node::Place;
 use super::{Result, dist};
 use crate::plan::*;
@@ -16,6 +17,10 @@ pub const MAX_WITH: usize = 200;
 pub const MAX_CODES: usize = 256;
 pub const MAX_SUPERVISION: usize = 100;
 const MAX_COMPONENTS: usize = 100_000;
+pub const MAX_STEPS: usize = 1_000_000;
+const MAX_MITIGATIONS: usize = 10_000;
+/// Components and steps over all variants, each of which has a plan of its own.
+const MAX_PARTS: usize = 5_000_000;
 const MAX_KEYS: f64 = 1e9;
 const MAX_PERIODS: u64 = 1_000_000;
 /// Keys are 32-bit integers.
@@ -41,6 +46,18 @@ pub fn check_components<'a>(mut places: impl Iterator<Item = &'a Place>) -> Resu
         Some(at) => Err(at.error(format!(
             "a scenario may have at most {} components",
             count(MAX_COMPONENTS as f64)
+        ))),
+        None => Ok(()),
+    }
+}
+
+/// `parts` are the baseline's components and steps.
+pub fn check_variants(document: &Document, parts: usize) -> Result<()> {
+    let most = MAX_MITIGATIONS.min((MAX_PARTS / parts.max(1)).saturating_sub(1));
+    match table_of(&document.root, "mitigation")?.get_index(most) {
+        Some((_, node)) => Err(node.key.error(format!(
+            "a scenario of this size may have at most {} mitigations",
+            count(most as f64)
         ))),
         None => Ok(()),
     }

@@ -126,11 +126,16 @@ pub fn items(plan: &Plan, settings: &Settings, id: SourceId) -> f64 {
         edges.chain([0, end]).map(|at| at.max(source.start.0).min(end)).collect();
     edges.sort_unstable();
     edges.dedup();
+    let fields: IndexSet<Field> = timed.iter().map(|(_, field, _)| *field).collect();
     let mut total: f64 = 0.0;
     for pair in edges.windows(2) {
         let mut now = source.clone();
-        let active = timed.iter().filter(|(during, ..)| during.contains(&pair[0]));
-        active.for_each(|(_, field, value)| now.set(*field, value));
+        let begun = &timed[..timed.partition_point(|(during, ..)| during.start <= pair[0])];
+        for &field in &fields {
+            let latest =
+                begun.iter().rfind(|(during, key, _)| *key == field && during.end > pair[0]);
+            latest.into_iter().for_each(|(.., value)| now.set(field, value));
+        }
         let offered = if now.enabled { offered(&now, Span(pair[1] - pair[0])) } else { 0.0 };
         total = total.max((total + offered).min(now.count as f64));
     }

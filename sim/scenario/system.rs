@@ -171,6 +171,7 @@ impl System {
     }
 
     fn resolve_section(&mut self, section: Section, histories: &Histories) -> Result<()> {
+        let mut steps = 0;
         for name in histories.keys() {
             // The component, what it is like, what that is like, and so on.
             let mut chain: IndexMap<&str, Option<&str>> = IndexMap::new();
@@ -187,6 +188,10 @@ impl System {
             }
             for (name, model) in chain.into_iter().rev() {
                 let spec = self.build(section, &histories[name], model)?;
+                steps += spec.programs.iter().map(Vec::len).sum::<usize>();
+                if steps > limits::MAX_STEPS {
+                    return Err(spec.at.error("a scenario may have at most a million steps"));
+                }
                 self[section].insert(name.to_owned(), spec);
             }
         }

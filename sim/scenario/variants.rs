@@ -12,7 +12,7 @@ use super::expectation::Conditions;
 use super::files::{Files, Shelf, Used};
 use super::formula::Formulas;
 use super::node::{File, Node, Role};
-use super::system::System;
+
 use super::{BASELINE, Error, Expectation, Result, Search, files, limits, lint};
 use crate::plan::Plan;
 
@@ -135,26 +135,25 @@ impl Input {
 fn plans(shared: &Shared) -> Result<(IndexMap<String, Plan>, Search)> {
     let document = shared.document;
     let (mut misfits, mut lacking) = (Unanimous(None), Unanimous(None));
-    let mut plans: IndexMap<String, Plan> = IndexMap::new();
-    let mut baseline = System::default();
-    for variant in document.variants() {
-        let compiled = document.system(variant).and_then(|(mut system, deployments)| {
-            system.add_backlog_sources()?;
-            Ok((compile(shared, variant, &system, &deployments)?, system))
-        });
-        let ((mut plan, lacks), mut system) = compiled.map_err(|error| blame(error, variant))?;
+    let mut build = |variant, baseline| {
+        let (mut system, deployments) = document.system(variant)?;
+        system.add_backlog_sources()?;
+        let compiled = compile(shared, variant, &system, &deployments, baseline)?;
         misfits.count(system.misfits.drain(..).collect());
-        lacking.count(lacks);
-        match plans.first() {
-            // In a large scenario the names of the metrics are most of a plan.
-            Some((_, first)) if first.catalog.iter().eq(plan.catalog.iter()) => {
-                plan.catalog = Arc::clone(&first.catalog);
-            }
-            Some(_) => {}
-            None => baseline = system,
-        }
-        plans.insert(variant.to_owned(), plan);
+        lacking.count(compiled.lacking.clone());
+        Ok((compiled, system))
+    };
+    let (baseline, system) = build(BASELINE, None)?;
+    limits::check_variants(document, baseline.outline.len())?;
+    let mut mitigated = Vec::new();
+    for variant in document.mitigations.keys() {
+        let (compiled, _) =
+            build(variant, Some(&baseline)).map_err(|error| blame(error, variant))?;
+        mitigated.push(compiled.plan);
     }
+    let names = document.variants().map(String::from);
+    let plans: IndexMap<String, Plan> =
+        names.zip([baseline.plan].into_iter().chain(mitigated)).collect();
     misfits.verdict()?;
     lacking.verdict()?;
     if plans.values().all(|plan| plan.sources.is_empty() && plan.workers.is_empty()) {
@@ -164,5 +163,5 @@ fn plans(shared: &Shared) -> Result<(IndexMap<String, Plan>, Search)> {
         ));
         return Err(error.help("`sim new` writes a small scenario to start from"));
     }
-    Ok((plans, Search::read(document, &baseline)?))
+    Ok((plans, Search::read(document, &system)?))
 }

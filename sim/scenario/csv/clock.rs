@@ -44,9 +44,6 @@ impl Clock {
         if cell.ends_with(char::is_alphabetic) {
             return Ok(Style::Duration);
         }
-        if let Some(unit) = super::columns::unit_in::<Span>(header) {
-            return Ok(Style::Number(unit.0.into()));
-        }
         let digits = cell.split(['.', ',']).next().unwrap_or(cell);
         let number = cell.parse::<f64>().or_else(|_| digits.parse()).unwrap_or(0.0);
         let fix = "export ISO dates, or put the unit in the header, as in `time (s)`";
@@ -54,7 +51,10 @@ impl Clock {
         let epoch = [1, 1000, 1_000_000, SECOND]
             .into_iter()
             .find(|&unit| (3.2e8..4.2e9).contains(&(number * unit as f64 / 1e9)));
-        match (epoch, number) {
+        // A column of epochs may be headed `minute` or `day`, for the length of its buckets.
+        let headed = super::columns::unit_in::<Span>(header)
+            .filter(|unit| epoch.is_none() || *unit < Span::MINUTE);
+        match (headed.map(|unit| unit.0.into()).or(epoch), number) {
             (Some(unit), _) => Ok(Style::Number(unit)),
             (_, 36_526.0..55_000.0) => {
                 Err(format!("`{cell}` may be a spreadsheet's date or a number of seconds: {fix}"))

@@ -34,6 +34,8 @@ pub struct Row {
     pub value: f64,
     pub size: Option<Bytes>,
     pub key: Option<u32>,
+    /// Whether its value or its size is missing.
+    pub blank: bool,
     pub line: u64,
 }
 
@@ -42,7 +44,7 @@ pub struct Columns {
     pub kind: RowKind,
     /// Where the date has a column apart from the time of day.
     date: Option<usize>,
-    time: usize,
+    pub time: usize,
     /// With what a bare number in it is multiplied by.
     value: Option<(usize, f64)>,
     size: Option<(usize, f64)>,
@@ -105,7 +107,7 @@ impl Columns {
     pub fn survey(&mut self, sheet: &Sheet) -> Result<(), String> {
         let numeric = matches!(self.clock.style, clock::Style::Number(_) | clock::Style::Duration);
         let numbers = [self.value, self.size, Some((self.time, 1.0)).filter(|_| numeric)];
-        let mut rows = sheet.rows()?;
+        let mut rows = sheet.rows(Some(self.time))?;
         while rows.advance()? {
             if let Mark::Usual(_) = self.clock.mark {
                 let proven = numbers
@@ -120,8 +122,7 @@ impl Columns {
         Ok(())
     }
 
-    /// `None` for a bucket with no value.
-    pub fn read(&self, rows: &Rows) -> Result<Option<Row>, Flaw> {
+    pub fn read(&self, rows: &Rows) -> Result<Row, Flaw> {
         let time = match self.date {
             Some(date) => self.clock.read(&format!("{} {}", rows.cell(date), rows.cell(self.time))),
             None => self.clock.read(&rows.cell(self.time)),
@@ -132,7 +133,7 @@ impl Columns {
             Some((column, unit)) => amount(&rows.cell(column), self.clock.mark, unit, dimension)?,
             None => Some(1.0),
         };
-        let Some(value) = value else { return Ok(None) };
+        let (mut blank, value) = (value.is_none(), value.unwrap_or(0.0));
         if self.kind == RowKind::Counts && value.fract() != 0.0 {
             let fix = "for averages per second, use `rows = \"rates\"`";
             return Err(format!("a count must be whole, not {value}: {fix}").into());
@@ -141,8 +142,9 @@ impl Columns {
             amount(&rows.cell(column), self.clock.mark, unit, Dimension::BYTES)
         });
         let size = size.transpose()?.flatten().map(|bytes| Bytes(bytes.round() as u64));
+        blank |= self.size.is_some() && size.is_none();
         let key = self.key.and_then(|column| key(&rows.cell(column)));
-        Ok(Some(Row { time, value, size, key, line: rows.line() }))
+        Ok(Row { time, value, size, key, blank, line: rows.line() })
     }
 }
 

@@ -96,6 +96,7 @@ pub fn normalised(cell: &str, mark: Mark, whole: bool) -> Result<String, Flaw> {
     match with_mark(digits, mark) {
         _ if cell.starts_with(['-', '−']) => Err(format!("`{cell}` is negative").into()),
         Some(number) if !number.is_empty() => Ok(number + unit),
+        _ if !digits.contains(['.', ',']) => Err(format!("`{cell}` is not a number").into()),
         _ => Err(format!("`{cell}` is not a number with `{mark}` as its decimal mark").into()),
     }
 }

@@ -7,7 +7,7 @@ use std::time::SystemTime;
 use super::clock::{DAY, DateOrder, Style};
 use super::columns::{Columns, Options, Row, RowKind};
 use super::number::Flaw;
-use super::sheet::Sheet;
+use super::sheet::{Rows, Sheet};
 use super::spread::{Bucket, Buckets, Spread};
 use crate::plan::{Arrivals, Replay};
 use crate::scenario::keys::Keys;
@@ -37,9 +37,28 @@ struct Summary {
     rows: u64,
     items: u64,
     span: Span,
+    /// How many rows lack a value or a size, and the first of them.
+    blanks: (u64, u64),
     gaps: u64,
     /// The longest time that no row covers, and when it starts.
     longest_gap: (Span, Span),
+}
+
+impl Summary {
+    fn add(&mut self, bucket: Bucket) {
+        let gap = Span(bucket.start.0.saturating_sub(self.span.0));
+        self.gaps += u64::from(gap > Span::ZERO);
+        if gap > self.longest_gap.0 {
+            self.longest_gap = (gap, self.span);
+        }
+        if bucket.blank {
+            let (blanks, first) = self.blanks;
+            self.blanks = (blanks + 1, if blanks == 0 { bucket.line } else { first });
+        }
+        self.span = Span(bucket.start.0.saturating_add(bucket.length.0));
+        self.rows += 1;
+        self.items = self.items.saturating_add(bucket.items);
+    }
 }
 
 impl Recording {
@@ -129,7 +148,7 @@ impl Recording {
         let mut steps: Vec<i128> = steps.filter(|step| *step > 0).collect();
         steps.sort_unstable();
         match (options.bucket, steps.first()) {
-            _ if rows.is_empty() => Err(self.sheet.flaw(None, "no row has a value")),
+            _ if rows.is_empty() => Err(self.sheet.flaw(None, "there are no rows")),
             _ if options.rows == RowKind::Events => Ok(Span::ZERO),
             (Some(Span::ZERO), _) => Err("`bucket` must be more than zero".to_owned()),
             (Some(bucket), Some(&least)) if least * 3 / 2 < bucket.0.into() => {
@@ -182,31 +201,17 @@ impl Recording {
                     ));
                 }
             }
-            let gap = Span(bucket.start.0.saturating_sub(summary.span.0));
-            summary.gaps += u64::from(gap > Span::ZERO);
-            if gap > summary.longest_gap.0 {
-                summary.longest_gap = (gap, summary.span);
-            }
-            summary.span = Span(bucket.start.0.saturating_add(bucket.length.0));
-            (summary.rows, summary.items) =
-                (summary.rows + 1, summary.items.saturating_add(bucket.items));
+            summary.add(bucket);
             previous = Some(bucket);
         }
         Ok(Some(summary))
     }
 
     fn stream(&self) -> Result<RowStream, String> {
-        let (mut rows, columns) = (self.sheet.rows()?, self.columns.clone());
-        let mut next = move || {
-            while rows.advance()? {
-                if let Some(row) =
-                    columns.read(&rows).map_err(|flaw| flaw.map(|it| rows.flaw(it)))?
-                {
-                    return Ok(Some(row));
-                }
-            }
-            Ok(None)
-        };
+        let (mut rows, columns) = (self.sheet.rows(Some(self.columns.time))?, self.columns.clone());
+        let read =
+            move |rows: &Rows| columns.read(rows).map_err(|flaw| flaw.map(|it| rows.flaw(it)));
+        let mut next = move || rows.advance()?.then(|| read(&rows)).transpose();
         Ok(Box::new(std::iter::from_fn(move || next().transpose())))
     }
 
@@ -229,13 +234,24 @@ impl Recording {
         }
     }
 
-    /// Buckets that are missing, as a sentence.
-    pub fn warning(&self, name: &str) -> Option<String> {
-        let Summary { gaps, longest_gap: (gap, after), .. } = self.summary;
-        (gaps > 0 && self.bucket > Span::ZERO).then(|| {
+    /// What the file lacks, as sentences.
+    pub fn warnings(&self, name: &str) -> Vec<String> {
+        let Summary { gaps, longest_gap: (gap, after), blanks: (blanks, first), .. } = self.summary;
+        let mut warnings = Vec::new();
+        if gaps > 0 && self.bucket > Span::ZERO {
             let (gaps, at) = (counted(gaps as f64, "gap"), Time::ZERO + after);
-            format!("{name} has {gaps}, replayed as no traffic; the longest is {gap}, from {at}.")
-        })
+            warnings.push(format!(
+                "{name} has {gaps}, replayed as no traffic; the longest is {gap}, from {at}."
+            ));
+        }
+        if blanks > 0 {
+            warnings.push(format!(
+                "{name} has {} with a figure missing, from row {first}. A missing value is \
+                 replayed as no traffic, and a missing size is the source's own.",
+                counted(blanks as f64, "row")
+            ));
+        }
+        warnings
     }
 }
 

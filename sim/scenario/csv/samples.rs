@@ -46,7 +46,7 @@ pub fn samples(
     let mark = proven.map_or(usual_mark(&sheet), Mark::Known);
     let scale = if dimension == Dimension::TIME { 1e9 } else { 1.0 };
 
-    let (mut rows, mut samples) = (sheet.rows()?, Vec::new());
+    let (mut rows, mut samples) = (sheet.rows(None)?, Vec::new());
     while rows.advance()? {
         let cell = rows.cell(column);
         if unit.is_none() && cell.ends_with(|c: char| c.is_ascii_digit()) {

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
-use csv::{ByteRecord, ReaderBuilder};
+use csv::{ByteRecord, ReaderBuilder, Terminator};
 
 use super::clock;
 use crate::scenario::{files, limits};
@@ -22,6 +22,7 @@ pub const TIME_HEADERS: [&str; 8] =
 pub struct Sheet {
     pub path: PathBuf,
     pub delimiter: u8,
+    line_end: u8,
     /// Empty if the file has none.
     pub header: Vec<String>,
     /// The first rows of data.
@@ -46,14 +47,10 @@ pub fn is_data(cell: &str) -> bool {
         || clock::is_moment(cell)
 }
 
-fn reader<R: Read>(delimiter: u8, bytes: R) -> csv::Reader<R> {
+fn reader<R: Read>(delimiter: u8, line_end: u8, bytes: R) -> csv::Reader<R> {
     let mut builder = ReaderBuilder::new();
-    builder
-        .delimiter(delimiter)
-        .has_headers(false)
-        .flexible(true)
-        .buffer_capacity(1 << 16)
-        .from_reader(bytes)
+    builder.delimiter(delimiter).terminator(Terminator::Any(line_end));
+    builder.has_headers(false).flexible(true).buffer_capacity(1 << 16).from_reader(bytes)
 }
 
 fn text(cell: &[u8]) -> Cow<'_, str> {
@@ -84,8 +81,9 @@ impl Sheet {
         if start.len() as u64 == SAMPLE_BYTES {
             start.truncate(start.iter().rposition(|byte| b"\r\n".contains(byte)).unwrap_or(0));
         }
+        let line_end = if start.contains(&b'\n') { b'\n' } else { b'\r' };
         let split = |delimiter| -> Vec<Vec<String>> {
-            let records = reader(delimiter, &start[..]).into_byte_records().flatten();
+            let records = reader(delimiter, line_end, &start[..]).into_byte_records().flatten();
             records
                 .map(|record| record.iter().map(|cell| text(cell).into_owned()).collect())
                 .collect()
@@ -93,47 +91,24 @@ impl Sheet {
         // Commas come last, since they also mark decimals.
         let divides = |&delimiter: &u8| typical(&split(delimiter)).is_some_and(|row| row.len() > 1);
         let delimiter = [b'\t', b';', b'|'].into_iter().find(divides).unwrap_or(b',');
-        Sheet::lay_out(path, delimiter, split(delimiter))
-    }
-
-    /// The data start at the first row that has a figure where a typical row has its first.
-    fn lay_out(path: &Path, delimiter: u8, mut rows: Vec<Vec<String>>) -> Result<Sheet, String> {
-        let typical =
-            typical(&rows).ok_or_else(|| format!("{} has no rows of figures", path.display()))?;
-        let figures: Vec<usize> =
-            (0..typical.len()).filter(|&column| is_data(&typical[column])).collect();
-        let has_figure =
-            |row: &[String], column: &usize| row.get(*column).is_some_and(|it| is_data(it));
-        let wide = |row: &[String]| row.len() * 2 > typical.len();
-        let first =
-            rows.iter().position(|row| has_figure(row, &figures[0]) && wide(row)).unwrap_or(0);
-        let above = &rows[..first];
-        let names_time = |row: &Vec<String>| {
-            row.len() >= typical.len() && row.iter().any(|it| TIME_HEADERS.contains(&&*plain(it)))
-        };
-        let is_label = |row: &Vec<String>| !figures.iter().any(|column| has_figure(row, column));
-        let header = (above.iter().rposition(|row| names_time(row) && is_label(row)))
-            .or_else(|| above.iter().rposition(|row| !is_blank(row.iter()) && is_label(row)));
-        let preamble = header.map_or(0, |header| header + 1);
+        let mut rows = split(delimiter);
+        let (header, preamble) =
+            lay_out(&rows).ok_or_else(|| format!("{} has no rows of figures", path.display()))?;
+        let header = header.map(|header| rows[header].clone()).unwrap_or_default();
         let sample =
             rows.split_off(preamble).into_iter().filter(|row| !is_blank(row.iter())).collect();
-        Ok(Sheet {
-            path: path.to_owned(),
-            delimiter,
-            header: rows.pop().unwrap_or_default(),
-            sample,
-            preamble,
-        })
+        Ok(Sheet { path: path.to_owned(), delimiter, line_end, header, sample, preamble })
     }
 
-    pub fn rows(&self) -> Result<Rows, String> {
+    /// A row that has a time in the column `time` is data, whatever it starts with.
+    pub fn rows(&self, time: Option<usize>) -> Result<Rows, String> {
         let file = files::open(&self.path).map_err(|error| self.flaw(None, &error.to_string()))?;
-        let reader = reader(self.delimiter, (Box::new(file) as Box<dyn Read + Send>).take(0));
-        let mut rows = Rows {
-            reader,
-            record: ByteRecord::new(),
-            sheet: Sheet { sample: Vec::new(), ..self.clone() },
-        };
+        // One more line end, which a quote that is left open will swallow.
+        let bytes: Box<dyn Read + Send> =
+            Box::new(file.chain(std::io::repeat(self.line_end).take(1)));
+        let reader = reader(self.delimiter, self.line_end, bytes.take(0));
+        let sheet = Sheet { sample: Vec::new(), ..self.clone() };
+        let mut rows = Rows { reader, record: ByteRecord::new(), sheet, time };
         for _ in 0..self.preamble {
             rows.read()?;
         }
@@ -142,7 +117,7 @@ impl Sheet {
 
     /// The line of the first row of data.
     pub fn first_line(&self) -> Option<u64> {
-        let mut rows = self.rows().ok()?;
+        let mut rows = self.rows(None).ok()?;
         rows.advance().ok()?.then(|| rows.line())
     }
 
@@ -199,10 +174,36 @@ impl Sheet {
     }
 }
 
+/// The position of the header, and of the first row of data.
+fn lay_out(rows: &[Vec<String>]) -> Option<(Option<usize>, usize)> {
+    let typical = typical(rows)?;
+    let figures: Vec<usize> = (0..typical.len()).filter(|&it| is_data(&typical[it])).collect();
+    let has_figure =
+        |row: &[String], column: &usize| row.get(*column).is_some_and(|it| is_data(it));
+    let starts_data =
+        |row: &Vec<String>| has_figure(row, &figures[0]) && row.len() * 2 > typical.len();
+    let above = &rows[..rows.iter().position(starts_data)?];
+    let names_time = |row: &Vec<String>| {
+        row.len() >= typical.len() && row.iter().any(|it| TIME_HEADERS.contains(&&*plain(it)))
+    };
+    let is_label = |row: &Vec<String>| !figures.iter().any(|column| has_figure(row, column));
+    let may_be_header =
+        |row: &Vec<String>| !is_blank(row.iter()) && (is_label(row) || names_time(row));
+    let named = above.iter().rposition(|row| names_time(row) && is_label(row));
+    let header = named.or_else(|| above.iter().rposition(may_be_header));
+    let next = header.map_or(0, |header| header + 1);
+    // Such as a row of units.
+    let remarks = above[next..].iter().take_while(|row| figures.len() > 1 && is_label(row));
+    Some((header, next + remarks.count()))
+}
+
 /// A row from the middle of the data, away from titles and totals.
 fn typical(rows: &[Vec<String>]) -> Option<&Vec<String>> {
     let figures = |row: &Vec<String>| row.iter().filter(|cell| is_data(cell)).count();
-    let rows: Vec<_> = rows.iter().filter(|row| figures(row) > 0 && !is_aside(&row[0])).collect();
+    let mut rows: Vec<_> = rows.iter().filter(|row| figures(row) > 0).collect();
+    if !rows.iter().all(|row| is_aside(&row[0])) {
+        rows.retain(|row| !is_aside(&row[0]));
+    }
     rows[rows.len() / 2..].iter().take(9).copied().max_by_key(|row| figures(row))
 }
 
@@ -222,19 +223,28 @@ pub struct Rows {
     reader: csv::Reader<std::io::Take<Box<dyn Read + Send>>>,
     record: ByteRecord,
     sheet: Sheet,
+    time: Option<usize>,
 }
 
 impl Rows {
     fn read(&mut self) -> Result<bool, String> {
+        let unclosed = self.record.as_slice().last() == Some(&self.sheet.line_end);
+        let previous = self.record.position().map(csv::Position::line);
         self.reader.get_mut().set_limit(LONGEST_ROW);
         let more = self
             .reader
             .read_byte_record(&mut self.record)
             .map_err(|it| self.flaw(&it.to_string()))?;
-        match self.reader.get_ref().limit() {
-            0 => Err(self.flaw("the row is over 1 MB long: is a quote left open?")),
-            _ => Ok(more),
+        if self.reader.get_ref().limit() == 0 {
+            let line = self.record.position().map(csv::Position::line);
+            return Err(self
+                .sheet
+                .flaw(line, "a quote is left open, or the row is over 1 MB long"));
         }
+        if unclosed && !more {
+            return Err(self.sheet.flaw(previous, "a quote is left open"));
+        }
+        Ok(more)
     }
 
     /// Moves to the next row that has data.
@@ -245,9 +255,9 @@ impl Rows {
             // Files joined end to end repeat their header.
             let repeats =
                 || !header.is_empty() && (0..header.len()).all(|it| self.cell(it) == header[it]);
-            if !starts_with_digit
-                && (is_blank(self.record.iter()) || is_aside(&self.cell(0)) || repeats())
-            {
+            let aside =
+                || is_aside(&self.cell(0)) && self.time.is_none_or(|it| !is_data(&self.cell(it)));
+            if !starts_with_digit && (is_blank(self.record.iter()) || aside() || repeats()) {
                 continue;
             }
             if !header.is_empty() && !is_blank(self.record.iter().skip(header.len())) {
@@ -265,7 +275,8 @@ impl Rows {
     }
 
     pub fn line(&self) -> u64 {
-        self.record.position().map_or(0, csv::Position::line)
+        let position = self.reader.position();
+        if self.sheet.line_end == b'\n' { position.line() - 1 } else { position.record() }
     }
 
     pub fn flaw(&self, reason: &str) -> String {

@@ -17,6 +17,7 @@ pub struct Bucket {
     pub size: Option<Bytes>,
     pub length: Span,
     pub items: u64,
+    pub blank: bool,
     pub line: u64,
 }
 
@@ -53,13 +54,21 @@ impl<I: Iterator<Item = Result<Row, Flaw>>> Buckets<I> {
         // Timestamps jitter, so a bucket runs up to the next unless that leaves a clear gap.
         let length =
             step.filter(|step| step * 2 <= i128::from(self.usual.0) * 3).map_or(self.usual, span);
-        for Row { value, size, key, line, .. } in [first].into_iter().chain(rows) {
+        for Row { value, size, key, blank, line, .. } in [first].into_iter().chain(rows) {
             let items = if self.kind == RowKind::Rates {
                 self.whole(key, value * length.as_seconds())
             } else {
                 value
             };
-            self.ready.push_back(Bucket { start, key, size, length, items: items as u64, line });
+            self.ready.push_back(Bucket {
+                start,
+                key,
+                size,
+                length,
+                items: items as u64,
+                blank,
+                line,
+            });
         }
         self.ready.make_contiguous().sort_unstable();
     }

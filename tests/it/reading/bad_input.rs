@@ -214,6 +214,10 @@ fn limits() {
         &refusal(&format!("[source]\n{}", many(65_535, "{ like = 'users' }"))),
         "at most 65,535 sources",
     );
+    assert_has(
+        &refusal(&format!("[mitigation]\n{}", many(10_001, "{}"))),
+        "at most 10,000 mitigations",
+    );
     assert_has(&refusal(&format!("#{}", " ".repeat(10_000_000))), "10 MB");
 }
 

@@ -50,6 +50,9 @@ fn every_saved_form_gives_the_same_arrivals() {
         "Date,Time,Hits\n1/12/2024,11:59 PM,2\n1/13/2024,12:00 AM,0\n1/13/2024,12:01 AM,3",
         "when,hits\n\"Jan 13, 2024 @ 10:00:00.000\",2\n13/Jan/2024:10:01:00,0\n13-Jan-24 10:02,3",
         "time (min),host,hits\n0,a,2\n1,a,0\n2,a,3",
+        "minute,hits\n,requests\n1705140000,2\n1705140060,0\n1705140120,3",
+        "Report\ntime,200\n0,2\n60,0\n120,3",
+        "tag,t,hits\n#1,0,2\ntotal,60,0\n#3,120,3",
         "t,hits\n10:00,2\n10:01,0\n10:02,3",
     ] {
         assert_eq!(seconds(csv, COUNTS), expected, "{csv}");
@@ -93,11 +96,13 @@ fn series_told_apart_by_a_key_are_merged() {
 fn the_total_the_span_and_the_gaps_are_reported() {
     let folder = tempfile::tempdir().unwrap();
     let scenario = load(folder.path(), b"t,n\n0,1\n60,2\n120,\n240,4", &source(COUNTS)).unwrap();
-    assert_eq!(scenario.notes(), ["t.csv: 7 items over 5min, from 3 rows of 1min."]);
+    assert_eq!(scenario.notes(), ["t.csv: 7 items over 5min, from 4 rows of 1min."]);
     assert_has(
         &scenario.warnings()[0],
-        "1 gap, replayed as no traffic; the longest is 2min, from 2m",
+        "1 gap, replayed as no traffic; the longest is 1min, from 3m",
     );
+    assert_has(&scenario.warnings()[1], "1 row with a figure missing, from row 4");
+    assert_eq!(seconds("t,n\n0,\n60,1", COUNTS), [60.0]);
     assert_eq!(scenario.files(), [folder.path().join("t.csv")]);
 }
 
@@ -122,6 +127,8 @@ fn what_is_in_doubt_is_refused_with_its_row() {
         ("time,n\n2024-01-01T00:00Z,1\n2024-01-01T00:01,1", "row 3"),
         ("time,n\n23:59,1\n00:00,1", "cross midnight"),
         ("time,n\n2000-01-01,1\n2024-01-01,1", "over 10 years"),
+        ("time,n\r\n0,1\r\n\r\n1,x", "row 4: `x` is not a number"),
+        ("time,n,note\n0,1,a\n1,1,a\n2,1,\"a\n3,1,b", "row 4: a quote is left open"),
         ("time,n\n0,1", "give `bucket`"),
         ("time,n\n", "no rows"),
     ] {
