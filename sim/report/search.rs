@@ -28,7 +28,12 @@ impl SearchReport {
             self.finding(finding, saved, &mut document);
         }
         if let Some(coverage) = &self.coverage {
-            document.section("Nothing broke", [Block::Paragraph(self.extent(coverage).into())]);
+            let heading = if self.stopped() {
+                "Nothing broke, but some runs stopped"
+            } else {
+                "Nothing broke"
+            };
+            document.section(heading, [Block::Paragraph(self.extent(coverage).into())]);
             document
                 .section("Faults that met work, of those tried", [Block::Table(table(coverage))]);
         }

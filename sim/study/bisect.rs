@@ -148,7 +148,7 @@ impl Bisection {
 
     fn probe(&self, setting: Setting) -> Result<Probe> {
         let partial = self.cast(&self.at(&setting)?)?.play(Shard::WHOLE)?;
-        let finished = partial.finished();
+        let finished = partial.stop().is_none();
         let check = partial.report().variants.remove(0).expectations.remove(0);
         Ok(Probe {
             value: setting.number,

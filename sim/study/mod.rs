@@ -32,7 +32,7 @@ pub use bisect::{BisectReport, Bisection, Flip, Probe};
 pub use error::{Error, Result};
 pub use merge::{Merged, Piece, merge};
 pub use result::{Check, FORMAT, Interval, Outcome, Report, Status, Stop, Verdict, Worst};
-pub use search::{Coverage, Fault, FaultSearch, Finding, SearchReport, Tried};
+pub use search::{Coverage, Fault, FaultSearch, Finding, Halt, SearchReport, Tried};
 pub use sensitivity::{Influence, Nudge, Sensitivity};
 pub use setup::{MAX_RUNS, Study};
 pub use shard::Shard;

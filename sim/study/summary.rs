@@ -21,9 +21,10 @@ impl Partial {
         Partial { outline: self.outline, tally: self.tally.merged(other.tally) }
     }
 
-    /// Whether no run stopped, even of a variant that is only read.
-    pub fn finished(&self) -> bool {
-        self.tally.totals.iter().all(|totals| totals.stopped.seeds == 0)
+    /// Why a run stopped, if any did, even of a variant that is only read.
+    pub fn stop(&self) -> Option<&String> {
+        let mut stops = self.tally.totals.iter().filter_map(|totals| totals.stopped.first.as_ref());
+        stops.next().map(|(_, (reason, _))| reason)
     }
 
     /// Every seed must have run.

@@ -13,7 +13,7 @@ use std::ops::RangeInclusive;
 use rayon::prelude::*;
 
 pub use file::Fault;
-pub use result::{Coverage, Finding, SearchReport, Tried};
+pub use result::{Coverage, Finding, Halt, SearchReport, Tried};
 
 use super::error::refuse;
 use super::merge::Work;
@@ -117,7 +117,7 @@ impl FaultSearch {
                     let finding = self.finding(seed, self.shrink(seed, draft(number)?)?)?;
                     return Ok(self.report(number + 1, Some(finding), None));
                 }
-                self.cover(&mut coverage, &faults, &trial);
+                self.cover(&mut coverage, number, &faults, &trial);
             }
         }
         Ok(self.report(self.schedules, None, Some(coverage)))
@@ -196,13 +196,18 @@ impl FaultSearch {
             lasts: [bounds.lasts.start(), bounds.lasts.end()].map(|it| it.as_seconds()),
             schedules: vec![0; bounds.count as usize],
             stopped: 0,
+            first_stop: None,
             faults: actions.iter().map(untried).collect(),
         }
     }
 
-    fn cover(&self, coverage: &mut Coverage, faults: &[Fault], trial: &Trial) {
+    fn cover(&self, coverage: &mut Coverage, number: u64, faults: &[Fault], trial: &Trial) {
         coverage.schedules[faults.len() - 1] += 1;
-        coverage.stopped += u64::from(trial.stopped);
+        if let Some(reason) = trial.stopped.clone() {
+            coverage.stopped += 1;
+            let faults = faults.to_vec();
+            coverage.first_stop.get_or_insert(Halt { schedule: number + 1, faults, reason });
+        }
         for (fault, &bit) in faults.iter().zip(&trial.bit) {
             let action = self.space.actions.iter().position(|action| {
                 (action.kind, &action.target, &action.variant)

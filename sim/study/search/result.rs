@@ -54,7 +54,17 @@ pub struct Coverage {
     pub schedules: Vec<u64>,
     /// How many stopped at a limit, and so showed nothing.
     pub stopped: u64,
+    pub first_stop: Option<Halt>,
     pub faults: Vec<Tried>,
+}
+
+/// A schedule under which a run hit a limit.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Halt {
+    /// Counted from 1.
+    pub schedule: u64,
+    pub faults: Vec<Fault>,
+    pub reason: String,
 }
 
 /// One kind of fault on one component.
@@ -102,9 +112,14 @@ impl SearchReport {
     /// Adds the warnings that need every shard's coverage.
     pub(in crate::study) fn concluded(mut self) -> SearchReport {
         let Some(coverage) = &self.coverage else { return self };
-        if coverage.stopped > 0 {
-            let schedules = counted(coverage.stopped as f64, "schedule");
-            self.warnings.push(format!("{schedules} stopped at a limit, and may hide a weakness"));
+        if let Some(Halt { faults, reason, .. }) = &coverage.first_stop {
+            let faults: Vec<String> =
+                faults.iter().map(|it| format!("{{ {} }}", it.keys())).collect();
+            self.warnings.push(format!(
+                "{} stopped at a limit, and may hide a weakness. The first was {}: {reason}",
+                counted(coverage.stopped as f64, "schedule"),
+                faults.join(" and ")
+            ));
         }
         let untried = coverage.faults.iter().filter(|fault| fault.tried == 0).count();
         if untried > 0 {
@@ -118,6 +133,8 @@ impl SearchReport {
 impl Coverage {
     fn add(&mut self, other: &Coverage) {
         self.stopped += other.stopped;
+        let stops = self.first_stop.iter().chain(&other.first_stop);
+        self.first_stop = stops.min_by_key(|stop| stop.schedule).cloned();
         self.schedules.iter_mut().zip(&other.schedules).for_each(|(ours, theirs)| *ours += theirs);
         for (ours, theirs) in self.faults.iter_mut().zip(&other.faults) {
             ours.tried += theirs.tried;

@@ -9,8 +9,8 @@ use crate::study::{Check, Result, Shard};
 
 /// What one schedule did.
 pub struct Trial {
-    pub stopped: bool,
-    /// Empty if it stopped.
+    /// The limit that cut a run short. What depends on that run is unknown, and no miss.
+    pub stopped: Option<String>,
     pub misses: Vec<(String, Check)>,
     /// For each fault, whether it met any work.
     pub bit: Vec<bool>,
@@ -29,17 +29,19 @@ impl FaultSearch {
         let is_searched = |actor: &Actor| self.searched.contains(&actor.variant.name);
         let (searched, others) = study.actors()?.into_iter().partition(is_searched);
         let partial = Cast::new(&study, searched, others)?.play(Shard::WHOLE)?;
-        let stopped = !partial.finished();
+        let stopped = partial.stop().cloned();
         let report = partial.report();
-        let misses = report.misses().filter(|_| !stopped);
+        let misses = report
+            .misses()
+            .filter(|(_, check)| stopped.is_none() || check.left.and(check.right).is_some());
         let bit = |position| {
             let hits = format!("fault.{}.hits", self.template.name(position));
             report.variants.iter().any(|variant| variant.metric(&hits) > Some(0.0))
         };
         Ok(Trial {
-            stopped,
             misses: misses.map(|(variant, check)| (variant.name.clone(), check.clone())).collect(),
             bit: (0..faults.len()).map(bit).collect(),
+            stopped,
         })
     }
 

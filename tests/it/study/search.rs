@@ -111,7 +111,7 @@ fn it_strikes_what_a_mitigation_adds() {
     let relay = r#"
         duration = "1h"
         source.jobs = { every = "1min", send = "jobs" }
-        queue.jobs = {}
+        queue.jobs.redeliver = "1s"
         worker.w = { consume = "jobs", steps = [{ name = "job", work = "1s" }] }
         search.faults = ["kill"]
         expect.all = ["lost == 0"]
@@ -140,6 +140,17 @@ fn the_command_writes_a_file_that_sim_run_fails_on() {
     let ran = folder.sim("search s.toml --runs 20 --set queue.jobs.ack=after --out none.toml");
     assert_says(ran.out, "No expectation missed in 20 schedules");
     assert!(ran.code == 0 && !folder.path("none.toml").exists());
+}
+
+#[test]
+fn a_schedule_that_stops_a_run_is_shown_and_is_not_called_clean() {
+    let folder = Folder::with(&[
+        super::STEADY,
+        "[search]\nfaults = ['pause']\n[expect]\nall = ['lost == 0']",
+    ]);
+    let ran = folder.sim("search s.toml --runs 12 --max-live 20 --format json");
+    assert_says(ran.json()["warnings"][0].as_str().unwrap(), "The first was { pause = ");
+    assert!(ran.code == 3 && ran.json()["found"].is_null());
 }
 
 #[test]
