@@ -4,7 +4,7 @@ use super::trigger::{Active, Task};
 use crate::engine::Engine;
 use crate::kernel::Map;
 use crate::model::overrides::{Firing, Overrides};
-use crate::plan::{self, Field, Key, Part, Setting, Value, keys_of};
+use crate::plan::{self, Field, Key, Origin, Part, Setting, Value, keys_of};
 use crate::units::*;
 
 const RAMP_STEPS: u64 = 1000;
@@ -100,8 +100,12 @@ impl Engine<'_> {
         if !self.apply(key) {
             return;
         }
+        let name = self.key(part, field).names[0];
+        // A scaler has done its job even if the replicas were idle.
+        let trigger = &mut self.triggers[active.trigger];
+        trigger.hits += u64::from(name == "replicas" && trigger.spec.origin == Origin::Rule);
         // A step that is switched off or on bears on every run, not only on those that take it.
-        let decides_runs = matches!(self.key(part, field).names[0], "enabled" | "chance" | "done");
+        let decides_runs = matches!(name, "enabled" | "chance" | "done");
         match part {
             Part::Step(id) if decides_runs => {
                 self.expose(active, Part::Worker(self.steps[id].spec.worker))

@@ -56,8 +56,9 @@ impl Engine<'_> {
     fn fingerprint(&mut self) -> u64 {
         let pending = self.control.census.iter().flat_map(|it| it.iter()).map(|it| it.pending);
         let kills = self.workers.iter().map(|worker| worker.kills());
-        let mut parts =
-            vec![self.ledger.digest, pending.sum(), kills.map(mix).fold(0, u64::wrapping_add)];
+        let duplicates = self.workers.iter().map(|worker| worker.counts.duplicates);
+        let items = duplicates.fold(self.ledger.digest, u64::wrapping_add);
+        let mut parts = vec![items, pending.sum(), kills.map(mix).fold(0, u64::wrapping_add)];
         let bills = self.meters.ids().map(|id| mix(self.bill(id, MeterStat::Cost).0 as u64));
         parts.push(bills.fold(0, u64::wrapping_add));
         parts.into_iter().fold(0, |digest, part| mix(digest ^ part))

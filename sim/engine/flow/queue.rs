@@ -232,7 +232,7 @@ impl Engine<'_> {
         let queue = &self.queues[id];
         let consumers = || queue.consumers.iter().map(|&worker| &self.workers[worker]);
         let is_polled = consumers().any(|worker| worker.spec.poll.is_some());
-        let is_strict = consumers().any(|worker| worker.spec.prefetch.is_some());
+        let is_strict = consumers().any(|worker| worker.spec.prefetch_limit().is_some());
         let is_consumed = consumers().any(|worker| worker.alive > 0);
         let owner = queue.spec.mailbox_of.map(|worker| &self.workers[worker]);
         let is_dead = queue.effects.has(Effect::Down) || owner.is_some_and(|it| it.is_dead);
@@ -353,7 +353,7 @@ impl Engine<'_> {
         self.queues[id].counts.sends += 1;
         self.charge_queue(id, message.stage);
         if self.can_hand_over(id, message.stage) {
-            if self.is_too_late(id, &message) {
+            if { message.caller }.get().is_some_and(|it| self.is_short_of_time(id, it)) {
                 self.queues[id].counts.expired.note(self.now);
                 return self.destroy(id, message, Fate::LostExpiry);
             } else if let Some(replica) = self.queues[id].next_replica(id, &mut self.replicas) {

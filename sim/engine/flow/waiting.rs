@@ -3,7 +3,7 @@
 use super::Blocker;
 use crate::engine::clock::Action;
 use crate::engine::{Engine, Fate, Happening, StageId};
-use crate::model::backlog::{Backlog, Label, Message};
+use crate::model::backlog::{Backlog, Label, Message, RequestId};
 use crate::model::partitions::{Partitions, Vacancy};
 use crate::plan::{Order, Part};
 use crate::units::*;
@@ -91,10 +91,14 @@ impl Engine<'_> {
         let has_expired = { message.since } < self.now && message.since + spec.ttl <= self.now;
         let margin = spec.min_remaining.filter(|_| { message.caller }.get().is_some());
         has_expired
-            || margin.is_some_and(|margin| {
-                self.caller(message)
-                    .is_none_or(|it| self.requests[it].deadline - self.now <= margin)
-            })
+            || margin.is_some()
+                && self.caller(message).is_none_or(|it| self.is_short_of_time(id, it))
+    }
+
+    /// Whether a caller will wait no longer than the queue's `min_remaining`.
+    pub(super) fn is_short_of_time(&self, id: QueueId, caller: RequestId) -> bool {
+        let margin = self.queues[id].spec.min_remaining;
+        margin.is_some_and(|margin| self.requests[caller].deadline - self.now <= margin)
     }
 
     /// Gives waiting copies to replicas that have room.
