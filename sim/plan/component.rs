@@ -11,7 +11,7 @@ words! {
     Order { Fifo "fifo", Lifo "lifo", Priority "priority" }
     Ack { After "after", Before "before" }
     LateAck { Accept "accept", Refuse "refuse" }
-    OnCrash { Requeue "requeue", WaitLease "wait-lease", SameReplica "same-replica" }
+    OnCrash { Requeue "requeue", WaitLease "wait-lease", SameReplica "same-replica", Lose "lose" }
     PollWhen { Always "always", Idle "idle" }
     ScaleIn { Drain "drain", Kill "kill" }
     AtLimit { Kill "kill", Block "block" }
@@ -63,7 +63,10 @@ keyed! {
         "max_deliveries" max_deliveries: u64 = UNLIMITED, Kind::Limit, Positive;
         /// Whether a delivery that ends in the replica's death counts towards that.
         "count_crashes" count_crashes: bool = true, Kind::Flag;
+        /// With `count_crashes = false`, the most such deliveries of one item, counted on their own.
+        "max_crashes" max_crashes: u64 = UNLIMITED, Kind::Limit, Positive;
         /// Where a dead replica's items go: `wait-lease` if there is a lease, else `requeue`.
+        /// `lose` destroys those that were running.
         "on_crash" on_crash: Option<OnCrash> = None, OnCrash::KIND;
         /// Makes a failed item wait out its lease, in place of a backoff.
         "redeliver.lease" redeliver_on_lease: bool = false, Kind::Flag;
@@ -121,6 +124,8 @@ keyed! {
         "concurrency" concurrency: u64 = 1, Kind::Limit;
         /// The most items that a replica holds, running ones included; by default `concurrency`.
         "prefetch" prefetch: Option<u64> = None, Kind::Limit, Positive;
+        /// In place of `prefetch`: that many for each slot.
+        "prefetch_per_slot" prefetch_per_slot: Option<u64> = None, Kind::Count, Positive;
         /// Takes items only at multiples of this interval.
         "poll" poll: Option<Span> = None, Kind::Span, Positive;
         /// With `idle`, a replica that has finished its items polls again at once.
@@ -143,6 +148,13 @@ keyed! {
         "host" host: Option<HostId> = None, Kind::Name(&["host"]), Fixed;
     }
     group restart: Backoff = Backoff { first: Dist::Fixed(Span::SECOND.0), ..Backoff::default() };
+}
+
+impl Worker {
+    /// `prefetch`, in whichever way it was given.
+    pub fn prefetch_limit(&self) -> Option<u64> {
+        self.prefetch.or(self.prefetch_per_slot.map(|each| each.saturating_mul(self.concurrency)))
+    }
 }
 
 keyed! {

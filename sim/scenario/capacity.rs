@@ -235,7 +235,7 @@ fn slots(plan: &Plan, id: WorkerId) -> f64 {
 /// The most items that polling can fetch each second.
 fn polled(worker: &Worker) -> f64 {
     let each = worker
-        .prefetch
+        .prefetch_limit()
         .or(worker.batch)
         .unwrap_or(worker.concurrency)
         .min(worker.batch.unwrap_or(UNLIMITED));

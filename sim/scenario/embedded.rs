@@ -84,7 +84,7 @@ impl Lazy {
     fn root(&self, name: &str) -> Result<&Node> {
         let parse = || {
             let root = File::new(&format!("preset {name}"), self.0, Role::Preset).parse()?;
-            root.table_of(&[&PROVENANCE[..], &Section::NAMES].concat())?;
+            root.table_of(&[&PROVENANCE[..], &Section::NAMES, &super::preset::TERMS].concat())?;
             Ok(root)
         };
         self.1.get_or_init(parse).as_ref().map_err(Clone::clone)
@@ -104,17 +104,4 @@ pub(super) fn preset(name: &Node) -> Result<&'static Node> {
         Some(preset) => preset.root(&typed),
         None => Err(missing("preset", &typed, &name.at, all_presets().keys())),
     }
-}
-
-/// Its keys for one kind of component. A worker may name one that has keys only for its queue.
-pub(super) fn preset_for(name: &Node, section: Section) -> Result<Option<&'static Node>> {
-    let root = preset(name)?;
-    let table = |section: &str| root.get(section).filter(|node| node.as_table().is_some());
-    let own = table(section.name());
-    if own.is_none() && !(section == Section::Worker && table("queue").is_some()) {
-        let fits: Vec<&str> = Section::NAMES.into_iter().filter(|it| table(it).is_some()).collect();
-        let error = name.error(format!("the preset {name} has nothing for a {}", section.name()));
-        return Err(error.help(format!("it belongs on a {}", fits.join(" or "))));
-    }
-    Ok(own)
 }

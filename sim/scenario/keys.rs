@@ -12,6 +12,7 @@ pub type Given = (&'static Entry, Node);
 const RIVALS: &[&[&str]] = &[
     &["rate", "every", "clients", "replay.file"],
     &["send", "call"],
+    &["prefetch", "prefetch_per_slot"],
     &["price", "tiers"],
     &["commit", "free"],
     &["retry.backoff", "retry.delays"],

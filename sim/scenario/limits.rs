@@ -33,7 +33,7 @@ pub fn most(path: &str, kind: Kind) -> f64 {
         "keys" | "keys.count" | "subscribed.count" | "subscribed.each" | "partitions" => MAX_KEYS,
         "keys.from" | "subscribed.from" | "priority" => (KEY_SPACE - 1) as f64,
         "replicas" | "concurrency" | "clients" => MAX_SLOTS as f64,
-        "max_deliveries" => f64::from(u16::MAX),
+        "max_deliveries" | "max_crashes" => f64::from(u16::MAX),
         "fanout" => 1000.0,
         "keys.skew" => 100.0,
         _ if matches!(kind, Kind::Count | Kind::Limit | Kind::Number) => 1e15,

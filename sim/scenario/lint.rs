@@ -40,8 +40,22 @@ pub fn warnings(plans: &IndexMap<String, Plan>, codes: &Codes) -> Vec<String> {
 /// Parts that can never do anything.
 fn disuse(plan: &Plan) -> IndexSet<String> {
     let settings = Settings::of(plan);
-    let fed = reached(plan, &settings, plan.sources.ids().map(Part::Source));
+    let startups = plan.workers.iter().flat_map(|worker| worker.startup.steps().map(Part::Step));
+    let fed = reached(plan, &settings, plan.sources.ids().map(Part::Source).chain(startups));
     let mut warnings = IndexSet::new();
+    let retries = |it: &Queue| {
+        it.redeliver_on_lease
+            || it.redeliver.delays.is_some()
+            || it.redeliver.first != Dist::ZERO
+            || (2..UNLIMITED).contains(&it.max_deliveries)
+    };
+    for queue in plan.queues.iter().filter(|it| it.ack == Ack::Before && retries(it)) {
+        warnings.insert(format!(
+            "queue.{} has `ack = \"before\"`, so it retries no error, whatever `max_deliveries` \
+             or `redeliver` say.",
+            queue.name
+        ));
+    }
     for (id, worker) in plan.workers.entries() {
         let mailbox = plan.queues[worker.consume].mailbox_of == Some(id);
         if mailbox

@@ -28,6 +28,7 @@ mod meter;
 mod names;
 mod needs;
 mod node;
+mod preset;
 mod schema;
 mod search;
 mod show;

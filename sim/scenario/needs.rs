@@ -35,6 +35,10 @@ pub fn lack(entry: &Entry, choice: &str, keys: &Keys) -> Option<&'static str> {
         ("subscribed", _) => needs(has("subscribed.count"), "`subscribed.count`"),
         ("renew", _) | ("redeliver", "lease") => lease(),
         ("on_crash", _) if choice == "wait-lease" => lease(),
+        ("max_crashes", _) => needs(
+            keys.get("count_crashes").is_some_and(|it| !it.flag().unwrap_or(false)),
+            "`count_crashes = false`",
+        ),
         ("retry", "attempts") => None,
         ("retry", _) if !has("retry.attempts") => Some("`retry.attempts`"),
         ("retry", "budget.tokens") => needs(has("retry.budget.ratio"), "`retry.budget.ratio`"),

@@ -87,9 +87,7 @@ impl Page {
         if let Some(model) = spec.keys.get("like") {
             self.comment(&format!("like {model}"));
         }
-        if let Some(preset) = spec.keys.get("preset") {
-            self.provenance(preset)?;
-        }
+        spec.presets.iter().try_for_each(|preset| self.provenance(preset))?;
         let default = |entry: &Entry| match entry.path.as_str() {
             "consume" => Some(quoted(name)),
             "ack" if spec.mailbox => Some(quoted("before")),

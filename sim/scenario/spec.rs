@@ -30,6 +30,8 @@ pub struct Spec {
     pub sets: Vec<Node>,
     /// Whether it is a queue that exists only as its worker's mailbox.
     pub mailbox: bool,
+    /// The presets that it started from, the later over the earlier.
+    pub presets: Vec<Node>,
     pub later: Vec<Later>,
 }
 
@@ -52,6 +54,7 @@ impl Spec {
             programs: Default::default(),
             sets: Vec::new(),
             mailbox: false,
+            presets: Vec::new(),
             later: Vec::new(),
         }
     }

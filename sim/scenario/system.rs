@@ -6,7 +6,7 @@ use super::keys::Given;
 use super::node::{Data, Node, Place, Role, Table};
 use super::spec::{Mode, Spec, check_name, exists};
 use super::vocabulary::Section;
-use super::{Error, Result, embedded, limits};
+use super::{Error, Result, embedded, limits, preset};
 
 /// A table of sections, such as a file's top level or a mitigation's `set`.
 #[derive(Clone, Copy)]
@@ -52,6 +52,7 @@ struct History<'a> {
 }
 
 type Histories<'a> = IndexMap<String, History<'a>>;
+type Presets<'a> = IndexMap<&'a str, &'a Node>;
 
 impl History<'_> {
     fn latest(&self, key: &str) -> Option<&Node> {
@@ -118,13 +119,18 @@ impl System {
 
         // Workers come first, since they imply queues.
         let workers = &histories[Section::Worker as usize];
-        system.resolve_section(Section::Worker, workers)?;
+        system.resolve_section(
+            Section::Worker,
+            workers,
+            &presets_of(&histories[Section::Queue as usize]),
+        )?;
         let mut queues = std::mem::take(&mut histories[Section::Queue as usize]);
         system.imply_queues(&mut queues, &histories[Section::Worker as usize])?;
         histories[Section::Queue as usize] = queues;
         for section in Section::ALL.into_iter().filter(|&section| section != Section::Worker) {
-            system.resolve_section(section, &histories[section as usize])?;
+            system.resolve_section(section, &histories[section as usize], &Presets::new())?;
         }
+        preset::bind_callers(&mut system)?;
         Ok(system)
     }
 
@@ -141,8 +147,7 @@ impl System {
     fn imply_queues(&mut self, queues: &mut Histories, workers: &Histories) -> Result<()> {
         for (name, worker) in &self[Section::Worker] {
             let consume = worker.keys.get("consume");
-            let consumed = consume.and_then(Node::as_text).unwrap_or(name);
-            let consumed = consumed.strip_prefix("queue.").unwrap_or(consumed);
+            let consumed = consumed(name, consume);
             if consumed == name {
                 let queue = queues.entry(name.clone()).or_default();
                 match queue.born {
@@ -170,7 +175,13 @@ impl System {
         Ok(())
     }
 
-    fn resolve_section(&mut self, section: Section, histories: &Histories) -> Result<()> {
+    /// A worker also starts from the preset of the one among `queues` that it consumes.
+    fn resolve_section(
+        &mut self,
+        section: Section,
+        histories: &Histories,
+        queues: &Presets,
+    ) -> Result<()> {
         let mut steps = 0;
         for name in histories.keys() {
             // The component, what it is like, what that is like, and so on.
@@ -187,7 +198,14 @@ impl System {
                 }
             }
             for (name, model) in chain.into_iter().rev() {
-                let spec = self.build(section, &histories[name], model)?;
+                let (history, model) = (&histories[name], model.map(|it| &self[section][it]));
+                let consume =
+                    history.latest("consume").or(model.and_then(|it| it.keys.get("consume")));
+                let of_queue = queues.get(consumed(name, consume)).copied();
+                let spec =
+                    start(section, history, model, history.consumer_preset.as_ref().or(of_queue))?;
+                let spec = self.build(section, history, spec)?;
+                preset::check(section, &spec)?;
                 steps += spec.programs.iter().map(Vec::len).sum::<usize>();
                 if steps > limits::MAX_STEPS {
                     return Err(spec.at.error("a scenario may have at most a million steps"));
@@ -199,8 +217,7 @@ impl System {
         Ok(())
     }
 
-    fn build(&mut self, section: Section, history: &History, model: Option<&str>) -> Result<Spec> {
-        let mut spec = start(section, history, model.map(|model| &self[section][model]))?;
+    fn build(&mut self, section: Section, history: &History, mut spec: Spec) -> Result<Spec> {
         for &(body, mode, assignment) in &history.edits {
             let before = assignment.map(|_| spec.clone());
             let result = spec.apply(section, body, mode);
@@ -283,52 +300,84 @@ fn model_of<'a>(section: Section, name: &str, histories: &'a Histories) -> Resul
     let Some(like) = histories[name].latest("like").filter(|like| !like.is_none()) else {
         return Ok(None);
     };
-    let model = like.text("a name")?;
-    let model = model.strip_prefix(&format!("{}.", section.name())).unwrap_or(model);
+    let model = unqualified(section, like.text("a name")?);
     if !histories.contains_key(model) {
         return Err(missing(section.name(), model, &like.at, histories.keys()));
     }
     Ok(Some(model))
 }
 
-/// A component before its own tables apply: its preset, and over that the keys of its model.
-fn start(section: Section, history: &History, model: Option<&Spec>) -> Result<Spec> {
-    let mut spec = Spec::new(history.place());
-    let named = history.latest("preset").or(model.and_then(|model| model.keys.get("preset")));
-    let preset = named.or(history.consumer_preset.as_ref()).filter(|preset| !preset.is_none());
-    if let (Some(model), None) = (model, history.latest("preset"))
-        && (named.is_some() || preset.is_none())
-    {
-        spec = Spec { at: spec.at, ..model.clone() };
-    } else {
-        if let Some(table) =
-            preset.map(|it| embedded::preset_for(it, section)).transpose()?.flatten()
-        {
-            spec.apply(section, table, Mode::Define)?;
+/// Each queue's `preset`, or that of the queue which it is `like`.
+fn presets_of<'a>(queues: &'a Histories) -> Presets<'a> {
+    let mut found = Presets::new();
+    let mut copies: IndexMap<&str, Vec<&str>> = IndexMap::new();
+    for (name, queue) in queues {
+        if let Some(preset) = queue.latest("preset") {
+            found.insert(name, preset);
+        } else if let Some(model) = queue.latest("like").and_then(Node::as_text) {
+            copies.entry(unqualified(Section::Queue, model)).or_default().push(name);
         }
-        if let Some(model) = model {
+    }
+    let mut next = 0;
+    while let Some((&name, &preset)) = found.get_index(next) {
+        found.extend(copies.get(name).into_iter().flatten().map(|&copy| (copy, preset)));
+        next += 1;
+    }
+    found
+}
+
+/// `jobs`, whether it is written so or as `queue.jobs`.
+pub fn unqualified(section: Section, name: &str) -> &str {
+    name.strip_prefix(section.name()).and_then(|rest| rest.strip_prefix('.')).unwrap_or(name)
+}
+
+/// The name of the queue that a worker consumes.
+pub fn consumed<'a>(worker: &'a str, consume: Option<&'a Node>) -> &'a str {
+    let named = consume.filter(|it| !it.is_none()).and_then(Node::as_text);
+    unqualified(Section::Queue, named.unwrap_or(worker))
+}
+
+/// A component before its own tables apply: its presets, and over those the keys of its model.
+fn start(
+    section: Section,
+    history: &History,
+    model: Option<&Spec>,
+    partner: Option<&Node>,
+) -> Result<Spec> {
+    let own = history.latest("preset").or(model.and_then(|model| model.keys.get("preset")));
+    let mut spec = preset::start(section, history.place(), own, partner)?;
+    match model {
+        Some(model)
+            if history.latest("preset").is_none()
+                && (spec.presets.is_empty() || spec.presets == model.presets) =>
+        {
+            spec = Spec { at: spec.at, ..model.clone() };
+        }
+        Some(model) => {
             let own = model.keys.0.iter().filter(|(_, node)| node.role() != Role::Preset);
             spec.keys.assign(&own.cloned().collect::<Vec<Given>>())?;
             (spec.programs, spec.sets) = (model.programs.clone(), model.sets.clone());
         }
+        None => {}
     }
     // A job runner's queue outlives its workers, so a preset for the queue makes it a real one.
-    spec.mailbox = history.implied.is_some() && preset.is_none();
+    spec.mailbox = history.implied.is_some() && own.or(partner).is_none_or(Node::is_none);
     Ok(spec)
 }
 
 impl History<'_> {
-    /// A worker's preset covers the queue that it consumes, unless the queue names its own.
-    fn adopt_preset(&mut self, preset: &Node, name: &str) -> Result<()> {
-        if self.latest("preset").is_some() || embedded::preset(preset)?.get("queue").is_none() {
+    /// Notes the preset of a worker that consumes this queue.
+    fn adopt_preset(&mut self, named: &Node, name: &str) -> Result<()> {
+        if named.is_none() || embedded::preset(named)?.get("queue").is_none() {
             return Ok(());
         }
-        match self.consumer_preset.replace(preset.clone()) {
-            Some(other) if other != *preset => Err(preset
+        let is_free = self.latest("preset").is_some_and(Node::is_none);
+        match self.consumer_preset.replace(named.clone()) {
+            Some(other) if !is_free && !preset::is_same(&other, named)? => Err(named
                 .error(format!(
-                    "the queue `{name}` has consumers with the presets {other} and {preset}"
+                    "the queue `{name}` has consumers with the presets {other} and {named}"
                 ))
-                .help("give the queue a `preset` of its own, or `preset = \"none\"`")),
+                .help("give the queue `preset = \"none\"`, and write its keys")),
             _ => Ok(()),
         }
     }

@@ -131,6 +131,21 @@ impl Engine<'_> {
         false
     }
 
+    /// A run has died with its replica. A queue that loses such items forgets it now.
+    pub(super) fn forfeit(&mut self, delivery: &mut Delivery) {
+        let loses = self.queues[delivery.queue].spec.on_crash == Some(OnCrash::Lose);
+        if loses && delivery.ack.is_none() && !self.has_lost_lease(delivery) {
+            delivery.ack = Some(self.settle_terms(delivery));
+        }
+    }
+
+    /// Whether a copy has used up its deliveries, or the crashes that are counted apart from them.
+    fn is_spent(&self, id: QueueId, message: &Message) -> bool {
+        let spec = &self.queues[id].spec;
+        let crashes = message.deliveries.wrapping_sub(message.counted);
+        u64::from(message.counted) >= spec.max_deliveries || u64::from(crashes) >= spec.max_crashes
+    }
+
     /// The replica that held this delivery has died, and `will_restart` or not.
     pub(super) fn orphan(&mut self, holder: ReplicaId, mut delivery: Delivery, will_restart: bool) {
         let id = delivery.queue;
@@ -145,9 +160,9 @@ impl Engine<'_> {
         }
         let spec = &self.queues[id].spec;
         delivery.message.counted -= u16::from(!spec.count_crashes);
-        let has_more = u64::from(delivery.message.counted) < spec.max_deliveries;
+        let has_more = !self.is_spent(id, &delivery.message);
         match spec.on_crash.unwrap_or(OnCrash::WaitLease) {
-            OnCrash::WaitLease if self.wait_out_lease(&delivery) => {}
+            OnCrash::WaitLease | OnCrash::Lose if self.wait_out_lease(&delivery) => {}
             OnCrash::SameReplica if will_restart && has_more => {
                 self.stop_renewing(&delivery);
                 self.replicas[holder].reserved.push(delivery);
@@ -178,7 +193,7 @@ impl Engine<'_> {
     /// Returns an unacknowledged copy to its queue after `wait`, if it has deliveries left. Its
     /// partition stays closed meanwhile, to keep the order.
     pub(super) fn give_back(&mut self, id: QueueId, message: Message, wait: Span) {
-        let is_spent = u64::from(message.counted) >= self.queues[id].spec.max_deliveries;
+        let is_spent = self.is_spent(id, &message);
         let (is_settled, lapse) = (self.was_acknowledged(id, &message), self.lapse(id, &message));
         if wait > Span::ZERO && !is_spent && !is_settled && lapse.is_none() {
             let queue = &mut self.queues[id];

@@ -81,7 +81,7 @@ impl Engine<'_> {
         if replica.width == 0 || replica.is_draining || !self.queues[queue].is_giving {
             return false;
         }
-        let room = spec.prefetch.unwrap_or(spec.concurrency.max(spec.batch.unwrap_or(0)));
+        let room = spec.prefetch_limit().unwrap_or(spec.concurrency.max(spec.batch.unwrap_or(0)));
         let most = room.saturating_sub(replica.held).min(spec.batch.unwrap_or(UNLIMITED));
         let mut taken = 0;
         while taken < most

@@ -126,7 +126,8 @@ impl Engine<'_> {
         let is_held = is_frozen || suffers(Effect::Paused) || suffers(Effect::Cut);
         replica.width = if replica.life == Life::Up && !is_held { spec.concurrency } else { 0 };
         let is_taking = replica.width > 0 && !replica.is_draining && spec.poll.is_none();
-        replica.room = if is_taking { spec.prefetch.unwrap_or(spec.concurrency) } else { 0 };
+        replica.room =
+            if is_taking { spec.prefetch_limit().unwrap_or(spec.concurrency) } else { 0 };
         let is_routine = *is_plain && replica.room <= replica.width && self.tracer.is_none();
         replica.routine_room = if is_routine { replica.room } else { 0 };
         replica.slowdown = effects.slowdown(replica.index.into());
@@ -294,6 +295,7 @@ impl Engine<'_> {
             self.end_process(id);
         }
         let mut deliveries = self.abort_runs(id);
+        deliveries.iter_mut().for_each(|delivery| self.forfeit(delivery));
         deliveries.extend(self.replicas[id].prefetched.drain(..));
         if deliveries.len() < self.replicas[id].held as usize {
             let partitions = self.queues.iter_mut().filter_map(|queue| queue.partitions.as_mut());

@@ -169,6 +169,9 @@ fn escalation(e: &Evidence, worker: WorkerId) -> Option<String> {
 fn no_way_out(plan: &Plan, id: QueueId) -> String {
     let queue = &plan.queues[id];
     match queue.max_deliveries {
+        _ if queue.max_crashes != UNLIMITED => {
+            format!(" It ends only at {} crashes of each item.", queue.max_crashes)
+        }
         UNLIMITED => " No max_deliveries ends it.".to_owned(),
         most if !queue.count_crashes => {
             format!(" Kills do not count towards its {most} deliveries, so nothing ends it.")
