@@ -1,0 +1,99 @@
+//! The library, the examples and the tutorial. The suite checks the library's saved reports.
+
+use std::path::Path;
+use std::process::Command;
+
+use incident_sim::report::Suite;
+use incident_sim::scenario::{Scenario, built_ins};
+use incident_sim::study::{Report, Study};
+
+const LIBRARY: &str = include_str!("../../docs/scenario-library.md");
+
+fn run(name: &str) -> Report {
+    Study::load(name).unwrap().run().unwrap()
+}
+
+#[test]
+fn every_library_scenario_is_in_the_manual_and_expects_something_of_each_variant() {
+    let library: Vec<_> = built_ins().into_iter().filter(|it| !it.incident).collect();
+    assert_eq!(library.len(), 12);
+    for built_in in library {
+        assert!(LIBRARY.contains(&format!("(../scenarios/library/{}.toml)", built_in.name)));
+        let scenario = Scenario::load(built_in.name).unwrap();
+        assert_eq!(scenario.warnings(), [""; 0]);
+        assert!(scenario.variants().iter().all(|variant| !variant.expectations.is_empty()));
+    }
+}
+
+#[test]
+fn every_example_is_in_the_manual_and_meets_its_expectations() {
+    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("examples/scenarios");
+    for case in Suite::open(&folder, None).unwrap().cases {
+        assert!(LIBRARY.contains(&format!("(../examples/scenarios/{}.toml)", case.name)));
+        let report = Study::load(&case.file).unwrap().run().unwrap();
+        assert!(report.held(), "{report}");
+    }
+}
+
+#[test]
+fn the_nat_bill_reads_as_the_source_states_it() {
+    assert!(run("geocodio-nat-bytes").to_string().contains("$907.53"));
+}
+
+#[test]
+fn removing_duplicates_or_idle_replicas_is_not_called_nothing() {
+    for name in ["studio-visibility-timeout", "keda-inflight-scale-in"] {
+        let report = run(name).to_string();
+        assert!(!report.contains("changed nothing"), "{report}");
+    }
+}
+
+/// Follows the tutorial in an empty folder. A block marked `toml FILE` writes that file, and one
+/// marked `toml FILE continued` adds to it. In a `console` block each command must print the lines
+/// under it, where `...` stands for any that are left out.
+#[test]
+fn the_tutorial_is_what_happens() {
+    let folder = tempfile::tempdir().unwrap();
+    let mut commands = 0;
+    for block in include_str!("../../docs/tutorial.md").split("```").skip(1).step_by(2) {
+        let (info, body) = block.split_once('\n').unwrap();
+        match info.split(' ').collect::<Vec<_>>()[..] {
+            ["toml", file] => std::fs::write(folder.path().join(file), body).unwrap(),
+            ["toml", file, "continued"] => {
+                let path = folder.path().join(file);
+                std::fs::write(&path, std::fs::read_to_string(&path).unwrap() + "\n" + body)
+                    .unwrap();
+            }
+            ["console"] => {
+                for session in format!("\n{body}").split("\n$ sim ").skip(1) {
+                    let (command, shown) = session.split_once('\n').unwrap_or((session, ""));
+                    assert_shows(shown, &output_of(folder.path(), command));
+                    commands += 1;
+                }
+            }
+            _ => panic!("a block marked `{info}` would go untested"),
+        }
+    }
+    assert!(commands > 0);
+}
+
+fn output_of(folder: &Path, command: &str) -> String {
+    let mut sim = Command::new(env!("CARGO_BIN_EXE_sim"));
+    let output = sim.current_dir(folder).args(shlex::split(command).unwrap()).output().unwrap();
+    assert!(output.status.success(), "sim {command}: {output:?}");
+    String::from_utf8([output.stdout, output.stderr].concat()).unwrap()
+}
+
+/// Lines are compared as words, so that the width of a column does not matter.
+#[track_caller]
+fn assert_shows(shown: &str, printed: &str) {
+    let words = |text: &str| text.split_whitespace().collect::<Vec<_>>().join(" ");
+    let (shown, all) = (words(shown), words(printed));
+    let mut rest = all.as_str();
+    for (position, part) in shown.split("...").map(str::trim).enumerate() {
+        let found = rest.find(part).filter(|&at| position > 0 || at == 0);
+        let at = found.unwrap_or_else(|| panic!("the tutorial shows\n{part}\nfor\n{printed}"));
+        rest = &rest[at + part.len()..];
+    }
+    assert!(rest.is_empty() || shown.ends_with("..."), "the tutorial leaves out\n{rest}");
+}
