@@ -115,13 +115,11 @@ impl Engine<'_> {
             return self.stop_for_events();
         }
         let mut left = quota;
-        while left > 0
-            && let Some((time, event)) = self.calendar.pop_before(limit)
-        {
+        while let Some((time, event)) = self.calendar.pop_before(limit) {
             left -= 1;
             self.now = time;
             self.handle(event);
-            if !self.deferred.is_empty() && !self.settle() {
+            if !self.deferred.is_empty() && !self.settle() || left == 0 {
                 break;
             }
         }

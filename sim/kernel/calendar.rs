@@ -58,8 +58,10 @@ impl<E> Timer<E> {
 
 #[derive(Debug)]
 pub struct Calendar<E> {
-    /// Node `n` holds the lesser of nodes `2n` and `2n + 1`. The second half is the leaves.
-    tree: Vec<Key>,
+    /// Node `n` is in pair `n / 2`, and holds the lesser of pair `n`. The second half of the nodes
+    /// is the leaves, and node 1 is `first`.
+    pairs: Vec<[Key; 2]>,
+    first: Key,
     events: Vec<E>,
     /// The leaf that fired last. Its owner usually sets it again, so clearing it is put off.
     fired: u32,
@@ -67,7 +69,12 @@ pub struct Calendar<E> {
 
 impl<E> Default for Calendar<E> {
     fn default() -> Self {
-        Calendar { tree: vec![Key::IDLE; 4], events: Vec::new(), fired: NO_LEAF }
+        Calendar {
+            pairs: vec![[Key::IDLE; 2]; 2],
+            first: Key::IDLE,
+            events: Vec::new(),
+            fired: NO_LEAF,
+        }
     }
 }
 
@@ -75,15 +82,23 @@ impl<E: Copy> Calendar<E> {
     /// Sets a timer, or moves it. [`Time::NEVER`] cancels it.
     #[inline(always)]
     pub fn set(&mut self, timer: &mut Timer<E>, at: Time) {
-        if timer.leaf() == NO_LEAF {
-            if at == Time::NEVER {
-                return;
-            }
-            self.add_leaf(timer);
+        if at == Time::NEVER || timer.leaf() == NO_LEAF {
+            return self.cancel_or_add(timer, at);
         }
-        self.fired = select_unpredictable(self.fired == timer.leaf(), NO_LEAF, self.fired);
-        let order = if at == Time::NEVER { Key::IDLE.order } else { timer.order };
-        self.update(timer.leaf(), Key { time: at.0, order });
+        if self.fired == timer.leaf() {
+            self.fired = NO_LEAF;
+        }
+        self.update(timer.leaf(), Key { time: at.0, order: timer.order });
+    }
+
+    #[inline(never)]
+    fn cancel_or_add(&mut self, timer: &mut Timer<E>, at: Time) {
+        if at != Time::NEVER {
+            self.add_leaf(timer);
+            self.update(timer.leaf(), Key { time: at.0, order: timer.order });
+        } else if timer.leaf() != NO_LEAF && timer.leaf() != self.fired {
+            self.update(timer.leaf(), Key::IDLE);
+        }
     }
 
     /// When a timer will fire.
@@ -91,7 +106,7 @@ impl<E: Copy> Calendar<E> {
         if timer.leaf() == NO_LEAF || timer.leaf() == self.fired {
             return Time::NEVER;
         }
-        Time(self.tree[self.tree.len() / 2 + timer.leaf() as usize].time)
+        Time(self.pairs.as_flattened()[self.pairs.len() + timer.leaf() as usize].time)
     }
 
     /// Brings a timer forward to `at`, unless it is due sooner.
@@ -107,7 +122,7 @@ impl<E: Copy> Calendar<E> {
             self.update(self.fired, Key::IDLE);
             self.fired = NO_LEAF;
         }
-        Time(self.tree[1].time)
+        Time(self.first.time)
     }
 
     /// Fires the earliest timer, if it is due before `limit`.
@@ -117,20 +132,20 @@ impl<E: Copy> Calendar<E> {
         if time >= limit {
             return None;
         }
-        self.fired = self.tree[1].order as u32;
+        self.fired = self.first.order as u32;
         Some((time, self.events[self.fired as usize]))
     }
 
     #[inline(always)]
     fn update(&mut self, leaf: u32, mut key: Key) {
-        let tree = self.tree.as_mut_slice();
-        let mut node = tree.len() / 2 + leaf as usize;
-        tree[node] = key;
+        let mut node = self.pairs.len() + leaf as usize;
+        let nodes = self.pairs.as_flattened_mut();
         loop {
-            key = key.min(tree[node ^ 1]);
+            nodes[node] = key;
+            key = key.min(nodes[node ^ 1]);
             node /= 2;
-            tree[node] = key;
             if node <= 1 {
+                self.first = key;
                 return;
             }
         }
@@ -138,14 +153,14 @@ impl<E: Copy> Calendar<E> {
 
     #[cold]
     fn add_leaf(&mut self, timer: &mut Timer<E>) {
-        let leaves = self.tree.len() / 2;
+        let leaves = self.pairs.len();
         if self.events.len() == leaves {
-            let mut tree = vec![Key::IDLE; 4 * leaves];
-            tree[2 * leaves..3 * leaves].copy_from_slice(&self.tree[leaves..]);
-            for node in (1..2 * leaves).rev() {
-                tree[node] = tree[2 * node].min(tree[2 * node + 1]);
+            let mut pairs = vec![[Key::IDLE; 2]; 2 * leaves];
+            pairs[leaves..leaves + leaves / 2].copy_from_slice(&self.pairs[leaves / 2..]);
+            for node in (2..2 * leaves).rev() {
+                pairs[node / 2][node % 2] = pairs[node][0].min(pairs[node][1]);
             }
-            self.tree = tree;
+            self.pairs = pairs;
         }
         timer.order = timer.order & !u64::from(NO_LEAF) | self.events.len() as u64;
         self.events.push(timer.event);

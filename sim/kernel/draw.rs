@@ -79,7 +79,7 @@ impl Site {
 
     #[inline(always)]
     pub fn draw(self, purpose: Purpose, lineage: Lineage) -> Draw {
-        let purpose = (purpose as u64).wrapping_mul(PER_PURPOSE);
+        let purpose = (purpose as u64).wrapping_mul(PER_PURPOSE).wrapping_add(PER_VALUE);
         Draw(self.0.wrapping_add(purpose).wrapping_add(lineage.0))
     }
 }
@@ -91,8 +91,9 @@ pub struct Draw(u64);
 impl Draw {
     #[inline(always)]
     pub fn bits(&mut self) -> u64 {
+        let bits = mix(self.0);
         self.0 = self.0.wrapping_add(PER_VALUE);
-        mix(self.0)
+        bits
     }
 
     /// Uniform on `[0, 1)`.

@@ -9,14 +9,7 @@ use crate::units::{Span, Time};
 pub struct Keys(Map<u64, (u64, Time)>);
 
 impl Keys {
-    #[inline(always)]
     pub fn next(&mut self, now: Time, spec: &Source, site: Site, ordinal: u64) -> u32 {
-        let is_constant = spec.keys == 1 && spec.key_life.is_none();
-        if is_constant { spec.first_key as u32 } else { self.draw(now, spec, site, ordinal) }
-    }
-
-    #[inline(never)]
-    fn draw(&mut self, now: Time, spec: &Source, site: Site, ordinal: u64) -> u32 {
         let mut draw = site.draw(Purpose::Key, Lineage::nth(ordinal));
         let position = match spec.keys {
             count if spec.each_key => ordinal / spec.batch % count,

@@ -32,10 +32,11 @@ pub struct Latencies {
 impl Latencies {
     #[inline(always)]
     pub fn record(&mut self, latency: Span) {
-        if self.recent.len() >= EXACT {
-            self.flush();
+        if self.recent.len() < self.recent.capacity() {
+            self.recent.push(latency.0);
+        } else {
+            self.make_room_for(latency);
         }
-        self.recent.push(latency.0);
     }
 
     /// Takes back a latency that was recorded.
@@ -96,6 +97,13 @@ impl Latencies {
     }
 
     #[inline(never)]
+    fn make_room_for(&mut self, latency: Span) {
+        if self.recent.len() >= EXACT {
+            self.flush();
+        }
+        self.recent.push(latency.0);
+    }
+
     fn flush(&mut self) {
         let mut recent = std::mem::take(&mut self.recent);
         let (octaves, mut total) = (self.octaves(), 0);

@@ -52,7 +52,8 @@ impl Engine<'_> {
         queue.counts.acks += u64::from(slot.delivery.ack.is_none());
         worker.counts.finished += 1;
         let mut is_under_way = true;
-        if let Some(mut next) = queue.backlog.pop_fresh(queue.is_lifo()) {
+        if let Some(fresh) = queue.backlog.pop_fresh(queue.is_lifo()) {
+            let mut next = Message { deliveries: 0, counted: 0, ..fresh };
             let stage = &self.ledger[next.stage];
             queue.note_gone(self.now, stage.size);
             queue.note_delivery(&mut next);

@@ -24,6 +24,8 @@ pub struct Source {
     is_awaited: bool,
     /// Until this ordinal, each arrival is one item and another follows it.
     steady_until: u64,
+    /// The size and key, if all its items have the same.
+    constant: Option<(Bytes, u32)>,
     pace: Pace,
     shape: Shape,
     keys: Keys,
@@ -55,6 +57,7 @@ impl Source {
             is_on: false,
             is_awaited: false,
             steady_until: 0,
+            constant: None,
             pace: Pace::new(&spec, site),
             shape: Shape::new(&spec, site),
             keys: Keys::default(),
@@ -76,15 +79,22 @@ impl Source {
     fn next_item(&mut self, now: Time, id: SourceId) -> Newborn {
         let ordinal = self.ordinal;
         self.ordinal += 1;
+        let (size, key) = self.constant.unwrap_or_else(|| self.draw_item(now, ordinal));
         Newborn {
             item: Item { source: id, ordinal: ordinal as u32 },
-            size: self.site.draw(Purpose::Size, Lineage::nth(ordinal)).bytes(&self.spec.size),
-            key: self.keys.next(now, &self.spec, self.site, ordinal),
+            size,
+            key,
             // Ordinals wrap after four billion items; the salt keeps their draws apart.
             salt: ((ordinal >> 32) as u32) << 24,
             route: self.spec.route,
             is_awaited: self.is_awaited,
         }
+    }
+
+    #[inline(never)]
+    fn draw_item(&mut self, now: Time, ordinal: u64) -> (Bytes, u32) {
+        let size = self.site.draw(Purpose::Size, Lineage::nth(ordinal)).bytes(&self.spec.size);
+        (size, self.keys.next(now, &self.spec, self.site, ordinal))
     }
 
     fn wanted_clients(&self) -> u64 {
@@ -117,6 +127,12 @@ impl Engine<'_> {
         }
         source.clients += joining;
         source.is_awaited = source.clients > 0 || self.tracer.is_some();
+        source.constant = match source.spec {
+            plan::Source {
+                size: Dist::Fixed(size), keys: 1, key_life: None, first_key, ..
+            } => Some((Bytes(size), first_key as u32)),
+            _ => None,
+        };
         let is_steady = source.replay.is_none() && source.spec.batch == 1;
         source.steady_until = if is_steady { source.spec.count.saturating_sub(1) } else { 0 };
         (0..joining).for_each(|_| source.thinking.push(&mut self.calendar, now, ()));

@@ -66,11 +66,12 @@ impl Ledger {
         key: u32,
         is_accepted: bool,
     ) -> StageId {
-        let measured = self.measured.contains(&now);
-        self.tallies[item.source].offered += u64::from(measured);
         let mut stage = Stage::new(now, item, size, key);
         stage.set(if is_accepted { Flag::Owed } else { Flag::Awaited }, true);
-        stage.set(Flag::Measured, measured);
+        if self.measured.contains(&now) {
+            self.tallies[item.source].offered += 1;
+            stage.set(Flag::Measured, true);
+        }
         self.copies += 1;
         self.stages.insert(stage)
     }
@@ -170,8 +171,8 @@ impl Ledger {
         if !stage.is_all_that_is_owed() {
             return false;
         }
+        stage.holds = 0;
         let stage = *stage;
-        self.stages[id].holds = 0;
         self.stages.free(id);
         self.copies -= 1;
         self.count_completion(now, &stage);
@@ -311,9 +312,8 @@ impl Ledger {
 
     #[inline(always)]
     fn note_fate(&mut self, now: Time, root: &Stage, fate: Fate) {
-        let who = root.born.0.rotate_left(32) ^ u64::from(root.item().ordinal);
-        let (who, what) = (who ^ 0x9e37_79b9_7f4a_7c15, now.0 ^ 0xd134_2543_de82_ef95);
-        let product = u128::from(who) * u128::from(what.rotate_left(fate as u32));
+        // Complemented, so that neither factor is ever zero.
+        let product = u128::from(!root.born.0) * u128::from((!now.0).rotate_left(5 * fate as u32));
         self.digest = self.digest.wrapping_add((product >> 64) as u64 ^ product as u64);
         if let Some(decisions) = &mut self.decisions {
             decisions.push((root.item(), fate));
