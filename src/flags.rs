@@ -70,7 +70,8 @@ impl StudyFlags {
 
 /// `1000`, `1,000`, `1_000` or `1e3`.
 pub fn count(text: &str) -> std::result::Result<u64, String> {
-    let plain = text.replace(['_', ','], "");
+    let in_thousands = text.split(',').skip(1).all(|group| group.len() == 3);
+    let plain = text.replace(|c| c == '_' || (c == ',' && in_thousands), "");
     let scientific =
         || plain.parse::<f64>().ok().filter(|it| it.fract() == 0.0).map(|it| it as u64);
     let count = plain.parse().ok().or_else(scientific);

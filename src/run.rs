@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use incident_sim::report::{self, Format};
 use incident_sim::scenario::{Scenario, built_ins};
-use incident_sim::study::{Report, Study};
+use incident_sim::study::{Report, Study, check_runs};
 use rayon::prelude::*;
 
 use crate::exit::{Exit, Result};
@@ -36,6 +36,7 @@ pub fn run(args: Args) -> Result {
     let format = if args.shard.shard.is_some() { Format::Html } else { destination.format() };
     let studies: Vec<Study> = studies.into_iter().map(|study| format.prepare(study)).collect();
     let runs = studies.iter().map(Study::runs).sum();
+    check_runs(runs)?;
 
     if let Some(shard) = args.shard.shard {
         let piece = watch(shard.portion(runs), || Study::run_shard_of_each(&studies, shard))?;

@@ -90,10 +90,10 @@ fn cell(outcome: &Outcome, metric: &str, words: String) -> Text {
     }
 }
 
-/// Half of an interval, unless it is nothing.
+/// Half of an interval, unless it is nothing or only rounding.
 pub(super) fn margin(dimension: Dimension, interval: Option<&Option<Interval>>) -> String {
     match interval {
-        Some(&Some([low, high])) if high > low => {
+        Some(&Some([low, high])) if high - low > 1e-9 * high.abs() => {
             format!(" ±{}", format::quantity((high - low) / 2.0, dimension))
         }
         _ => String::new(),

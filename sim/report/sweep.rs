@@ -38,6 +38,7 @@ impl SweepReport {
                 document.section(name, [Block::Table(self.table(name))]);
             }
         }
+        document.section("Expectations", [Block::List(self.misses())]);
         warnings(&self.warnings, &mut document);
         document.push(replay(&self.replay));
         document
@@ -88,6 +89,22 @@ impl SweepReport {
             table.row(row);
         }
         table
+    }
+
+    /// Each expectation that missed anywhere, once.
+    fn misses(&self) -> Vec<Text> {
+        let mut missed = IndexMap::<_, Vec<&Point>>::new();
+        for point in self.judged() {
+            for outcome in &point.variants {
+                for check in outcome.misses() {
+                    missed.entry((&outcome.name, &check.condition)).or_default().push(point);
+                }
+            }
+        }
+        let sentence = |((variant, condition), points): (_, Vec<&Point>)| {
+            Tone::Bad.of(format!("{variant} missed {condition} {}", points[0].place(points.len())))
+        };
+        missed.into_iter().map(sentence).collect()
     }
 
     /// Each metric against the first axis of numbers, with a line for each variant and each
@@ -152,7 +169,9 @@ impl SweepReport {
             };
             Some(Block::Fold(metric.to_owned(), self.heat_tables(&cell)))
         };
-        let mut folds: Vec<Block> = self.measured().filter_map(fold).collect();
+        // Darker reads as worse, which for `completed` it is not.
+        let metrics = self.measured().filter(|&metric| self.chosen || metric != "completed");
+        let mut folds: Vec<Block> = metrics.filter_map(fold).collect();
         // The first is left open, so that the page shows what the others hold.
         if let Some(Block::Fold(metric, blocks)) = folds.first().cloned() {
             folds

@@ -46,6 +46,7 @@ pub use capacity::Stage;
 pub use embedded::{BuiltIn, Preset, built_in, built_ins, presets};
 pub use error::{Error, Result};
 pub use expectation::{Expectation, Reading, Term};
+pub(crate) use files::open;
 pub use leaf::Leaf;
 pub use schema::{KeyInfo, keys, schema};
 pub use search::Search;

@@ -47,13 +47,11 @@ fn from_runs(variant: Figures, seeds: u64) -> Vec<String> {
     let warnings = variant.totals.warnings.values();
     let mut said: Vec<_> = warnings.filter_map(|it| Some((it.first.as_ref()?, it.seeds))).collect();
     said.sort();
-    let sentence = |((seed, (_, text)), times): (&(u64, (usize, String)), u64)| match seeds {
-        1 => text.clone(),
-        _ => format!(
-            "{text} (seed {seed}; on {} of {} seeds)",
-            count(times as f64),
-            count(seeds as f64)
-        ),
+    let sentence = |((seed, (_, text)), times): (&(u64, (usize, String)), u64)| match times {
+        _ if seeds == 1 => text.clone(),
+        _ if times == seeds => format!("{text} (on seed {seed} and all the others)"),
+        1 => format!("{text} (on seed {seed} alone)"),
+        _ => format!("{text} (on seed {seed} and {} more)", count(times as f64 - 1.0)),
     };
     said.into_iter().map(sentence).collect()
 }

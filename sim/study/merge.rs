@@ -1,7 +1,7 @@
 //! Shard files, and the result that they add up to.
 
 use std::collections::BTreeMap;
-use std::io::{self, Write};
+use std::io::{self, Read, Write};
 use std::path::Path;
 
 use serde::{Deserialize, Serialize};
@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::error::refuse;
 use super::summary::Partial;
 use super::{Report, Result, SearchReport, Shard, Study, SweepReport};
-use crate::scenario::Scenario;
+use crate::scenario::{self, Scenario};
 
 /// A shard holds the study's own working, which only the same release can read.
 const RELEASE: &str = env!("CARGO_PKG_VERSION");
@@ -92,18 +92,17 @@ impl Piece {
             release: String,
         }
         let name = path.display();
-        let bytes = match std::fs::read(path) {
-            Ok(bytes) => bytes,
-            Err(error) => refuse!("cannot read {name}: {}", error.kind()),
-        };
-        let json = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes);
-        match serde_json::from_slice(json) {
+        let mut json = Vec::new();
+        if let Err(error) = scenario::open(path).and_then(|mut file| file.read_to_end(&mut json)) {
+            refuse!("cannot read {name}: {}", error.kind());
+        }
+        match serde_json::from_slice(&json) {
             Ok(Label { release }) if release == RELEASE => {}
             Ok(Label { release }) => refuse!("{name} is from sim {release}, and this is {RELEASE}"),
             Err(error) if error.is_eof() => refuse!("{name} is truncated; run its shard again"),
             Err(_) => refuse!("{name} is not a shard; make one with --shard K/N --out FILE"),
         }
-        match serde_json::from_slice::<Piece>(json) {
+        match serde_json::from_slice::<Piece>(&json) {
             Ok(piece) if piece.checksum == piece.digest() => Ok(piece),
             _ => refuse!("{name} has been changed or damaged; run its shard again"),
         }

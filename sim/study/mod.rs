@@ -34,7 +34,7 @@ pub use merge::{Merged, Piece, merge};
 pub use result::{Check, FORMAT, Interval, Outcome, Report, Status, Stop, Verdict, Worst};
 pub use search::{Coverage, Fault, FaultSearch, Finding, Halt, SearchReport, Tried};
 pub use sensitivity::{Influence, Nudge, Sensitivity};
-pub use setup::{MAX_RUNS, Study};
+pub use setup::{MAX_RUNS, Study, check_runs};
 pub use shard::Shard;
 pub use sweep::{Point, Sweep, SweepReport};
 pub use verdict::RANKED;

@@ -215,7 +215,8 @@ impl Study {
     }
 }
 
-pub(super) fn check_runs(runs: u64) -> Result<()> {
+/// Refuses more than [`MAX_RUNS`].
+pub fn check_runs(runs: u64) -> Result<()> {
     if runs > MAX_RUNS {
         let (runs, limit) = (count(runs as f64), count(MAX_RUNS as f64));
         refuse!("this would take {runs} runs, and the limit for one command is {limit}");

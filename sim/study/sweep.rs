@@ -15,7 +15,7 @@ use super::{Axis, FORMAT, Outcome, Piece, RANKED, Report, Result, Sensitivity, S
 use crate::metric::Expr;
 use crate::scenario::{BASELINE, Term};
 use crate::units::Dimension;
-use crate::units::format::count;
+use crate::units::format::{count, counted};
 
 /// The most points in a grid. Every one is kept for the result.
 const MAX_POINTS: u64 = 100_000;
@@ -199,6 +199,15 @@ impl Point {
         self.set.iter().map(|(path, value)| format!("{path}={value}")).collect()
     }
 
+    /// Where something happened, if this is the first of so many points.
+    pub(crate) fn place(&self, points: usize) -> String {
+        match (self.assignments().join(", "), points) {
+            (place, _) if place.is_empty() => "as written".to_owned(),
+            (place, 1) => format!("at {place}"),
+            (place, _) => format!("at {place} and {}", counted(points as f64 - 1.0, "more point")),
+        }
+    }
+
     pub fn variant(&self, name: &str) -> Option<&Outcome> {
         self.variants.iter().find(|variant| variant.name == name)
     }
@@ -213,10 +222,16 @@ impl SweepReport {
         self.points.iter().flat_map(|point| &point.variants).any(|it| it.stopped.is_some())
     }
 
-    /// Whether no expectation missed. A study of sensitivity judges the scenario as written alone.
+    /// The points whose expectations count. Of a study of sensitivity, the scenario as written.
+    pub fn judged(&self) -> &[Point] {
+        if self.sensitivity.is_some() { &self.points[..1] } else { &self.points }
+    }
+
     pub fn held(&self) -> bool {
-        let judged = if self.sensitivity.is_some() { &self.points[..1] } else { &self.points };
-        judged.iter().flat_map(|point| &point.variants).all(|it| it.misses().next().is_none())
+        self.judged()
+            .iter()
+            .flat_map(|point| &point.variants)
+            .all(|it| it.misses().next().is_none())
     }
 
     /// Drops what the result will not need of one point's report.
@@ -237,10 +252,7 @@ impl SweepReport {
 
     /// Takes a trimmed report for each point.
     pub(super) fn filled(mut self, reports: Vec<Report>) -> SweepReport {
-        self.warnings = match self.sensitivity {
-            Some(_) => reports[0].warnings.clone(),
-            None => self.common_warnings(&reports),
-        };
+        self.warnings = self.common_warnings(&reports[..self.judged().len()]);
         for (point, report) in self.points.iter_mut().zip(reports) {
             point.variants = report.variants;
             self.dimensions.extend(report.dimensions);
@@ -257,13 +269,9 @@ impl SweepReport {
                 said.entry(gist).or_insert((text, point, 0)).2 += 1;
             }
         }
-        let sentence = |(text, point, times): (&String, &Point, usize)| {
-            let place = point.assignments().join(", ");
-            match times {
-                _ if times == reports.len() => text.clone(),
-                1 => format!("{text} (at {place})"),
-                _ => format!("{text} (at {place}, and {} more)", count(times as f64 - 1.0)),
-            }
+        let sentence = |(text, point, times): (&String, &Point, usize)| match times {
+            _ if times == reports.len() => text.clone(),
+            _ => format!("{text} ({})", point.place(times)),
         };
         said.into_values().map(sentence).collect()
     }

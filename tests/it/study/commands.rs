@@ -8,7 +8,9 @@ fn the_exit_code_says_how_it_went() {
     assert_eq!(folder.sim("run s.toml").code, 0);
     assert_eq!(folder.sim("run s.toml --set worker.w.replicas=0").code, 1);
     assert_eq!(folder.sim("run s.toml --set worker.w.replicas=0 --max-live 10").code, 3);
-    assert_eq!(folder.sim("sweep s.toml --vary worker.w.replicas=0,1").code, 1);
+    let sweep = folder.sim("sweep s.toml --vary worker.w.replicas=0,1");
+    assert_says(sweep.out, "baseline missed pending == 0 at worker.w.replicas=0\n");
+    assert_eq!(sweep.code, 1);
     assert_eq!(
         folder.sim("bisect s.toml --vary worker.w.replicas=0..4 --until pending~>~0").code,
         0
@@ -20,6 +22,7 @@ fn bad_input_is_refused_with_its_cause() {
     let folder = Folder::with(&[STEADY, "[mitigation.pair]\nset.worker.w.replicas = 2"]);
     folder.refuses("run s.toml --mitigation piar", "pair");
     folder.refuses("run s.toml --seeds 0", "at least 1");
+    folder.refuses("run s.toml --seeds 1,5", "a whole number");
     folder.refuses("run s.toml --seeds 5000001", "the limit for one command is 10,000,000");
     folder.refuses("run s.toml --seed 18446744073709551615 --seeds 2", "the largest seed");
     folder.refuses("run s.toml --max-events 999", "--max-events");

@@ -97,5 +97,10 @@ fn merge_refuses_bad_shards_by_name() {
     folder.refuses("merge a edited", "edited does not match a: their scenarios");
     folder.refuses("merge a report", "report is not a shard");
     folder.refuses("merge a gone", "cannot read gone");
-    assert_eq!(folder.sim("merge a b").code, 0);
+
+    // As Windows PowerShell saves what is redirected.
+    let wide: Vec<u8> =
+        format!("\u{feff}{b}\r\n").encode_utf16().flat_map(u16::to_le_bytes).collect();
+    std::fs::write(folder.path("wide"), wide).unwrap();
+    assert_eq!(folder.sim("merge a wide").code, 0);
 }
