@@ -97,3 +97,16 @@ fn assert_shows(shown: &str, printed: &str) {
     }
     assert!(rest.is_empty() || shown.ends_with("..."), "the tutorial leaves out\n{rest}");
 }
+
+#[test]
+fn each_feature_is_in_the_file_that_the_manual_names() {
+    let (_, table) = LIBRARY.split_once("| Section | To express |").unwrap();
+    for row in table.lines().skip(2) {
+        let cells: Vec<&str> = row.split('|').collect();
+        let path = cells[4].split(['(', ')']).nth(1).unwrap();
+        let docs = Path::new(env!("CARGO_MANIFEST_DIR")).join("docs");
+        let text = std::fs::read_to_string(docs.join(path)).unwrap();
+        let code: String = text.lines().filter_map(|line| line.split('#').next()).collect();
+        assert!(cells[3].split('`').skip(1).step_by(2).all(|key| code.contains(key)), "{row}");
+    }
+}
