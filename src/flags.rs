@@ -57,7 +57,11 @@ impl StudyFlags {
         let study = Study::new(scenario)
             .only(&self.mitigation)?
             .seeds(self.seeds)
-            .limits(Limits { max_events: self.max_events, max_live: self.max_live })
+            .limits(Limits {
+                max_events: self.max_events,
+                max_live: self.max_live,
+                ..Limits::default()
+            })
             .progress(progress::shared());
         Ok(self.seed.into_iter().fold(study, Study::seed))
     }

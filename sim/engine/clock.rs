@@ -1,7 +1,7 @@
 //! The passing of time: which event is next, and who handles it.
 
-use super::Engine;
 use super::flow::{Account, Blocker, ReplicaId, SlotId};
+use super::{Engine, Fate};
 use crate::model::backlog::RequestId;
 use crate::plan::Direction;
 use crate::units::*;
@@ -41,6 +41,8 @@ pub enum Action {
     Wake(QueueId),
     /// A request, and its epoch.
     Retry(RequestId, u32),
+    /// Likewise, with how its call ended.
+    Forget(RequestId, u32, Fate),
     Unblock(Blocker),
     /// An account, and how often its owner had died.
     OutOfMemory(Account, u32),
@@ -175,6 +177,7 @@ impl Engine<'_> {
                 Action::Run(slot) => self.run_slot(slot),
                 Action::Wake(queue) => self.wake(queue),
                 Action::Retry(request, epoch) => self.retry_at_once(request, epoch),
+                Action::Forget(id, epoch, ending) => self.forget_if_unanswered(id, epoch, ending),
                 Action::Unblock(blocker) => self.unblock(blocker),
                 Action::OutOfMemory(account, deaths) => self.out_of_memory(account, deaths),
                 Action::Halt => {}

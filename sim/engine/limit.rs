@@ -7,13 +7,10 @@ use super::flow::ReplicaId;
 use super::{Engine, Item, Progress, StageId};
 use crate::kernel::Map;
 use crate::plan::Part;
-use crate::units::{Span, Time};
+use crate::units::{Span, Time, format};
 
-/// Hops at one instant, by one item or replica and by all together.
-const MAX_HOPS: u64 = 1_000_000;
-const MAX_HOPS_IN_ALL: u64 = 100_000_000;
-/// The cycle is named from this many of the last hops.
-const SAMPLED_HOPS: u64 = 10_000;
+/// All items and replicas together may make this many times the hops that one may.
+const CROWD: u64 = 100;
 
 /// Something that could go round and round while no time passes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -43,7 +40,7 @@ impl Engine<'_> {
     pub(super) fn hop(&mut self, hopper: Hopper, at: Part) {
         let same_instant = std::mem::replace(&mut self.hops.instant, self.now) == self.now;
         self.hops.count = if same_instant { self.hops.count + 1 } else { 1 };
-        if self.hops.count > MAX_HOPS {
+        if self.hops.count > self.options.limits.max_hops {
             self.suspect_loop(hopper, at);
         }
         if self.ledger.live() > self.options.limits.max_live {
@@ -53,15 +50,17 @@ impl Engine<'_> {
 
     #[cold]
     fn suspect_loop(&mut self, hopper: Hopper, at: Part) {
-        let hops = &mut self.hops;
-        if hops.count == MAX_HOPS + 1 {
+        let (hops, most) = (&mut self.hops, self.options.limits.max_hops);
+        if hops.count == most + 1 {
             hops.by_hopper.clear();
             hops.cycle.clear();
         }
         let count = hops.by_hopper.entry(hopper).or_default();
         *count += 1;
-        let left = MAX_HOPS.saturating_sub(*count).min(MAX_HOPS_IN_ALL.saturating_sub(hops.count));
-        if left < SAMPLED_HOPS {
+        let left =
+            most.saturating_sub(*count).min(most.saturating_mul(CROWD).saturating_sub(hops.count));
+        // The cycle is named from the last hops alone.
+        if left <= most / 100 {
             hops.cycle.insert(at, ());
         }
         if left == 0 {
@@ -69,8 +68,9 @@ impl Engine<'_> {
             cycle.sort();
             cycle.dedup();
             self.stop(format!(
-                "a loop that takes no time made over a million hops at one instant, in the cycle \
+                "a loop that takes no time made over {} hops at one instant, in the cycle \
                  through {}; give it some work, a backoff or a limit",
+                format::count(most as f64),
                 cycle.join(", ")
             ));
         }

@@ -22,11 +22,13 @@ pub struct Limits {
     pub max_events: u64,
     /// Live items and copies.
     pub max_live: u64,
+    /// Hops by one item or replica at one instant.
+    pub max_hops: u64,
 }
 
 impl Default for Limits {
     fn default() -> Self {
-        Limits { max_events: 20_000_000_000, max_live: 50_000_000 }
+        Limits { max_events: 20_000_000_000, max_live: 50_000_000, max_hops: 1_000_000 }
     }
 }
 

@@ -13,6 +13,8 @@ pub struct Lane<T, E> {
     in_order: VecDeque<(Time, T)>,
     out_of_order: BTreeMap<(Time, u64), T>,
     sequence: u64,
+    /// The last deadline to go `in_order`, even if it has died, so that ties keep their order.
+    latest: Time,
     /// Dead entries are swept out at this length, so that long timeouts do not hoard memory.
     sweep_at: usize,
     due: Time,
@@ -27,6 +29,7 @@ impl<T, E: Copy> Lane<T, E> {
             in_order: VecDeque::new(),
             out_of_order: BTreeMap::new(),
             sequence: 0,
+            latest: Time::ZERO,
             sweep_at: FIRST_SWEEP,
             due: Time::NEVER,
             timer,
@@ -35,7 +38,8 @@ impl<T, E: Copy> Lane<T, E> {
 
     #[inline(always)]
     pub fn push(&mut self, calendar: &mut Calendar<E>, at: Time, entry: T) {
-        if self.in_order.back().is_none_or(|(last, _)| *last <= at) {
+        if self.latest <= at {
+            self.latest = at;
             self.in_order.push_back((at, entry));
         } else {
             self.push_out_of_order(at, entry);
@@ -85,6 +89,9 @@ impl<T, E: Copy> Lane<T, E> {
         };
         let (ordered, unordered) = self.fronts(&live);
         self.due = ordered.min(unordered);
+        if self.due == Time::NEVER && self.len() == 0 {
+            self.latest = Time::ZERO;
+        }
         calendar.set(&mut self.timer, self.due);
         entry
     }

@@ -15,15 +15,17 @@ const TOKEN: u128 = 1_000_000_000_000_000_000;
 /// One pool or bucket. One that is full and has no waiters need not be stored.
 #[derive(Debug)]
 struct Stock<W> {
-    /// What is missing from a full stock, as of `updated`.
-    taken: u128,
+    /// A pool's units that are out. They are apart from a bucket's, as one may become the other.
+    held: u64,
+    /// What is missing from a full bucket, as of `updated`.
+    spent: u128,
     updated: Time,
     waiters: BTreeMap<Ticket, W>,
 }
 
 #[derive(Debug)]
 pub struct Resource<W> {
-    capacity: u128,
+    capacity: u64,
     /// What a bucket regains each nanosecond.
     refill: Option<u128>,
     stocks: Map<u32, Stock<W>>,
@@ -44,13 +46,13 @@ impl<W> Resource<W> {
         self.stocks.values_mut().for_each(|stock| stock.catch_up(now, self.refill));
         let by_default = spec.rate.map_or(UNLIMITED, |rate| (rate.0 as u64).max(1));
         let capacity = if spec.enabled { spec.capacity.unwrap_or(by_default) } else { UNLIMITED };
-        let before = std::mem::replace(&mut self.capacity, u128::from(capacity) * TOKEN);
+        let before = std::mem::replace(&mut self.capacity, capacity);
         self.refill = spec.rate.map(|rate| (rate.0 * 1e9).round() as u128);
-        if self.refill.is_some() {
-            // A bucket keeps the tokens that it has, as far as they fit.
-            for stock in self.stocks.values_mut() {
-                stock.taken = self.capacity.saturating_sub(before.saturating_sub(stock.taken));
-            }
+        let is_limiting = self.is_bucket() && capacity != UNLIMITED;
+        // A full bucket stays full. Any other keeps the tokens that it has, as far as they fit.
+        for stock in self.stocks.values_mut().filter(|stock| stock.spent > 0) {
+            let left = tokens(before).saturating_sub(stock.spent);
+            stock.spent = if is_limiting { tokens(capacity).saturating_sub(left) } else { 0 };
         }
     }
 
@@ -63,14 +65,14 @@ impl<W> Resource<W> {
         if self.stocks.len() >= self.sweep_at {
             self.stocks.retain(|_, stock| {
                 stock.catch_up(now, self.refill);
-                stock.taken > 0 || !stock.waiters.is_empty()
+                stock.held > 0 || stock.spent > 0 || !stock.waiters.is_empty()
             });
             self.sweep_at = 64.max(2 * self.stocks.len());
         }
-        let full = || Stock { taken: 0, updated: now, waiters: BTreeMap::new() };
+        let full = || Stock { held: 0, spent: 0, updated: now, waiters: BTreeMap::new() };
         let stock = self.stocks.entry(key).or_insert_with(full);
         stock.catch_up(now, self.refill);
-        stock.waiters.is_empty() && stock.take(self.capacity)
+        stock.waiters.is_empty() && stock.take(self.capacity, self.refill.is_some())
     }
 
     /// Joins the line, straight after [`try_acquire`](Self::try_acquire) has failed.
@@ -86,7 +88,7 @@ impl<W> Resource<W> {
 
     pub fn release(&mut self, key: u32) {
         if let Some(stock) = self.stocks.get_mut(&key) {
-            stock.taken = stock.taken.saturating_sub(TOKEN);
+            stock.held -= 1;
         }
     }
 
@@ -94,14 +96,15 @@ impl<W> Resource<W> {
     pub fn grant(&mut self, now: Time, key: u32) -> Option<W> {
         let stock = self.stocks.get_mut(&key).filter(|stock| !stock.waiters.is_empty())?;
         stock.catch_up(now, self.refill);
-        stock.take(self.capacity).then(|| stock.waiters.pop_first())?.map(|(_, waiter)| waiter)
+        let is_granted = stock.take(self.capacity, self.refill.is_some());
+        is_granted.then(|| stock.waiters.pop_first())?.map(|(_, waiter)| waiter)
     }
 
     /// When a bucket will have a token for the first in line.
     pub fn next_token(&self, key: u32) -> Option<Time> {
-        let refill = self.refill.filter(|&refill| refill > 0 && self.capacity >= TOKEN)?;
+        let refill = self.refill.filter(|&refill| refill > 0 && self.capacity > 0)?;
         let stock = self.stocks.get(&key).filter(|stock| !stock.waiters.is_empty())?;
-        let short = (stock.taken + TOKEN).saturating_sub(self.capacity);
+        let short = (stock.spent + TOKEN).saturating_sub(tokens(self.capacity));
         Some(stock.updated + Span(short.div_ceil(refill).try_into().ok()?))
     }
 
@@ -117,12 +120,19 @@ impl<W> Resource<W> {
 impl<W> Stock<W> {
     fn catch_up(&mut self, now: Time, refill: Option<u128>) {
         let regained = refill.unwrap_or(0).saturating_mul((now - self.updated).0.into());
-        (self.taken, self.updated) = (self.taken.saturating_sub(regained), now);
+        (self.spent, self.updated) = (self.spent.saturating_sub(regained), now);
     }
 
-    fn take(&mut self, capacity: u128) -> bool {
-        let available = self.taken + TOKEN <= capacity;
-        self.taken += if available { TOKEN } else { 0 };
-        available
+    fn take(&mut self, capacity: u64, is_bucket: bool) -> bool {
+        match is_bucket {
+            true if self.spent + TOKEN <= tokens(capacity) => self.spent += TOKEN,
+            false if self.held < capacity => self.held += 1,
+            _ => return false,
+        }
+        true
     }
+}
+
+fn tokens(count: u64) -> u128 {
+    u128::from(count) * TOKEN
 }

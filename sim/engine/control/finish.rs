@@ -35,7 +35,7 @@ impl Engine<'_> {
     }
 
     /// Finds every copy where it lies, and has the ledger check its counts against them.
-    pub(super) fn audit(&self) -> List<SourceId, Census> {
+    pub(in crate::engine) fn audit(&self) -> List<SourceId, Census> {
         let queued = self.queues.iter().flat_map(|queue| {
             let parked =
                 queue.partitions.iter().flat_map(|it| it.parked()).map(|(_, it)| &it.message);

@@ -117,7 +117,7 @@ impl Engine<'_> {
         if failure.is_final || delivery.ack.is_some() {
             self.acknowledge(delivery);
             self.end_flight(id, &message);
-            self.drop_copy(Part::Queue(id), message, Fate::Failed);
+            self.drop_copy(id, message, Fate::Failed);
         } else if self.has_lost_lease(delivery) {
             self.close_stale(delivery);
         } else if !(self.queues[id].spec.redeliver_on_lease && self.wait_out_lease(delivery)) {
@@ -153,7 +153,7 @@ impl Engine<'_> {
             let caller = self.caller(&delivery.message);
             caller.inspect(|&caller| self.end_attempt(caller, Err(Code::CRASH.into())));
             self.end_flight(id, &delivery.message);
-            return self.drop_copy(Part::Queue(id), delivery.message, Fate::LostCrash);
+            return self.drop_copy(id, delivery.message, Fate::LostCrash);
         }
         if self.has_lost_lease(&delivery) {
             return self.close_stale(&delivery);
@@ -243,7 +243,7 @@ impl Engine<'_> {
             Some(DeadLetter::Queue(target)) => self.forward(id, target, message),
         };
         match ending {
-            Some(ending) => self.drop_copy(Part::Queue(id), message, ending),
+            Some(ending) => self.drop_copy(id, message, ending),
             None => self.ledger.release(self.now, message.stage),
         }
     }

@@ -90,6 +90,10 @@ impl Host {
         self.spec.blocks.clone().unwrap_or_else(|| Arc::new([Part::Host(own)]))
     }
 
+    pub fn has_alarm(&self) -> bool {
+        self.alarm.is_some()
+    }
+
     pub fn is_blocked(&self) -> bool {
         self.alarms > 0
     }
@@ -161,7 +165,9 @@ impl Engine<'_> {
         let base = host.spec.base_memory;
         let before = std::mem::replace(&mut host.base_memory, base);
         // What survived a kill may be over the limit still; only a new limit kills again.
-        let is_tighter = std::mem::replace(&mut host.limit, host.spec.memory) > host.spec.memory;
+        let kills = host.spec.enabled && host.spec.at_limit == AtLimit::Kill;
+        let limit = if kills { host.spec.memory } else { Bytes::UNLIMITED };
+        let is_tighter = std::mem::replace(&mut host.limit, limit) > limit;
         if host.spec.at_limit == AtLimit::Kill || host.alarm != Some(host.blocks(id)) {
             self.set_alarm(id, false);
         }

@@ -2,7 +2,8 @@
 
 use super::ReplicaId;
 use super::delivery::Delivery;
-use crate::engine::{Engine, Happening, StageId};
+use crate::engine::clock::Action;
+use crate::engine::{Engine, Fate, Happening, StageId};
 use crate::model::backlog::Message;
 use crate::plan::{LateAck, Part};
 use crate::units::*;
@@ -49,6 +50,8 @@ pub struct Twins {
     is_acknowledged: bool,
     /// Whether the current copy has left the queue's keeping.
     is_retired: bool,
+    /// For a call: how the current copy ended, if it was dropped.
+    dropped: Option<Fate>,
 }
 
 impl Engine<'_> {
@@ -80,6 +83,14 @@ impl Engine<'_> {
 
     pub(super) fn has_lost_lease(&self, delivery: &Delivery) -> bool {
         delivery.lease.get().is_some_and(|id| self.leases[id].tenure == Tenure::Lost)
+    }
+
+    /// The copies that are left with their leases.
+    pub(super) fn abandoned(&self, queue: QueueId) -> impl Iterator<Item = &Message> {
+        self.queues[queue].lease_deadlines.iter().filter_map(|&(id, epoch)| {
+            let lease = &self.leases[id];
+            (lease.is_running(epoch) && lease.tenure == Tenure::Abandoned).then_some(&lease.message)
+        })
     }
 
     pub(super) fn end_lease(&mut self, delivery: &Delivery) {
@@ -157,6 +168,17 @@ impl Engine<'_> {
         self.update_twins(delivery.queue, &delivery.message, |twins| twins.stale -= 1);
     }
 
+    /// Says whether a call that the queue has dropped is still held, and so may yet be answered.
+    pub(super) fn leave_to_stale_holders(
+        &mut self,
+        id: QueueId,
+        call: &Message,
+        ending: Fate,
+    ) -> bool {
+        let twins = self.queues[id].twins.get_mut(&(call.stage, call.salt));
+        twins.map(|twins| twins.dropped = Some(ending)).is_some()
+    }
+
     pub(super) fn retire_twin(&mut self, id: QueueId, message: &Message) {
         self.update_twins(id, message, |twins| twins.is_retired = true);
     }
@@ -171,7 +193,11 @@ impl Engine<'_> {
         let Some(twins) = all.get_mut(&key) else { return };
         update(twins);
         if twins.stale == 0 && (twins.is_retired || !twins.is_acknowledged) {
+            let dropped = twins.dropped.filter(|_| !twins.is_acknowledged);
             all.swap_remove(&key);
+            if let Some((ending, caller)) = dropped.zip(self.caller(message)) {
+                self.defer(Action::Forget(caller, self.requests[caller].epoch, ending));
+            }
         }
     }
 }

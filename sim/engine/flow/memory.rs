@@ -167,7 +167,7 @@ impl Engine<'_> {
         }
     }
 
-    fn used(&self, account: Account) -> Volume {
+    pub(super) fn used(&self, account: Account) -> Volume {
         let memory = match account {
             Account::Replica(replica) => &self.replicas[replica].memory,
             Account::Host(host) => &self.hosts[host].memory,

@@ -1,5 +1,6 @@
 //! The path of an item, and the state of each part on it.
 
+mod check;
 mod delivery;
 mod group;
 mod job;

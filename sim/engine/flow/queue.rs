@@ -339,7 +339,9 @@ impl Engine<'_> {
             let Some((trigger, share)) = self.queues[id].effects.duplicates().nth(position) else {
                 break;
             };
-            let lineage = self.lineage(message.stage).copy(message.salt, 0).branch(id.0.into());
+            let lineage = self.lineage(message.stage).copy(message.salt, 0);
+            let lineage =
+                lineage.branch(self.queues[id].site.draw(Purpose::Branch, lineage).bits());
             let mut draw = self.triggers[trigger].site.draw(Purpose::Chance, lineage);
             if draw.unit() < share.0 && self.admission(id, message.stage, None).is_ok() {
                 self.triggers[trigger].hits += 1;

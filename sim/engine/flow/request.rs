@@ -94,7 +94,7 @@ pub struct Request {
     pub began: Time,
     pub deadline: Time,
     attempt: u32,
-    epoch: u32,
+    pub(super) epoch: u32,
 }
 
 impl Request {
@@ -186,6 +186,7 @@ impl Engine<'_> {
     pub(super) fn follow(&mut self, id: RequestId, offer: Offer) -> bool {
         match offer {
             Offer::Called => self.requests[id].status = Status::Waiting,
+            Offer::Forgotten => {}
             Offer::Accepted => self.end_attempt(id, Ok(())),
             Offer::Refused(code) => self.end_attempt(id, Err(code.into())),
             Offer::Blocked(blocker) => {
@@ -295,6 +296,18 @@ impl Engine<'_> {
                 self.webhooks[webhook].failed += 1;
                 self.close_request(id);
             }
+        }
+    }
+
+    /// The last stale holder of a dropped call has gone. It may have replied first.
+    pub(in crate::engine) fn forget_if_unanswered(
+        &mut self,
+        id: RequestId,
+        epoch: u32,
+        ending: Fate,
+    ) {
+        if self.requests[id].is_at(epoch) {
+            self.forget_call(id, ending);
         }
     }
 

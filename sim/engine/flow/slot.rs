@@ -335,7 +335,9 @@ impl Engine<'_> {
         let counts = &mut self.workers[worker].counts;
         counts.wasted += u64::from(is_wasted);
         *counts.errors.entry(failure.code).or_default() += 1;
-        self.refill(replica);
+        // A copy that went back goes to whichever replica's turn it is, not straight to this one.
+        self.replicas[replica].held -= 1;
+        self.refill_with_checks(replica);
     }
 
     /// Stops a replica's runs where they are, and returns their deliveries.

@@ -32,6 +32,8 @@ pub struct Source {
     replay: Option<(Arrivals, Option<Arrival>)>,
     /// Clients of a closed population that are waiting or thinking.
     clients: u64,
+    /// Those that are waiting. Items from a `rate` that was set mid-run have no client.
+    waiting: u64,
     thinking: Lane<(), Event>,
     timer: Timer<Event>,
     shape_timer: Timer<Event>,
@@ -63,6 +65,7 @@ impl Source {
             keys: Keys::default(),
             replay: spec.replay.as_ref().map(|replay| (replay.arrivals(), None)),
             clients: 0,
+            waiting: 0,
             thinking: setup.lane(part, Phase::Arrival, Event::Thought(id)),
             timer: setup.timer(part, Phase::Arrival, Event::Arrival(id)),
             shape_timer: setup.timer(part, Phase::Expiry, Event::Shape(id)),
@@ -231,7 +234,8 @@ impl Engine<'_> {
     #[inline(always)]
     pub(super) fn client_answered(&mut self, id: SourceId, ordinal: u32) {
         let source = &mut self.sources[id];
-        if source.clients > 0 {
+        if source.waiting > 0 {
+            source.waiting -= 1;
             let draw = source.site.draw(Purpose::Delay, Lineage::nth(ordinal.into()));
             source.thinking.push(&mut self.calendar, self.now + draw.span(&source.spec.think), ());
         }
@@ -243,6 +247,7 @@ impl Engine<'_> {
         } else if source.clients > source.wanted_clients() || !source.has_more(self.now) {
             source.clients -= 1;
         } else {
+            source.waiting += 1;
             // A large population all sets out at one instant; only coming back can be a loop.
             if source.ordinal >= source.clients {
                 self.hop(Hopper::Part(Part::Source(id)), Part::Source(id));

@@ -26,6 +26,8 @@ pub enum Offer {
     Accepted,
     /// Accepted, with a reply to come.
     Called,
+    /// Accepted and dropped at once, with no timeout to tell the caller.
+    Forgotten,
     Refused(Code),
     Blocked(Blocker),
 }
@@ -60,13 +62,13 @@ impl Engine<'_> {
         if let Some(host) = via.filter(|&host| self.hosts[host].stalls_connections()) {
             return Offer::Blocked(Blocker::Host(host));
         }
-        let mut message = request.message(self.now, Optional::NONE);
+        let message = request.message(self.now, Optional::NONE);
         match request.target {
             Some(Part::Queue(queue)) => match self.admission(queue, message.stage, via) {
+                Ok(()) if waits => self.call(id, queue),
                 Ok(()) => {
-                    message.caller = if waits { Optional::some(id) } else { Optional::NONE };
                     self.accept_with_checks(queue, message);
-                    if waits { Offer::Called } else { Offer::Accepted }
+                    Offer::Accepted
                 }
                 Err(refusal) => self.refuse(queue, refusal),
             },
@@ -74,6 +76,16 @@ impl Engine<'_> {
             Some(Part::Webhook(webhook)) => self.announce(webhook, message),
             _ => Offer::Refused(Code::DOWN),
         }
+    }
+
+    /// The queue may shed or drop the copy as it takes it, so the caller must be waiting by then.
+    fn call(&mut self, id: RequestId, queue: QueueId) -> Offer {
+        self.requests[id].status = Status::Waiting;
+        let message = self.requests[id].message(self.now, Optional::some(id));
+        self.ledger.hold(message.stage);
+        self.accept_with_checks(queue, message);
+        self.ledger.release(self.now, message.stage);
+        if self.requests[id].status == Status::Waiting { Offer::Called } else { Offer::Forgotten }
     }
 
     /// Every queue that accepts gets its copy, even when another refuses and the sender sees an

@@ -156,6 +156,14 @@ impl Engine<'_> {
         self.trace(stage, Part::Link(pipe_id.0), Happening::Moved { slot: slot.0, bytes });
     }
 
+    /// What a slot's growing buffer has gathered so far.
+    pub(super) fn buffered(&self, wait: Wait) -> Volume {
+        let Wait::Transfer(id) = wait else { return 0 };
+        let Transfer { pipe: (link, direction), buffer, start, .. } = self.transfers[id];
+        let moved = self.links[link].pipes[direction as usize].volume(self.now) - start;
+        if buffer > Bytes::ZERO { moved } else { 0 }
+    }
+
     fn stop_buffering(&mut self, id: TransferId) {
         let (transfer, now) = (&mut self.transfers[id], self.now);
         let Transfer { slot, pipe, start, .. } = *transfer;

@@ -169,14 +169,16 @@ impl Engine<'_> {
     pub(super) fn destroy(&mut self, id: QueueId, message: Message, ending: Fate) {
         self.queues[id].counts.lost += 1;
         self.retire(id, &message);
-        self.drop_copy(Part::Queue(id), message, ending);
+        self.drop_copy(id, message, ending);
     }
 
     /// Ends a copy that did not finish its stage, with no word to its caller.
-    pub(super) fn drop_copy(&mut self, at: Part, message: Message, ending: Fate) {
-        self.trace(message.stage, at, Happening::Dropped { ending });
+    pub(super) fn drop_copy(&mut self, id: QueueId, message: Message, ending: Fate) {
+        self.trace(message.stage, Part::Queue(id), Happening::Dropped { ending });
         if let Some(caller) = self.caller(&message) {
-            self.forget_call(caller, ending);
+            if !self.leave_to_stale_holders(id, &message, ending) {
+                self.forget_call(caller, ending);
+            }
         } else if { message.caller }.get().is_none() {
             self.ledger.end_copy(message.stage, ending);
         }

@@ -1,0 +1,92 @@
+//! Cases in which the engine was once wrong, with their figures worked out by hand.
+
+use crate::validation::Sample;
+
+/// Each item takes one unit. `resource` and `change` say from what.
+fn limited(resource: &str, change: &str) -> Sample {
+    Sample::of_text(&format!(
+        "duration = '10s'
+        source.s = {{ every = '100ms', send = 'w' }}
+        worker.w = {{ concurrency = 'unlimited', steps = [{{ acquire = 'r', timeout = '0s' }}] }}
+        resource.r = {resource}
+        fault.f = {{ at = '2s', for = '3s', set.resource.r = {change} }}"
+    ))
+}
+
+#[test]
+fn a_disabled_bucket_grants_everything() {
+    // Tokens at 0 s and 1 s, all 30 items from 2 s, and then tokens at 5 s to 9 s.
+    assert_eq!(limited("{ rate = '1/s' }", "{ enabled = false }").mean("completed"), 37.0);
+}
+
+#[test]
+fn a_pool_that_was_a_bucket_has_all_its_units() {
+    // Three of the 30 items that come while it is a bucket get a token.
+    assert_eq!(limited("{ capacity = 1 }", "{ rate = '1/s' }").mean("completed"), 73.0);
+}
+
+#[test]
+fn a_host_whose_limit_is_switched_on_dies_if_it_is_past_it() {
+    let sample = Sample::of_text(
+        "duration = '10s'
+        source.s = { every = '1s', count = 3, size = '1MB', send = 'q' }
+        queue.q = { host = 'h', durable = false }
+        host.h = { enabled = false, memory = '2MB' }
+        fault.f = { at = '5s', set.host.h.enabled = true }",
+    );
+    assert_eq!((sample.mean("host.h.kills"), sample.mean("lost.crash")), (1.0, 3.0));
+}
+
+#[test]
+fn a_failed_item_goes_to_the_next_replica_in_turn() {
+    let sample = Sample::of_text(
+        "duration = '10s'
+        source.s = { every = '1s', send = 'q' }
+        queue.q = { max_deliveries = 2 }
+        worker.w = { consume = 'q', replicas = 2, steps = [{ work = '1ms' }] }
+        fault.f = { error = 'worker.w', replicas = 1 }",
+    );
+    assert_eq!(sample.mean("completed"), 10.0);
+}
+
+#[test]
+fn items_that_have_no_client_do_not_add_to_a_closed_population() {
+    let sample = Sample::of_text(
+        "duration = '20s'
+        source.s = { clients = 1, think = '5s', send = 'q' }
+        queue.q = {}
+        fault.f = { at = '1s', for = '1s', set.source.s.every = '100ms' }",
+    );
+    // The client's at 0, 5, 10 and 15 s, and ten during the fault.
+    assert_eq!(sample.mean("offered"), 14.0);
+}
+
+/// One call with no timeout, to a worker that takes these steps.
+fn called(queue: &str, steps: &str) -> Sample {
+    Sample::of_text(&format!(
+        "duration = '10s'
+        source.s = {{ every = '1h', call = 'w' }}
+        queue.w = {queue}
+        worker.w = {steps}"
+    ))
+}
+
+#[test]
+fn a_call_with_time_to_spare_is_not_shed_by_an_idle_queue() {
+    let sample = called("{ min_remaining = '1s' }", "{ steps = [{ work = '1s' }] }");
+    assert_eq!(sample.mean("completed"), 1.0);
+}
+
+#[test]
+fn a_call_that_is_dropped_as_it_arrives_is_lost() {
+    let sample = called("{ capacity = 0, overflow = 'drop-oldest' }", "{ replicas = 0 }");
+    assert_eq!(sample.mean("lost.overflow"), 1.0);
+}
+
+#[test]
+fn a_call_that_outlives_its_last_lease_is_left_to_its_holder() {
+    let queue = "{ lease = '1s', max_deliveries = 1 }";
+    assert_eq!(called(queue, "{ steps = [{ work = '2s' }] }").mean("completed"), 1.0);
+    let dies = called(queue, "{ steps = [{ work = '2s' }, { crash = true }] }");
+    assert_eq!(dies.mean("dead_lettered"), 1.0);
+}
