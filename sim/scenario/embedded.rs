@@ -99,7 +99,9 @@ fn all_presets() -> &'static IndexMap<&'static str, Lazy> {
 
 /// The whole of the preset that a `preset` key names.
 pub(super) fn preset(name: &Node) -> Result<&'static Node> {
-    let typed = name.text("a preset's name")?.to_lowercase().replace(['_', ' '], "-");
+    let two = "to combine two, put one on the queue and the other on its worker";
+    let typed = name.text("a preset's name").map_err(|error| error.help(two))?;
+    let typed = typed.to_lowercase().replace(['_', ' '], "-");
     match all_presets().get(typed.as_str()) {
         Some(preset) => preset.root(&typed),
         None => Err(missing("preset", &typed, &name.at, all_presets().keys())),

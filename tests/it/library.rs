@@ -43,9 +43,14 @@ fn the_nat_bill_reads_as_the_source_states_it() {
 #[test]
 fn removing_duplicates_or_idle_replicas_is_not_called_nothing() {
     for name in ["studio-visibility-timeout", "keda-inflight-scale-in"] {
-        let report = run(name).to_string();
-        assert!(!report.contains("changed nothing"), "{report}");
+        let warnings = run(name).warnings;
+        assert!(!warnings.iter().any(|it| it.contains("changed nothing")), "{warnings:?}");
     }
+}
+
+#[test]
+fn deaths_by_scaling_in_are_explained() {
+    assert!(run("keda-inflight-scale-in").to_string().contains("worker.encoder is scaled in"));
 }
 
 /// Follows the tutorial in an empty folder. A block marked `toml FILE` writes that file, and one

@@ -235,6 +235,8 @@ fn two_presets_for_one_queue_are_joined_or_refused() {
     holds(&job("rabbitmq", "celery", DIES), &["source.s.batch=5"], &["lost[..1m] == 5"]);
     holds(&job("rabbitmq", "celery-retry", FAILS), &[], &["worker.w.runs == 4"]);
     holds(&job("rabbitmq", "celery-acks-late", DIES), &[], &["lost == 1"]);
+    holds(&job("rabbitmq-quorum", "rabbitmq", DIES), &[], &["worker.w.runs == 21"]);
+    holds(&job("sqs-fifo", "sqs", SLOW), &[], &["completed == 1"]);
     holds(&job("Sidekiq", "sidekiq", DIES), &[], &["lost == 1"]);
     assert!(refusal(&job("sqs", "sidekiq", "")).contains("which cannot run on"));
     let rivals = job("", "sidekiq", "[worker.other]\nconsume = 'jobs'\npreset = 'oban'");

@@ -1,11 +1,11 @@
-//! Workers that die of their own work: why, and what each death sets off.
+//! Workers that die of their own work or of scaling: why, and what each death sets off.
 
 use super::evidence::Evidence;
 use super::finding::{Finding, Mechanism};
 use super::wiring::{consumers, queues, steps, targets};
 use super::words::{list, times};
 use crate::metric::{ItemStat, Moment, MomentKind, QueueStat, StepStat, WorkerStat};
-use crate::plan::{OnError, Part, Plan, Step, Verb};
+use crate::plan::{OnError, Part, Plan, ScaleIn, Step, Verb};
 use crate::units::format::{count, counted, duration, figures};
 use crate::units::*;
 
@@ -16,7 +16,32 @@ pub fn deaths(e: &Evidence) -> Vec<Finding> {
     };
     let workers =
         Evidence::top(e.plan.workers.ids(), |id| own(id).map_or(0.0, |it| it.count as f64));
-    workers.into_iter().filter_map(|id| Some(finding(e, id, own(id)?))).collect()
+    let own = workers.into_iter().filter_map(|id| Some(finding(e, id, own(id)?)));
+    own.chain(e.plan.workers.ids().filter_map(|id| scaled_in(e, id))).collect()
+}
+
+/// Where no fault kills anything and nothing has a supervisor or host to die with, a kill from
+/// outside is a replica that was scaled away with work in hand.
+fn scaled_in(e: &Evidence, id: WorkerId) -> Option<Finding> {
+    let kills = e.moment(id, MomentKind::Killed)?.count as f64;
+    let worker = &e.plan.workers[id];
+    let has_killers = worker.host.is_some()
+        || !e.plan.supervisors.is_empty()
+        || e.plan.triggers.iter().any(|trigger| !trigger.kill.is_empty());
+    if has_killers {
+        return None;
+    }
+    let how = match worker.scale_in {
+        ScaleIn::Kill => "at once".to_owned(),
+        ScaleIn::Drain => format!("when its {} of grace runs out", worker.grace),
+    };
+    let text = format!(
+        "{} is scaled in, and a surplus replica is killed {how}, with any work in progress. That \
+         happened {}.",
+        e.path(id),
+        times(kills)
+    );
+    Some(Finding::new(Mechanism::Crashes, e.path(id), kills, text))
 }
 
 fn finding(e: &Evidence, id: WorkerId, died: &Moment) -> Finding {

@@ -135,11 +135,11 @@ pub fn retries(e: &Evidence) -> Vec<Finding> {
         let (route, (all, first)) = (&e.plan.routes[id], tries(e, id)?);
         let sender = e.plan.path(route.owner);
         let mut text = format!(
-            "{sender} retries {} (up to {}), which multiplied its attempts by {}.",
+            "{sender} retries {} ({}), which multiplied its attempts by {}.",
             list(route.targets.iter().map(|&part| e.plan.path(part))),
             match route.attempts {
-                UNLIMITED => "unlimited attempts".to_owned(),
-                most => counted(most as f64, "attempt"),
+                UNLIMITED => "without limit".to_owned(),
+                most => format!("up to {}", counted(most as f64, "attempt")),
             },
             figures(all / first),
         );
