@@ -96,7 +96,7 @@ fn accumulates(formula: &Formula) -> bool {
         Operator::Multiply => left != right,
         Operator::Divide => left && !right,
         _ if operator.compares() => false,
-        _ => (left || right) && (left || steady_left) && (right || steady_right),
+        _ => (left && (right || steady_right)) || (right && steady_left),
     }
 }
 

@@ -136,6 +136,9 @@ fn amount(side: &str, whole: &str, divisor: bool) -> Result<Amount, String> {
     let (number, mut rest) = match number(side) {
         Some(found) => found,
         None if divisor && !side.is_empty() => (1.0, side),
+        None if side.starts_with(['€', '£', '¥']) => {
+            return Err(format!("`{whole}` must be written in `$`"));
+        }
         None => return Err(format!("`{whole}` does not start with a number")),
     };
     let mut total = Amount::new(number, if priced { Dimension::MONEY } else { Dimension::COUNT });

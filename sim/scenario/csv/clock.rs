@@ -119,8 +119,8 @@ fn not_a_time(cell: &str) -> Flaw {
 /// The digits after a decimal mark.
 fn billionths(fraction: &str) -> Option<i128> {
     let digits = fraction.bytes().chain(std::iter::repeat(b'0')).take(9);
-    let sum = digits.fold(0, |sum, digit| sum * 10 + i128::from(digit.wrapping_sub(b'0')));
-    fraction.bytes().all(|it| it.is_ascii_digit()).then_some(sum)
+    let sum = digits.fold(0, |sum, digit| sum * 10 + u64::from(digit.wrapping_sub(b'0')));
+    fraction.bytes().all(|it| it.is_ascii_digit()).then_some(sum.into())
 }
 
 pub fn is_moment(cell: &str) -> bool {
@@ -156,6 +156,55 @@ struct Moment {
 
 impl Moment {
     fn read(cell: &str) -> Option<Moment> {
+        Moment::iso(cell).or_else(|| Moment::any(cell))
+    }
+
+    /// `2027-01-04T09:00:00.123Z`, which is most of what long files hold, at a glance.
+    fn iso(cell: &str) -> Option<Moment> {
+        let [
+            y0,
+            y1,
+            y2,
+            y3,
+            b'-',
+            m0,
+            m1,
+            b'-',
+            d0,
+            d1,
+            b'T' | b' ',
+            h0,
+            h1,
+            b':',
+            n0,
+            n1,
+            b':',
+            s0,
+            s1,
+            ..,
+        ] = *cell.as_bytes()
+        else {
+            return None;
+        };
+        let two = |tens: u8, ones: u8| {
+            (tens.is_ascii_digit() && ones.is_ascii_digit())
+                .then(|| u32::from((tens - b'0') * 10 + (ones - b'0')))
+        };
+        let date = Some(Written::MonthThenDay(
+            two(y0, y1)? * 100 + two(y2, y3)?,
+            two(m0, m1)?,
+            two(d0, d1)?,
+        ));
+        let (minute, second) =
+            (two(n0, n1).filter(|it| *it < 60)?, two(s0, s1).filter(|it| *it < 60)?);
+        let (rest, zoned) =
+            cell[19..].strip_suffix('Z').map_or((&cell[19..], false), |rest| (rest, true));
+        let fraction = if rest.is_empty() { 0 } else { billionths(rest.strip_prefix('.')?)? };
+        let seconds = (two(h0, h1)? * 60 + minute) * 60 + second;
+        Some(Moment { date, nanos: i128::from(seconds) * SECOND + fraction, zoned })
+    }
+
+    fn any(cell: &str) -> Option<Moment> {
         let Some(colon) = cell.find(':') else {
             return Some(Moment { date: Some(date(cell)?), nanos: 0, zoned: false });
         };
