@@ -5,6 +5,7 @@ mod commands;
 mod conditions;
 mod mutations;
 mod overlays;
+mod presets;
 mod reference;
 mod replay;
 mod units;
