@@ -59,7 +59,15 @@ impl Space {
             let changes = self.milder(fault).chain(self.shorter(fault)).chain(self.rounder(fault));
             changes.map(move |fault| with(index, Some(fault)))
         });
-        fewer.chain(changed).collect()
+        let tighter = faults.iter().enumerate().flat_map(|(index, fault)| {
+            self.shorter(fault).map(move |short| {
+                let mut faults: Vec<Fault> =
+                    faults.iter().map(|it| drawn_in(it, fault, &short)).collect();
+                faults[index] = short;
+                faults
+            })
+        });
+        fewer.chain(changed).chain(tighter.filter(|_| faults.len() > 1)).collect()
     }
 
     fn milder(&self, fault: &Fault) -> impl Iterator<Item = Fault> {
@@ -94,6 +102,14 @@ impl Space {
         });
         times.map(|at| Fault { at, ..fault.clone() })
     }
+}
+
+/// Moves a fault so that it stands to `short` as it stood to `long`: during it, or as long after.
+fn drawn_in(fault: &Fault, long: &Fault, short: &Fault) -> Fault {
+    let nanos = |seconds| Span::from_seconds(seconds).0;
+    let [old_end, new_end] = [long, short].map(|it| nanos(it.at) + nanos(it.lasts.unwrap_or(0.0)));
+    let at = nanos(fault.at);
+    Fault { at: Span(at.min(new_end + at.saturating_sub(old_end))).as_seconds(), ..fault.clone() }
 }
 
 impl Action {

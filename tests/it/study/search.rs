@@ -86,7 +86,8 @@ fn a_second_kill_is_aimed_at_the_rerun_that_the_first_causes() {
         ["queue.jobs.ack=after", "queue.jobs.max_deliveries=2", "queue.jobs.dead_letter=discard"];
     let system = fixes.iter().fold(study(&[EARLY_ACK]), |system, fix| system.set(fix).unwrap());
     let faults = find(&system).faults;
-    assert!(faults.len() == 2 && faults.iter().all(|fault| fault.kind == "kill"), "{faults:?}");
+    let plain_kill = |fault: &Fault| fault.kind == "kill" && fault.lasts.is_none();
+    assert!(faults.len() == 2 && faults.iter().all(plain_kill), "{faults:?}");
 }
 
 #[test]
