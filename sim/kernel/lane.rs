@@ -1,18 +1,18 @@
 //! Many deadlines behind one timer.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::VecDeque;
 
+use super::wheel::Wheel;
 use super::{Calendar, Timer};
 use crate::units::Time;
 
 /// Deadlines with a constant delay come in order and cost a push onto a queue; the others go to a
-/// sorted map. Nothing is cancelled: the owner says which entries are still `live`, and the rest
+/// wheel. Nothing is cancelled: the owner says which entries are still `live`, and the rest
 /// are skipped.
 #[derive(Debug)]
 pub struct Lane<T, E> {
     in_order: VecDeque<(Time, T)>,
-    out_of_order: BTreeMap<(Time, u64), T>,
-    sequence: u64,
+    out_of_order: Option<Box<Wheel<T>>>,
     /// The last deadline to go `in_order`, even if it has died, so that ties keep their order.
     latest: Time,
     /// Dead entries are swept out at this length, so that long timeouts do not hoard memory.
@@ -27,8 +27,7 @@ impl<T, E: Copy> Lane<T, E> {
     pub fn new(timer: Timer<E>) -> Self {
         Lane {
             in_order: VecDeque::new(),
-            out_of_order: BTreeMap::new(),
-            sequence: 0,
+            out_of_order: None,
             latest: Time::ZERO,
             sweep_at: FIRST_SWEEP,
             due: Time::NEVER,
@@ -51,8 +50,7 @@ impl<T, E: Copy> Lane<T, E> {
 
     #[inline(never)]
     fn push_out_of_order(&mut self, at: Time, entry: T) {
-        self.sequence += 1;
-        self.out_of_order.insert((at, self.sequence), entry);
+        self.out_of_order.get_or_insert_default().push(at, entry);
     }
 
     #[inline(never)]
@@ -66,12 +64,16 @@ impl<T, E: Copy> Lane<T, E> {
     pub fn sweep(&mut self, live: impl Fn(&T) -> bool) {
         if self.len() >= self.sweep_at {
             self.in_order.retain(|(_, entry)| live(entry));
-            self.out_of_order.retain(|_, entry| live(entry));
+            if let Some(wheel) = &mut self.out_of_order {
+                let entries = wheel.drain().into_iter().filter(|(_, entry)| live(entry));
+                entries.for_each(|(at, entry)| wheel.push(at, entry));
+            }
             self.sweep_at = FIRST_SWEEP.max(2 * self.len());
         }
     }
 
-    /// Answers the lane's timer: takes one live entry that is due, and sets the timer for the next.
+    /// Answers the lane's timer: takes the next entry, if it is due and live, and sets the timer
+    /// for the one after.
     #[inline]
     pub fn fire(
         &mut self,
@@ -79,46 +81,39 @@ impl<T, E: Copy> Lane<T, E> {
         now: Time,
         live: impl Fn(&T) -> bool,
     ) -> Option<T> {
-        let (ordered, unordered) = self.fronts(&live);
-        let entry = if ordered.min(unordered) > now {
-            None
-        } else if ordered <= unordered {
-            self.in_order.pop_front().map(|(_, entry)| entry)
-        } else {
-            self.out_of_order.pop_first().map(|(_, entry)| entry)
+        let entry = match self.in_order.pop_front_if(|(at, _)| *at <= now) {
+            Some((_, entry)) => Some(entry),
+            None => self
+                .out_of_order
+                .as_mut()
+                .filter(|it| it.next_time() <= now)
+                .and_then(|it| it.pop()),
         };
-        let (ordered, unordered) = self.fronts(&live);
-        self.due = ordered.min(unordered);
+        while self.in_order.pop_front_if(|(_, entry)| !live(entry)).is_some() {}
+        self.due = self.in_order.front().map_or(Time::NEVER, |(at, _)| *at);
+        if let Some(wheel) = &self.out_of_order {
+            self.due = self.due.min(wheel.next_time());
+        }
         if self.due == Time::NEVER && self.len() == 0 {
             self.latest = Time::ZERO;
         }
         calendar.set(&mut self.timer, self.due);
-        entry
-    }
-
-    #[inline(always)]
-    fn fronts(&mut self, live: &impl Fn(&T) -> bool) -> (Time, Time) {
-        while self.in_order.pop_front_if(|(_, entry)| !live(entry)).is_some() {}
-        let ordered = self.in_order.front().map_or(Time::NEVER, |(at, _)| *at);
-        while let Some(first) = self.out_of_order.first_entry() {
-            if live(first.get()) {
-                return (ordered, first.key().0);
-            }
-            first.remove();
-        }
-        (ordered, Time::NEVER)
+        entry.filter(live)
     }
 
     pub fn drain(&mut self) -> Vec<T> {
-        let ordered = self.in_order.drain(..).map(|(_, entry)| entry);
-        ordered.chain(std::mem::take(&mut self.out_of_order).into_values()).collect()
+        let others = self.out_of_order.iter_mut().flat_map(|wheel| wheel.drain());
+        self.in_order.drain(..).chain(others).map(|(_, entry)| entry).collect()
     }
 
     pub fn iter(&self) -> impl Iterator<Item = &T> {
-        self.in_order.iter().map(|(_, entry)| entry).chain(self.out_of_order.values())
+        self.in_order
+            .iter()
+            .map(|(_, entry)| entry)
+            .chain(self.out_of_order.iter().flat_map(|it| it.iter()))
     }
 
     fn len(&self) -> usize {
-        self.in_order.len() + self.out_of_order.len()
+        self.in_order.len() + self.out_of_order.as_ref().map_or(0, |wheel| wheel.len())
     }
 }

@@ -6,6 +6,7 @@ mod draw;
 mod lane;
 mod sample;
 mod slab;
+mod wheel;
 
 pub use calendar::{Calendar, Phase, Timer};
 pub use draw::{Draw, Lineage, Purpose, Site, mix};

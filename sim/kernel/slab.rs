@@ -31,10 +31,6 @@ impl<I: Id, T> Slab<I, T> {
         self.free.push(id);
     }
 
-    pub fn live(&self) -> usize {
-        self.records.len() - self.free.len()
-    }
-
     /// Every record, freed ones included.
     pub fn records(&self) -> &List<I, T> {
         &self.records

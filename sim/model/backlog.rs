@@ -6,6 +6,7 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use super::ledger::StageId;
 use super::subscriptions::Subscription;
 use crate::kernel::Map;
+use crate::plan::Order;
 use crate::units::{Optional, Time, ids};
 
 ids! {
@@ -62,8 +63,10 @@ pub struct Backlog {
 }
 
 impl Backlog {
-    pub fn new(in_lines: bool) -> Backlog {
-        Backlog { lines: in_lines.then(Box::default), ..Backlog::default() }
+    pub fn new(order: Order, by_partition: bool) -> Backlog {
+        let lines = Lines { is_fifo: order == Order::Fifo, ..Lines::default() };
+        let is_in_lines = by_partition || order == Order::Priority;
+        Backlog { lines: is_in_lines.then(|| Box::new(lines)), ..Backlog::default() }
     }
 
     #[inline(always)]
@@ -77,7 +80,7 @@ impl Backlog {
         match (&mut self.lines, label) {
             (Some(lines), Some(label)) => {
                 self.sequence += 1;
-                lines.insert((message.since, 1 << 63 | self.sequence), label, message);
+                lines.push((message.since, 1 << 63 | self.sequence), label, message);
             }
             _ => self.fresh.push_back(message),
         }
@@ -117,18 +120,32 @@ impl Backlog {
         let Some(lines) = &mut self.lines else {
             return self.returned.pop_first().map(|(_, message)| message);
         };
-        let &(_, _, line) = if newest_first { lines.free.last() } else { lines.free.first() }?;
-        lines.remove(line, 0)
+        match if newest_first { lines.free.last() } else { lines.free.first() } {
+            Some(&(_, _, line)) => lines.remove(line, 0),
+            None => lines.pop_unsorted(),
+        }
     }
 
     /// Whether [`pop`](Self::pop) would give a copy.
     pub fn has_next(&self) -> bool {
-        self.lines.as_ref().map_or_else(|| self.oldest().is_some(), |lines| !lines.free.is_empty())
+        self.lines.as_ref().map_or_else(
+            || self.oldest().is_some(),
+            |lines| !lines.free.is_empty() || !lines.unsorted.is_empty(),
+        )
     }
 
     pub fn oldest(&self) -> Option<Time> {
         match &self.lines {
-            Some(lines) => lines.by_age.first().map(|((since, _), _)| *since),
+            Some(lines) => {
+                let unsorted = || lines.unsorted.front().map(|(_, entry)| entry.place.0);
+                lines
+                    .by_age
+                    .first()
+                    .map(|((since, _), _)| *since)
+                    .into_iter()
+                    .chain(unsorted())
+                    .min()
+            }
             None => {
                 let fronts = self.returned.values().next().into_iter().chain(self.fresh.front());
                 fronts.map(|message| message.since).min()
@@ -139,7 +156,10 @@ impl Backlog {
     pub fn pop_oldest(&mut self) -> Option<Message> {
         let oldest = self.oldest()?;
         if let Some(lines) = &mut self.lines {
-            return lines.remove(lines.by_age.first()?.1, 0);
+            return match lines.by_age.first() {
+                Some(&((since, _), line)) if since == oldest => lines.remove(line, 0),
+                _ => lines.pop_unsorted(),
+            };
         }
         match self.returned.first_entry() {
             Some(first) if first.key().0 == oldest => Some(first.remove()),
@@ -173,11 +193,14 @@ impl Backlog {
                 lines.blocked.swap_remove(&line);
             }
             lines.list(line);
+            lines.skip_blocked();
         }
     }
 
     pub fn iter(&self) -> impl Iterator<Item = &Message> {
-        let lines = self.lines.iter().flat_map(|lines| lines.lines.values().flatten());
+        let lines = self.lines.iter().flat_map(|lines| {
+            lines.lines.values().flatten().chain(lines.unsorted.iter().map(|(_, entry)| entry))
+        });
         self.fresh.iter().chain(self.returned.values()).chain(lines.map(|entry| &entry.message))
     }
 }
@@ -192,6 +215,10 @@ struct Entry {
 /// Lines that are not empty, with their heads indexed.
 #[derive(Debug, Default)]
 struct Lines {
+    is_fifo: bool,
+    /// In first-come order a copy joins its line only if that is blocked when its turn comes, which
+    /// with many lines is seldom. The first one here is never blocked.
+    unsorted: VecDeque<(u32, Entry)>,
     lines: Map<u32, VecDeque<Entry>>,
     blocked: Map<u32, ()>,
     by_age: BTreeSet<(Place, u32)>,
@@ -199,6 +226,35 @@ struct Lines {
 }
 
 impl Lines {
+    #[inline(never)]
+    fn push(&mut self, place: Place, label: Label, message: Message) {
+        if self.is_fifo {
+            self.unsorted
+                .push_back((label.line, Entry { place, priority: label.priority, message }));
+            self.skip_blocked();
+        } else {
+            self.insert(place, label, message);
+        }
+    }
+
+    fn pop_unsorted(&mut self) -> Option<Message> {
+        let (_, entry) = self.unsorted.pop_front()?;
+        self.skip_blocked();
+        Some(entry.message)
+    }
+
+    fn skip_blocked(&mut self) {
+        while let Some((line, entry)) =
+            self.unsorted.pop_front_if(|(line, _)| self.blocked.contains_key(line))
+        {
+            self.insert(
+                entry.place,
+                Label { line, priority: entry.priority, ordinal: 0 },
+                entry.message,
+            );
+        }
+    }
+
     #[inline(never)]
     fn insert(&mut self, place: Place, label: Label, message: Message) {
         let entry = Entry { place, priority: label.priority, message };

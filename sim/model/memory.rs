@@ -18,6 +18,8 @@ pub struct Growth {
 #[derive(Debug, Default)]
 pub struct Memory {
     held: u128,
+    /// The most that the growing buffers will come to.
+    pledged: u128,
     pub growth: Vec<Growth>,
 }
 
@@ -35,7 +37,8 @@ impl Memory {
         self.charge(new);
     }
 
-    pub fn start_growing(&mut self, pipe: PipeId, start: Volume) {
+    pub fn start_growing(&mut self, pipe: PipeId, start: Volume, most: Bytes) {
+        self.pledged += u128::from(most.0);
         let known = self.growth.iter().position(|growth| growth.pipe == pipe);
         let position = known.unwrap_or_else(|| {
             self.growth.push(Growth { pipe, flows: Flows::default(), mark: None });
@@ -45,11 +48,16 @@ impl Memory {
     }
 
     /// Ends a buffer's growth. What it has `gathered` stays held.
-    pub fn stop_growing(&mut self, pipe: PipeId, start: Volume, gathered: Bytes) {
+    pub fn stop_growing(&mut self, pipe: PipeId, start: Volume, most: Bytes, gathered: Bytes) {
+        self.pledged -= u128::from(most.0);
         for growth in self.growth.iter_mut().filter(|growth| growth.pipe == pipe) {
             growth.flows.leave(start);
         }
         self.charge(gathered);
+    }
+
+    pub fn is_growing(&self) -> bool {
+        self.pledged > 0
     }
 
     /// Given each pipe's present volume.
@@ -59,11 +67,15 @@ impl Memory {
         self.held * pipe::volume(Bytes(1)) + grown
     }
 
-    /// How far every buffer can grow before `headroom` is gone. On one pipe that is exactly when
-    /// the limit is reached; on several, the first to get there shares out what is left again.
-    pub fn allowance(&self, headroom: Volume) -> Volume {
+    /// How far every buffer can grow before `limit` is reached, if they can get there at all. On
+    /// one pipe that is exact; on several, the first to get there shares out what is left again.
+    pub fn allowance(&self, used: Volume, limit: Bytes) -> Option<Volume> {
+        if self.pledged == 0 || self.held + self.pledged < limit.0.into() {
+            return None;
+        }
         let buffers: u64 = self.growth.iter().map(|growth| growth.flows.count).sum();
-        headroom.div_ceil(buffers.max(1).into())
+        let headroom = pipe::volume(limit).saturating_sub(used);
+        Some(pipe::divide(headroom + Volume::from(buffers - 1), buffers))
     }
 }
 

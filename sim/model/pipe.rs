@@ -19,7 +19,18 @@ pub fn volume(bytes: Bytes) -> Volume {
 
 /// Rounds down.
 pub fn bytes(volume: Volume) -> Bytes {
-    Bytes((volume / PER_BYTE).try_into().unwrap_or(u64::MAX))
+    // The unit is 2^12 x 5^9, and what is left after the shift nearly always fits in 64 bits.
+    Bytes(divide(volume >> 12, (PER_BYTE >> 12) as u64).try_into().unwrap_or(u64::MAX))
+}
+
+/// Much quicker than a 128-bit division when it does not need one.
+#[inline(always)]
+pub fn divide(volume: Volume, by: u64) -> Volume {
+    match u64::try_from(volume) {
+        _ if by == 1 => volume,
+        Ok(small) => (small / by).into(),
+        Err(_) => volume / Volume::from(by),
+    }
 }
 
 /// Some of a pipe's transfers, and what they have moved since they joined.
@@ -61,6 +72,8 @@ pub struct Pipe<T> {
     /// What the transfers that have left moved.
     banked: Volume,
     marks: BTreeMap<Mark, T>,
+    /// The volume of the first mark.
+    next: Option<Volume>,
     sequence: u64,
 }
 
@@ -73,6 +86,7 @@ impl<T> Pipe<T> {
             updated: Time::ZERO,
             banked: 0,
             marks: BTreeMap::new(),
+            next: None,
             sequence: 0,
         }
     }
@@ -87,8 +101,8 @@ impl<T> Pipe<T> {
             return self.volume;
         }
         let sent = Volume::from(self.bandwidth.0) * Volume::from((now - self.updated).0);
-        let volume = self.volume + sent / Volume::from(self.flows.count);
-        self.marks.keys().next().map_or(volume, |next| volume.min(next.volume))
+        let volume = self.volume + divide(sent, self.flows.count);
+        self.next.map_or(volume, |next| volume.min(next))
     }
 
     pub fn moved(&self, now: Time) -> Bytes {
@@ -121,23 +135,27 @@ impl<T> Pipe<T> {
         self.sequence += 1;
         let mark = Mark { volume, is_limit, sequence: self.sequence };
         self.marks.insert(mark, what);
+        self.next = Some(self.next.map_or(volume, |next| next.min(volume)));
         mark
     }
 
     pub fn unmark(&mut self, mark: Mark) {
-        self.marks.remove(&mark);
+        // One that has been reached is gone already.
+        if self.next.is_some_and(|next| next <= mark.volume) && self.marks.remove(&mark).is_some() {
+            self.find_next();
+        }
     }
 
     /// When the next mark is reached, rounded up.
     pub fn next_time(&self) -> Time {
-        let Some(next) = self.marks.keys().next() else { return Time::NEVER };
-        let to_send = (next.volume - self.volume) * Volume::from(self.flows.count);
+        let Some(next) = self.next else { return Time::NEVER };
+        let to_send = (next - self.volume) * Volume::from(self.flows.count);
         match self.bandwidth {
             _ if to_send == 0 => self.updated,
             Bandwidth::UNLIMITED => self.updated,
             Bandwidth(0) => Time::NEVER,
             Bandwidth(bits) => {
-                self.updated + Span(to_send.div_ceil(bits.into()).try_into().unwrap_or(u64::MAX))
+                self.updated + Span((divide(to_send - 1, bits) + 1).try_into().unwrap_or(u64::MAX))
             }
         }
     }
@@ -146,7 +164,12 @@ impl<T> Pipe<T> {
     pub fn reach(&mut self, now: Time) -> Option<T> {
         let (mark, what) = self.marks.pop_first()?;
         (self.volume, self.updated) = (mark.volume, now);
+        self.find_next();
         Some(what)
+    }
+
+    fn find_next(&mut self) {
+        self.next = self.marks.keys().next().map(|mark| mark.volume);
     }
 
     fn catch_up(&mut self, now: Time) {

@@ -1,6 +1,7 @@
 //! A cache, a record of what has been seen, or bytes stored by key.
 
-use crate::kernel::Map;
+use rustc_hash::{FxHashMap, FxHashSet};
+
 use crate::units::{Bytes, Time};
 
 /// A key, or an item.
@@ -16,20 +17,21 @@ struct Entry {
 
 #[derive(Debug)]
 pub struct Table {
-    entries: Map<Row, Entry>,
+    /// Never iterated, so its order cannot matter.
+    entries: FxHashMap<Row, Entry>,
     /// Until then a row is present unless it is in `cold`.
     warm_until: Time,
-    cold: Map<Row, ()>,
+    cold: FxHashSet<Row>,
     bytes: u128,
 }
 
 impl Table {
     pub fn new(warm_until: Time) -> Table {
-        Table { entries: Map::default(), warm_until, cold: Map::default(), bytes: 0 }
+        Table { entries: FxHashMap::default(), warm_until, cold: FxHashSet::default(), bytes: 0 }
     }
 
     pub fn contains(&self, now: Time, row: Row) -> bool {
-        let is_warm = || now < self.warm_until && !self.cold.contains_key(&row);
+        let is_warm = || now < self.warm_until && !self.cold.contains(&row);
         self.entries.get(&row).map_or_else(is_warm, |entry| now < entry.expires)
     }
 
@@ -49,11 +51,11 @@ impl Table {
     }
 
     pub fn delete(&mut self, now: Time, row: Row) {
-        if let Some(entry) = self.entries.swap_remove(&row) {
+        if let Some(entry) = self.entries.remove(&row) {
             self.bytes -= u128::from(entry.bytes.0);
         }
         if now < self.warm_until {
-            self.cold.insert(row, ());
+            self.cold.insert(row);
         }
     }
 

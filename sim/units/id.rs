@@ -49,6 +49,12 @@ ids! {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Optional<I>(u32, PhantomData<I>);
 
+impl<I: Id> Default for Optional<I> {
+    fn default() -> Self {
+        Optional::NONE
+    }
+}
+
 impl<I: Id> Optional<I> {
     pub const NONE: Self = Optional(u32::MAX, PhantomData);
 
@@ -62,6 +68,17 @@ impl<I: Id> Optional<I> {
         (self.0 != u32::MAX).then(|| I::new(self.0 as usize))
     }
 
+    #[inline(always)]
+    pub fn from_bits(bits: u32) -> Self {
+        Optional(bits, PhantomData)
+    }
+
+    #[inline(always)]
+    pub fn bits(self) -> u32 {
+        self.0
+    }
+
+    #[inline(always)]
     pub fn replace(&mut self, id: I) -> Self {
         std::mem::replace(self, Optional::some(id))
     }

@@ -76,7 +76,7 @@ impl Engine<'_> {
         grows: bool,
         change: impl Fn(&mut Memory),
     ) {
-        if !self.memory(account).growth.is_empty() {
+        if self.memory(account).is_growing() {
             self.note_memory_peak(account);
         }
         change(self.memory(account));
@@ -86,11 +86,10 @@ impl Engine<'_> {
     /// Acts if the account is past its limit, and otherwise marks when its buffers will be.
     pub(super) fn review(&mut self, account: Account, has_grown: bool) {
         let (used, limit) = (self.note_memory_peak(account), self.limit(account));
-        let headroom = limit.map(|limit| pipe::volume(limit).saturating_sub(used));
-        let mut allowance = headroom.map(|headroom| self.memory(account).allowance(headroom));
+        let mut allowance = limit.and_then(|limit| self.memory(account).allowance(used, limit));
         match account {
             Account::Host(host) if self.hosts[host].spec.at_limit == AtLimit::Block => {
-                self.set_alarm(host, headroom == Some(0));
+                self.set_alarm(host, limit.is_some_and(|limit| used >= pipe::volume(limit)));
                 allowance = allowance.filter(|&allowance| allowance > 0);
             }
             _ if has_grown && limit.is_some_and(|limit| pipe::bytes(used) > limit) => {
@@ -106,16 +105,16 @@ impl Engine<'_> {
         for position in 0..self.memory(account).growth.len() {
             let growth = &mut self.memory(account).growth[position];
             let (pipe_id, old, is_growing) = (growth.pipe, growth.mark.take(), growth.is_growing());
-            let pipe = self.pipe(pipe_id);
-            let volume = pipe.volume(now);
-            old.inspect(|&mark| pipe.unmark(mark));
             let allowance = allowance.filter(|_| is_growing);
-            let mark = allowance
-                .map(|more| pipe.mark(volume + more, true, Milestone::MemoryLimit(account)));
-            self.memory(account).growth[position].mark = mark;
-            if old.or(mark).is_some() {
-                self.arm_pipe(pipe_id);
+            if old.is_none() && allowance.is_none() {
+                continue;
             }
+            let pipe = self.pipe(pipe_id);
+            let (volume, what) = (pipe.volume(now), Milestone::MemoryLimit(account));
+            old.inspect(|&mark| pipe.unmark(mark));
+            let mark = allowance.map(|more| pipe.mark(volume + more, true, what));
+            self.memory(account).growth[position].mark = mark;
+            self.arm_pipe(pipe_id);
         }
     }
 

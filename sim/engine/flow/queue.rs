@@ -46,7 +46,8 @@ pub struct Queue {
     pub is_deleted: bool,
     /// Whether it gives out only items whose partition is free, in place of a strict order.
     pub by_partition: bool,
-    by_priority: bool,
+    /// The order that its backlog is arranged for.
+    order: Order,
     pub died: Time,
 
     pub partitions: Option<Partitions<(ReplicaId, Delivery)>>,
@@ -107,7 +108,7 @@ impl Queue {
             is_dead: false,
             is_deleted: false,
             by_partition: false,
-            by_priority: false,
+            order: Order::Fifo,
             died: Time::ZERO,
             partitions: None,
             twins: Map::default(),
@@ -262,13 +263,11 @@ impl Engine<'_> {
             .set(&mut queue.idle_timer, if queue.is_deleted { Time::NEVER } else { deletion });
 
         let by_partition = spec.partitions.is_some() && !is_strict;
-        let by_priority = spec.order == Order::Priority;
         let before = queue.partitions.as_ref().map(Partitions::count);
-        if (before, queue.by_partition, queue.by_priority)
-            != (spec.partitions, by_partition, by_priority)
+        if (before, queue.by_partition, queue.order) != (spec.partitions, by_partition, spec.order)
         {
-            (queue.by_partition, queue.by_priority) = (by_partition, by_priority);
-            self.rearrange(id, by_partition || by_priority);
+            (queue.by_partition, queue.order) = (by_partition, spec.order);
+            self.rearrange(id);
         }
         self.arm_ttl(id);
         self.defer(Action::Wake(id));

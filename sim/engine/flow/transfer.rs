@@ -122,7 +122,9 @@ impl Engine<'_> {
         self.slots[slot].wait = Wait::Transfer(id);
         if buffer > Bytes::ZERO {
             let replica = self.slots[slot].replica;
-            self.change_memory(replica, false, |memory| memory.start_growing(pipe_id, start));
+            self.change_memory(replica, false, |memory| {
+                memory.start_growing(pipe_id, start, buffer)
+            });
         }
         self.arm_pipe(pipe_id);
     }
@@ -167,12 +169,15 @@ impl Engine<'_> {
     fn stop_buffering(&mut self, id: TransferId) {
         let (transfer, now) = (&mut self.transfers[id], self.now);
         let Transfer { slot, pipe, start, .. } = *transfer;
-        if std::mem::take(&mut transfer.buffer) > Bytes::ZERO {
+        let most = std::mem::take(&mut transfer.buffer);
+        if most > Bytes::ZERO {
             let gathered = pipe::bytes(self.pipe(pipe).volume(now) - start);
             let slot = &mut self.slots[slot];
             slot.memory = slot.memory + gathered;
             let replica = slot.replica;
-            self.change_memory(replica, false, |memory| memory.stop_growing(pipe, start, gathered));
+            self.change_memory(replica, false, |memory| {
+                memory.stop_growing(pipe, start, most, gathered)
+            });
         }
     }
 }

@@ -211,7 +211,7 @@ impl Engine<'_> {
     }
 
     /// Sorts the waiting copies anew, after a change of order or partitions.
-    pub(super) fn rearrange(&mut self, id: QueueId, in_lines: bool) {
+    pub(super) fn rearrange(&mut self, id: QueueId) {
         let queue = &mut self.queues[id];
         let startable = match (queue.spec.partitions, queue.partitions.take()) {
             (Some(count), partitions) => {
@@ -220,7 +220,8 @@ impl Engine<'_> {
             }
             (None, partitions) => partitions.map_or_else(Vec::new, |mut it| it.unpark(|_| true)),
         };
-        let mut before = std::mem::replace(&mut queue.backlog, Backlog::new(in_lines));
+        let empty = Backlog::new(queue.spec.order, queue.by_partition);
+        let mut before = std::mem::replace(&mut queue.backlog, empty);
         for partition in
             queue.partitions.iter().filter(|_| queue.by_partition).flat_map(Partitions::busy)
         {

@@ -13,16 +13,15 @@ mod tally;
 use std::ops::{Index, Range};
 
 pub use stage::{Branch, Fate, Item, Need, Stage, StageId};
-use stage::{Flag, Links};
+use stage::{Flag, Links, Stages};
 pub use tally::{Census, Tally, Watch};
 
 use super::gauge::Occurrences;
-use crate::kernel::Slab;
 use crate::units::{Bytes, Id, List, SourceId, Time};
 
 #[derive(Debug, Default)]
 pub struct Ledger {
-    stages: Slab<StageId, Stage>,
+    stages: Stages,
     /// Beside `stages`, but only as long as the last stage that is part of a tree.
     links: Vec<Links>,
     sealing: Vec<StageId>,
@@ -224,7 +223,7 @@ impl Ledger {
     }
 
     pub fn live(&self) -> u64 {
-        self.copies.max(self.stages.live() as u64)
+        self.copies.max(self.stages.live())
     }
 
     #[inline(always)]

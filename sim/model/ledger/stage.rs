@@ -1,6 +1,8 @@
 //! The ledger's records, kept small because a backlog may have millions.
 
-use crate::units::{Bytes, Optional, QueueId, RouteId, SourceId, Span, Time, ids};
+use std::ops::{Deref, DerefMut};
+
+use crate::units::{Bytes, List, Optional, QueueId, RouteId, SourceId, Span, Time, ids};
 
 ids!(StageId);
 
@@ -177,6 +179,50 @@ impl Stage {
 
     pub(super) fn set_ending(&mut self, ending: Fate) {
         self.state = self.state & !(15 << ENDING_SHIFT) | (ending as u16) << ENDING_SHIFT;
+    }
+}
+
+/// The records of stages. The free ones are chained through their keys, which takes no memory.
+#[derive(Debug, Default)]
+pub(super) struct Stages {
+    records: List<StageId, Stage>,
+    free: Optional<StageId>,
+    live: u64,
+}
+
+impl Stages {
+    #[inline(always)]
+    pub fn insert(&mut self, stage: Stage) -> StageId {
+        self.live += 1;
+        let Some(id) = self.free.get() else { return self.records.push(stage) };
+        self.free = Optional::from_bits(std::mem::replace(&mut self.records[id], stage).key);
+        id
+    }
+
+    #[inline(always)]
+    pub fn free(&mut self, id: StageId) {
+        self.live -= 1;
+        self.records[id].key = self.free.replace(id).bits();
+    }
+
+    pub fn live(&self) -> u64 {
+        self.live
+    }
+}
+
+impl Deref for Stages {
+    type Target = List<StageId, Stage>;
+
+    #[inline(always)]
+    fn deref(&self) -> &Self::Target {
+        &self.records
+    }
+}
+
+impl DerefMut for Stages {
+    #[inline(always)]
+    fn deref_mut(&mut self) -> &mut Self::Target {
+        &mut self.records
     }
 }
 

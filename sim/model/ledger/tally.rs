@@ -75,7 +75,7 @@ impl Ledger {
     pub fn audit(&self, held: impl Iterator<Item = StageId>) -> List<SourceId, Census> {
         let empty = Census { pending: 0, oldest: Time::NEVER };
         let mut census: List<SourceId, _> = self.tallies.iter().map(|_| empty).collect();
-        let mut seen = vec![0u64; self.stages.records().len().div_ceil(64)];
+        let mut seen = vec![0u64; self.stages.len().div_ceil(64)];
         let mut copies = 0;
         for id in held {
             assert!(self.stages[id].holds > 0, "a copy outlived its stage: {:?}", self.stages[id]);
