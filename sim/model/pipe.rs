@@ -105,8 +105,9 @@ impl<T> Pipe<T> {
         self.next.map_or(volume, |next| volume.min(next))
     }
 
+    /// To the nearest byte, since equal shares are rounded down.
     pub fn moved(&self, now: Time) -> Bytes {
-        bytes(self.banked + self.flows.moved(self.volume(now)))
+        bytes(self.banked + self.flows.moved(self.volume(now)) + PER_BYTE / 2)
     }
 
     pub fn set_bandwidth(&mut self, now: Time, bandwidth: Bandwidth) {

@@ -3,7 +3,7 @@
 use super::formula::{Formulas, parse};
 use super::node::Node;
 use super::spec::Spec;
-use super::{Result, value};
+use super::{Error, Result, value};
 use crate::metric::*;
 use crate::plan::*;
 use crate::units::*;
@@ -63,16 +63,23 @@ fn usage(plan: &mut Plan, node: &Node, formulas: &Formulas) -> Result<(Formula, 
                 let name = &plan.workers[id].name;
                 return Err(node.error(format!("the worker `{name}` has no `memory` to price")));
             }
+            Metric::Worker(_, WorkerStat::Memory | WorkerStat::Replicas) => {}
+            // A level times a total would bill the whole run at the level's last value.
+            _ if metric.stat().is_some_and(|it| it.shape == Shape::Level) => {
+                return Err(not_a_total(node));
+            }
             _ => {}
         }
     }
     if !accumulates(&usage) {
-        let error = node.error("a meter's usage must accumulate over time");
-        return Err(error.help(
-            "price a total such as `worker.NAME.runs`, `.replica_time` or `link.NAME.bytes`",
-        ));
+        return Err(not_a_total(node));
     }
     Ok((usage, found.dimension))
+}
+
+fn not_a_total(usage: &Node) -> Error {
+    let error = usage.error("a meter's usage must accumulate over time");
+    error.help("price a total such as `worker.NAME.runs`, `.replica_time` or `link.NAME.bytes`")
 }
 
 /// With the user's own metrics replaced by their formulas.

@@ -123,11 +123,13 @@ impl Engine<'_> {
 
     /// Gives a key the value that wins, and says whether that was a change.
     fn apply(&mut self, (part, field): (Part, Field)) -> bool {
-        let (keys, value) =
-            (keys_of!(self, part, spec), self.control.overrides[&(part, field)].value());
-        let differs = keys.get(field) != *value;
+        let value = self.control.overrides[&(part, field)].value().clone();
+        let differs = keys_of!(self, part, spec).get(field) != value;
         if differs {
-            keys.set(field, value);
+            // A meter's formula may use a key, whose change is not usage.
+            self.accrue_meters();
+            keys_of!(self, part, spec).set(field, &value);
+            self.rebase_meters();
             self.control.touched.insert(part, ());
         }
         differs

@@ -74,11 +74,8 @@ impl Engine<'_> {
         let quiet_until = quiet_until.min(self.control.agenda.next_time());
         self.observe(if is_predictable { quiet_until } else { self.now });
         if self.control.agenda.next_time() == self.now {
-            // A meter's formula may use a key, whose change is not usage.
-            self.accrue_meters();
             self.run_agenda();
             self.sync_touched();
-            self.rebase_meters();
         }
     }
 

@@ -206,7 +206,7 @@ impl Engine<'_> {
             WorkerStat::Wasted => counts.wasted,
             WorkerStat::Kills => worker.kills(),
             WorkerStat::MemoryKills => counts.deaths[Death::OutOfMemory as usize].count,
-            WorkerStat::Replicas => worker.wanted,
+            WorkerStat::Replicas => worker.asked_for(),
             WorkerStat::ReplicasUp => worker.up,
             WorkerStat::Busy => counts.busy.level(),
             WorkerStat::Memory => Some(worker.spec.memory).filter(|&it| it != Bytes::UNLIMITED)?.0,

@@ -205,7 +205,8 @@ impl Queue {
     pub fn note_delivery(&mut self, message: &mut Message) {
         self.counts.deliveries += 1;
         self.counts.redeliveries += u64::from(message.deliveries != 0);
-        message.deliveries = message.deliveries.wrapping_add(1);
+        // It wraps to 2, so that a redelivery never looks like a first delivery.
+        message.deliveries = message.deliveries.checked_add(1).unwrap_or(2);
         message.counted = message.counted.saturating_add(1);
     }
 

@@ -75,6 +75,11 @@ impl Worker {
         }
     }
 
+    /// What `wanted` becomes at the next sync.
+    pub fn asked_for(&self) -> u64 {
+        if self.spec.enabled { self.spec.replicas } else { 0 }
+    }
+
     pub fn kills(&self) -> u64 {
         self.counts.deaths.iter().map(|deaths| deaths.count).sum()
     }
@@ -95,7 +100,7 @@ impl Engine<'_> {
     pub(in crate::engine) fn sync_worker(&mut self, id: WorkerId) {
         let worker = &mut self.workers[id];
         let spec = &worker.spec;
-        let (queue, wanted) = (spec.consume, if spec.enabled { spec.replicas } else { 0 });
+        let (queue, wanted) = (spec.consume, worker.asked_for());
         if wanted > MAX_SLOTS {
             let path = self.plan.path(Part::Worker(id));
             return self.stop(format!("{path} was asked for more than {MAX_SLOTS} replicas"));
