@@ -1,5 +1,6 @@
 //! The integration tests, as one binary because linking is slow.
 
+mod engine;
 mod kernel;
 mod library;
 mod limits;
@@ -7,4 +8,5 @@ mod presets;
 mod properties;
 mod reading;
 mod study;
+mod support;
 mod validation;
