@@ -68,6 +68,8 @@ pub struct Outcome {
     pub worsened: Vec<String>,
     /// Sixteen hexadecimal digits that digest the outcomes on every seed.
     pub fingerprint: String,
+    /// The engine's work over all seeds, as `--max-events` counts it. It may differ between releases.
+    pub events: u64,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub stopped: Option<Stop>,
     /// Means over the seeds that finished. If none did, the first seed's partial figures.

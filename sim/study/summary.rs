@@ -89,6 +89,7 @@ fn outcome(role: &Role, totals: Totals, seeds: u64) -> Outcome {
         name: role.name.clone(),
         about: role.about.clone(),
         fingerprint: format!("{:016x}", totals.fingerprint),
+        events: totals.events,
         stopped: totals.stopped.first.map(|(seed, (reason, _))| Stop {
             reason,
             seed,

@@ -26,6 +26,7 @@ pub struct Totals {
     pub deltas: Vec<Sample>,
     /// The sum of the runs' fingerprints.
     pub fingerprint: u64,
+    pub events: u64,
     /// The reason and the partial figures.
     pub stopped: Earliest<(String, Vec<Option<f64>>)>,
     /// By the keys of [`gists`]: where it stood among its run's warnings, and its words.
@@ -91,6 +92,7 @@ impl Tally {
 impl Totals {
     fn record_figures(&mut self, role: &Role, seed: u64, run: &Run, baseline: &Run) {
         self.fingerprint = self.fingerprint.wrapping_add(run.fingerprint);
+        self.events += run.events;
         let values = &run.metrics.values;
         if let Some(reason) = &run.stopped {
             return self.stopped.record(seed, || (reason.clone(), values.clone()));
@@ -125,6 +127,7 @@ impl Totals {
             self.warnings.entry(gist).or_default().merge(warning);
         }
         self.fingerprint = self.fingerprint.wrapping_add(other.fingerprint);
+        self.events += other.events;
         self.stopped.merge(other.stopped);
         self.consider_worst(other.worst);
         self.story = self.story.take().or(other.story);

@@ -2,6 +2,7 @@
 
 mod engine;
 mod kernel;
+mod layers;
 mod library;
 mod limits;
 mod presets;
