@@ -32,6 +32,8 @@ mod model;
 
 pub mod engine;
 
+pub mod live;
+
 pub mod study;
 
 pub mod report;

@@ -1,7 +1,8 @@
 //! A report as the verdict of a Rust test.
 
 use super::run::{command, expectation};
-use crate::study::Report;
+use super::shell;
+use crate::study::{REPLAY_SEED, Report};
 
 impl Report {
     /// Passes the report on if every run finished and every expectation held.
@@ -16,15 +17,26 @@ impl Report {
             lines.extend(stop.map(|stop| format!("{} stopped: {}", outcome.name, stop.reason)));
             lines.extend(outcome.misses().map(|check| expectation(self, outcome, check).words));
         }
-        let (seed, replay) =
-            self.failing_seed().map_or((self.seed, &self.replay), |it| (it.seed, &it.replay));
+        let failing = self.failing_seed();
+        let (seed, replay) = failing.map_or((self.seed, &self.replay), |it| (it.seed, &it.replay));
+        let replay = match replay.is_empty() {
+            true => this_test((failing.is_some() || self.seeds == 1).then_some(seed)),
+            false => command(replay),
+        };
         assert!(
             self.held(),
-            "{} failed on seed {seed}:\n  {}\nreplay it with: {}\n",
+            "{} failed on seed {seed}:\n  {}\nreplay it with: {replay}\n",
             self.scenario,
             lines.join("\n  "),
-            command(replay)
         );
         self
     }
+}
+
+/// Only its test can replay live code. The harness names each thread after the test that it runs.
+fn this_test(seed: Option<u64>) -> String {
+    let thread = std::thread::current();
+    let test = thread.name().filter(|&name| name != "main");
+    let words: Vec<_> = ["cargo", "test"].into_iter().chain(test).map(String::from).collect();
+    seed.map(|seed| format!("{REPLAY_SEED}={seed} ")).unwrap_or_default() + &shell(&words)
 }

@@ -43,9 +43,10 @@ pub(super) fn replay(arguments: &[String]) -> Block {
     Block::Command("Replay".to_owned(), command(arguments))
 }
 
-/// Nothing, for a result that was saved without its arguments.
+/// Nothing, for a result that has live code or was saved without its arguments.
 pub(super) fn command(arguments: &[String]) -> String {
-    if arguments.is_empty() { String::new() } else { format!("sim {}", shell(arguments)) }
+    let has_command = arguments.first().is_some_and(|first| !first.starts_with('-'));
+    if has_command { format!("sim {}", shell(arguments)) } else { String::new() }
 }
 
 pub(super) fn seeds(first: u64, seeds: u64) -> String {

@@ -47,7 +47,7 @@ impl Error {
     }
 
     /// Suggests the choice nearest to what was typed, or else lists them if they are few.
-    pub(super) fn suggest(
+    pub(crate) fn suggest(
         self,
         typed: &str,
         choices: impl IntoIterator<Item: AsRef<str>>,

@@ -195,6 +195,15 @@ impl Scenario {
         })
     }
 
+    /// One more variant, which changes nothing and has only the expectations keyed `all`.
+    pub(crate) fn unchanged(&self, name: String) -> Variant {
+        let mut variant = Variant { name, ..self.variants()[0].clone() };
+        let all = self.built.document.root.get("expect").and_then(|expect| expect.get("all"));
+        let texts = || all.into_iter().flat_map(Node::items).filter_map(Node::as_text);
+        variant.expectations.retain(|it| texts().any(|text| text.trim() == it.text));
+        variant
+    }
+
     /// What looks like a mistake but can be run, as sentences.
     pub fn warnings(&self) -> &[String] {
         &self.built.warnings

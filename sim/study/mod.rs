@@ -3,6 +3,7 @@
 // What to run.
 mod cast;
 mod error;
+mod live;
 mod setup;
 mod shard;
 
@@ -30,6 +31,7 @@ mod sweep;
 pub use axis::Axis;
 pub use bisect::{BisectReport, Bisection, Flip, Probe};
 pub use error::{Error, Result};
+pub use live::REPLAY_SEED;
 pub use merge::{Merged, Piece, merge};
 pub use result::{Check, FORMAT, Interval, Outcome, Report, Status, Stop, Verdict, Worst};
 pub use search::{Coverage, Fault, FaultSearch, Finding, Halt, SearchReport, Tried};

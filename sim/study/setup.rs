@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use super::cast::{Actor, Cast};
 use super::error::refuse;
+use super::live::StandIn;
 use super::{Report, Result, Shard};
 use crate::engine::{Limits, Options, Progress};
 use crate::metric::{Metric, Run};
@@ -28,15 +29,9 @@ pub struct Study {
     pub(super) only: Vec<String>,
     pub(super) options: Options,
     pub(super) series: Option<Chooser>,
-    stand_ins: Vec<StandIn>,
-}
-
-/// A variant whose runs do not come from the engine alone.
-#[derive(Clone)]
-struct StandIn {
-    name: String,
-    like: String,
-    runner: Runner,
+    pub(super) stand_ins: Vec<StandIn>,
+    /// The one seed of a live study that is being replayed.
+    pub(super) replayed: Option<u64>,
 }
 
 impl Study {
@@ -50,6 +45,7 @@ impl Study {
             options: Options::default(),
             series: None,
             stand_ins: Vec::new(),
+            replayed: None,
         }
     }
 
@@ -64,19 +60,21 @@ impl Study {
 
     /// The first seed.
     pub fn seed(self, seed: u64) -> Study {
-        Study { seed: Some(seed), ..self }
+        Study { seed: self.replayed.or(Some(seed)), ..self }
     }
 
     /// How many consecutive seeds to run.
     pub fn seeds(self, seeds: u64) -> Study {
-        Study { seeds, ..self }
+        Study { seeds: if self.replayed.is_some() { 1 } else { seeds }, ..self }
     }
 
     /// Reports the baseline and these alone. Others still run if an expectation reads them.
     pub fn only(mut self, mitigations: impl IntoIterator<Item: AsRef<str>>) -> Result<Study> {
         for name in mitigations {
             let name = name.as_ref().to_owned();
-            self.scenario.variant(&name)?;
+            if !self.stand_ins.iter().any(|stand_in| stand_in.name == name) {
+                self.scenario.variant(&name)?;
+            }
             if !self.only.contains(&name) {
                 self.only.push(name);
             }
@@ -108,19 +106,6 @@ impl Study {
     ) -> Study {
         self.options.buckets = buckets;
         Study { series: Some(Arc::new(choose)), ..self }
-    }
-
-    /// Adds the variant `name`, with the plan and expectations of `like`, whose runs come from
-    /// `runner` in place of [`engine::run`](crate::engine::run). It replaces any of that name.
-    pub fn run_with(
-        mut self,
-        name: &str,
-        like: &str,
-        runner: impl Fn(&Arc<Plan>, u64, &Options) -> Run + Send + Sync + 'static,
-    ) -> Study {
-        let (name, like) = (name.to_owned(), like.to_owned());
-        self.stand_ins.push(StandIn { name, like, runner: Arc::new(runner) });
-        self
     }
 
     /// How many runs it takes.
@@ -167,10 +152,9 @@ impl Study {
     pub(super) fn actors(&self) -> Result<Vec<Actor>> {
         let modelled = |variant: &Variant| Actor { variant: variant.clone(), runner: None };
         let mut actors: Vec<Actor> = self.scenario.variants().iter().map(modelled).collect();
-        for StandIn { name, like, runner } in &self.stand_ins {
-            let variant = Variant { name: name.clone(), ..self.scenario.variant(like)?.clone() };
-            let actor = Actor { variant, runner: Some(runner.clone()) };
-            match actors.iter_mut().find(|actor| actor.variant.name == *name) {
+        for stand_in in &self.stand_ins {
+            let actor = stand_in.actor(&self.scenario)?;
+            match actors.iter_mut().find(|actor| actor.variant.name == stand_in.name) {
                 Some(place) => *place = actor,
                 None => actors.push(actor),
             }
@@ -178,8 +162,12 @@ impl Study {
         Ok(actors)
     }
 
-    /// The arguments after `sim` that repeat this study under `command`.
+    /// The arguments after `sim` that repeat this study under `command`. There are none if it has
+    /// live code, which `sim` cannot run.
     pub(super) fn arguments(&self, command: &str) -> Vec<String> {
+        if !self.stand_ins.is_empty() {
+            return Vec::new();
+        }
         let mut words = vec![command.to_owned(), self.scenario.origin().to_owned()];
         let mut flag = |name: &str, value: String| words.extend([name.to_owned(), value]);
         flag("--seed", self.first_seed().to_string());

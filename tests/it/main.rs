@@ -5,6 +5,7 @@ mod kernel;
 mod layers;
 mod library;
 mod limits;
+mod live;
 mod presets;
 mod properties;
 mod reading;

@@ -28,6 +28,7 @@ impl Engine<'_> {
         let callees: Map<_, _> = calls.collect();
         let mut stuck: Map<_, _> =
             busy().filter_map(|(id, _)| Some((id, self.awaited(id, &callees)?))).collect();
+        let operations = self.awaited_operations();
         while !stuck.is_empty() {
             // For each thing waited on: whether anything behind it is still moving.
             let mut moves: Map<Awaited, bool> = Map::default();
@@ -35,7 +36,8 @@ impl Engine<'_> {
                 let pools =
                     slot.holdings.iter().map(|&(resource, key)| Awaited::Pool(resource, key));
                 for behind in pools.chain([Awaited::Run(id), Awaited::Queue(slot.delivery.queue)]) {
-                    *moves.entry(behind).or_default() |= !stuck.contains_key(&id);
+                    *moves.entry(behind).or_default() |=
+                        !stuck.contains_key(operations.get(&id).unwrap_or(&id));
                 }
             }
             let before = stuck.len();

@@ -148,9 +148,12 @@ impl Engine<'_> {
         self.workers[job.process.worker].site.draw(Purpose::Key, job.lineage.branch(job.draws))
     }
 
-    /// Counts a turn of live code, which could be one of an endless loop that takes no time.
-    pub fn note_turn(&mut self, worker: WorkerId, item: Item) {
-        self.hop(Hopper::Item(item), Part::Worker(worker));
+    /// Counts a turn of live code, which could be one of an endless loop that takes no time, and
+    /// says whether it may have it.
+    pub fn note_turn(&mut self, id: JobId) -> bool {
+        let Job { process, item, .. } = self.outside.jobs[id];
+        self.hop(Hopper::Item(item), Part::Worker(process.worker));
+        self.is_alive(process) && !self.is_over()
     }
 
     /// Ends the run early, because live code asked for something that cannot be done.
@@ -158,11 +161,12 @@ impl Engine<'_> {
         self.stop(format!("the live code of {} {reason}", self.plan.path(Part::Worker(worker))));
     }
 
-    /// Settles the fates of items that only a leftover task keeps open. Call before `finish`.
-    pub fn dismiss_keepers(&mut self) {
+    /// Call before `finish`, to settle the fates of items that only a leftover task keeps open.
+    pub fn end_live(&mut self) {
         while let Some((&keeper, _)) = self.outside.keepers.last() {
             self.dismiss_keeper(keeper);
         }
+        self.outside.notices.clear();
     }
 }
 

@@ -3,7 +3,7 @@
 use super::job::{JobId, Loan, Notice};
 use super::{Duty, Failure, Reply, Request, SlotId, Wait};
 use crate::engine::Engine;
-use crate::kernel::{Purpose, mix};
+use crate::kernel::{Map, Purpose, mix};
 use crate::plan::{Direction, Outcome, Program, Verb};
 use crate::units::*;
 
@@ -77,11 +77,10 @@ impl Engine<'_> {
         what: Operation,
         terms: Terms,
     ) -> Option<OperationId> {
-        let (process, item) = (self.outside.jobs[job].process, self.outside.jobs[job].item);
-        if !self.is_alive(process) || self.is_over() {
+        if !self.note_turn(job) {
             return None;
         }
-        self.note_turn(process.worker, item);
+        let process = self.outside.jobs[job].process;
         let found = self.program_for(process.worker, what).and_then(|program| {
             Ok((program, self.count_use(job, what, program.start, terms.part)?))
         });
@@ -260,6 +259,22 @@ impl Engine<'_> {
             self.note_unsent(id, self.requests[request]);
         }
         self.stop_waiting(id);
+    }
+
+    /// For each slot that waits on live code which in turn waits on one operation alone: the slot
+    /// of that operation.
+    pub(in crate::engine) fn awaited_operations(&self) -> Map<SlotId, SlotId> {
+        let errands = &self.outside.errands;
+        let mut sole: Map<JobId, Option<SlotId>> = Map::default();
+        for (&slot, errand) in errands.iter().filter(|(_, errand)| errand.reply.is_none()) {
+            sole.entry(errand.job).and_modify(|it| *it = None).or_insert(Some(slot));
+        }
+        sole.retain(|&job, _| {
+            self.outside.jobs[job].run.is_none_or(|run| self.slots[run].run_epoch.is_none())
+        });
+        let runs = sole.keys().filter_map(|&job| Some((self.outside.jobs[job].run?, job)));
+        let slots = errands.iter().map(|(&slot, errand)| (slot, errand.job)).chain(runs);
+        slots.filter_map(|(slot, job)| Some((slot, (*sole.get(&job)?)?))).collect()
     }
 
     fn run_of(&self, id: SlotId) -> Option<SlotId> {

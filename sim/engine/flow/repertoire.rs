@@ -8,7 +8,7 @@ use std::sync::Arc;
 use super::{Operation, Route, Step};
 use crate::engine::{Engine, Setup};
 use crate::kernel::Map;
-use crate::plan::{self, Direction, Part, Plan, Program, Verb};
+use crate::plan::{self, Direction, Keyed, Part, Plan, Program, Verb};
 use crate::units::*;
 
 /// A worker, and what it does to a component.
@@ -18,7 +18,26 @@ type Act = (WorkerId, Verb, Direction);
 #[derive(Default)]
 pub struct Repertoire(Map<String, Vec<(Act, StepId)>>);
 
+/// The keys of a step that say what a handler's own code decides.
+const LEFT_TO_CODE: [&str; 6] = ["enabled", "chance", "on_error", "buffer", "fanout", "ordered"];
+
 impl Engine<'_> {
+    /// A warning for each fault, rule or deploy that changed what live code does not look at.
+    pub fn unheeded_changes(&self) -> Vec<String> {
+        let taken = || self.outside.repertoire.0.values().flatten().map(|&(_, step)| step);
+        let fired = self.triggers.entries().filter(|(_, trigger)| trigger.began.count > 0);
+        let changes = fired.flat_map(|(id, it)| it.spec.changes.iter().map(move |it| (id, it)));
+        let warning = |(trigger, change): (TriggerId, &plan::Change)| {
+            let step = taken().find(|&step| Part::Step(step) == change.part)?;
+            let key = self.plan.steps[step].clone().keys()[change.field.0].names[0];
+            let [trigger, step] =
+                [Part::Trigger(trigger), change.part].map(|it| self.plan.path(it));
+            let text = format!("{trigger} sets {step}.{key}, which live code decides for itself");
+            LEFT_TO_CODE.contains(&key).then_some(text)
+        };
+        changes.filter_map(warning).collect()
+    }
+
     /// An error completes the sentence "the live code of worker.NAME ...".
     pub(super) fn program_for(
         &mut self,

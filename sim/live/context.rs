@@ -1,0 +1,212 @@
+//! What a handler is given: the item, and the means to do what steps do.
+
+use std::future::poll_fn;
+use std::sync::Arc;
+use std::task::{Poll, Waker, ready};
+use std::time::Duration;
+
+use super::world::Shared;
+use super::{Download, Error, Memory, Permit, Result};
+use crate::engine::{JobId, Operation, OperationId, Terms};
+use crate::kernel::Draw;
+use crate::plan::{Direction, Verb};
+use crate::units::{Bytes, Span};
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Item {
+    /// The name of the source that it came from.
+    pub source: Arc<str>,
+    /// How many items that source had offered before.
+    pub number: u32,
+    pub key: u32,
+    /// In bytes.
+    pub size: u64,
+    /// When its source offered it, on the clock of [`Context::now`].
+    pub born: Duration,
+    /// How often the queue has handed this copy over, this time included.
+    pub deliveries: u32,
+}
+
+/// A handler's way into the scenario. Clones may go to other tasks, and may outlive the handler.
+///
+/// A method that names a component takes the keys, draws and counters of the worker's step with
+/// that verb on that component, if there is one. Dropping its future gives the operation up. A
+/// name that the scenario lacks stops the run.
+#[derive(Clone)]
+pub struct Context {
+    scope: Arc<Scope>,
+    terms: Terms,
+}
+
+struct Scope {
+    world: Shared,
+    job: JobId,
+}
+
+impl Drop for Scope {
+    fn drop(&mut self) {
+        self.world.turn(|world| world.engine.drop_job(self.job));
+    }
+}
+
+impl Context {
+    /// Keeps the replica busy. Unlike a sleep it has no 1 ms floor, and `slow` faults stretch it.
+    pub async fn work(&self, time: Duration) {
+        let time = Span(time.as_nanos().try_into().unwrap_or(u64::MAX));
+        _ = self.perform(Operation::Work(time)).await;
+    }
+
+    /// Takes the worker's step of this name just as the file has it, with its `if`, `chance`,
+    /// `enabled` and `on_error`. Says whether those let it be taken.
+    pub async fn step(&self, name: &str) -> Result<bool> {
+        Ok(self.perform(Operation::Step(name)).await?.is_hit)
+    }
+
+    /// Hands the item to a queue, topic or webhook. If this fails and the handler returns `Ok` with
+    /// no retry getting through, the item is lost.
+    pub async fn send(&self, target: &str) -> Result {
+        self.perform(Operation::On(Verb::Send, target)).await.map(drop)
+    }
+
+    /// Like [`send`](Self::send), and waits for the outcome.
+    pub async fn call(&self, target: &str) -> Result {
+        self.perform(Operation::On(Verb::Call, target)).await.map(drop)
+    }
+
+    /// Reads the item's bytes from a link, at most `chunk` of them at a time.
+    pub fn download(&self, link: &str, chunk: u64) -> Download {
+        Download::new(self.clone(), link, Bytes(chunk.max(1)))
+    }
+
+    /// Writes the item's bytes to a link. This takes no memory.
+    pub async fn upload(&self, link: &str) -> Result {
+        self.perform(Operation::Transfer(link, Direction::Out, None)).await.map(drop)
+    }
+
+    /// Takes some of the replica's memory. Past the limit, the replica dies here.
+    pub async fn hold(&self, bytes: u64) -> Memory {
+        self.perform(Operation::Hold(Bytes(bytes))).await.unwrap_or_default().memory
+    }
+
+    /// Waits for one unit of a resource.
+    pub async fn acquire(&self, resource: &str) -> Result<Permit> {
+        let open = self.open(Operation::On(Verb::Acquire, resource));
+        poll_fn(|cx| open.poll(cx.waker())).await?;
+        Ok(Permit { _open: open })
+    }
+
+    /// Says whether the table has an entry for the item.
+    pub async fn read(&self, table: &str) -> bool {
+        self.at_once(Verb::Read, table).await
+    }
+
+    /// Stores the item's entry, and says whether there was one already.
+    pub async fn write(&self, table: &str) -> bool {
+        self.at_once(Verb::Write, table).await
+    }
+
+    /// Removes the item's entry, and says whether there was one.
+    pub async fn delete(&self, table: &str) -> bool {
+        self.at_once(Verb::Delete, table).await
+    }
+
+    /// Adds a subscription for the item's key.
+    pub async fn subscribe(&self, webhook: &str) {
+        self.at_once(Verb::Subscribe, webhook).await;
+    }
+
+    /// Ends the subscription that delivered the item, or else its key's oldest.
+    pub async fn unsubscribe(&self, webhook: &str) {
+        self.at_once(Verb::Unsubscribe, webhook).await;
+    }
+
+    /// A `rand` generator, keyed by the seed and this try of this item, so that every variant meets
+    /// the same numbers. Each call gives a new one.
+    pub fn rng(&self) -> Draw {
+        let draw = self.scope.world.turn(|world| world.engine.draw_for(self.scope.job));
+        draw.expect("a context is used within its run")
+    }
+
+    /// The time since the run began.
+    pub fn now(&self) -> Duration {
+        Duration::from_nanos(
+            self.scope.world.turn(|world| world.engine.now().0).unwrap_or(u64::MAX),
+        )
+    }
+
+    /// A context whose sends, calls, transfers and writes have this many bytes, in place of the
+    /// item's own.
+    pub fn sized(&self, bytes: u64) -> Context {
+        Context { terms: Terms { size: Some(Bytes(bytes)), ..self.terms }, ..self.clone() }
+    }
+
+    /// A context whose sends and calls are message `number` of this item to their target, from 0.
+    /// Otherwise each is the next message, or the retry of one that has failed.
+    pub fn part(&self, number: u32) -> Context {
+        Context { terms: Terms { part: Some(number), ..self.terms }, ..self.clone() }
+    }
+
+    pub(super) fn new(world: Shared, job: JobId) -> Context {
+        Context { scope: Arc::new(Scope { world, job }), terms: Terms::default() }
+    }
+
+    pub(super) fn open(&self, what: Operation) -> Open {
+        let Scope { world, job } = &*self.scope;
+        let id = world.turn(|world| world.engine.begin_operation(*job, what, self.terms));
+        Open { scope: Arc::clone(&self.scope), id: id.flatten() }
+    }
+
+    async fn perform(&self, what: Operation<'_>) -> Result<Done> {
+        let open = self.open(what);
+        poll_fn(|cx| open.poll(cx.waker())).await
+    }
+
+    /// For the verbs that cannot fail.
+    async fn at_once(&self, verb: Verb, name: &str) -> bool {
+        self.perform(Operation::On(verb, name)).await.is_ok_and(|done| done.is_hit)
+    }
+}
+
+/// An operation, which ends when this is dropped.
+pub(super) struct Open {
+    scope: Arc<Scope>,
+    /// With none it never concludes: its task is about to be dropped.
+    id: Option<OperationId>,
+}
+
+#[derive(Default)]
+pub(super) struct Done {
+    is_hit: bool,
+    pub memory: Memory,
+    /// Of a download.
+    pub left: Bytes,
+}
+
+impl Open {
+    pub fn poll(&self, waker: &Waker) -> Poll<Result<Done>> {
+        let (Scope { world, job }, Some(id)) = (&*self.scope, self.id) else {
+            return Poll::Pending;
+        };
+        let outcome = ready!(world.poll(|world| {
+            let Some(outcome) = world.engine.collect(*job, id) else {
+                world.waiters.insert(id, waker.clone());
+                return None;
+            };
+            Some(outcome.map_err(|failure| Error::of(failure, &world.plan)))
+        }));
+        Poll::Ready(outcome.map(|it| Done {
+            is_hit: it.is_hit,
+            memory: Memory(it.loan.map(|loan| (world.clone(), loan))),
+            left: it.left,
+        }))
+    }
+}
+
+impl Drop for Open {
+    fn drop(&mut self) {
+        if let Some(id) = self.id {
+            self.scope.world.turn(|world| world.engine.end_operation(self.scope.job, id));
+        }
+    }
+}

@@ -1,0 +1,91 @@
+//! Which of a replica's tasks has which job.
+//!
+//! madsim keeps a record of every task that was ever spawned, so one task serves many items.
+
+use std::task::Waker;
+
+use crate::engine::{JobId, Parcel};
+use crate::kernel::Map;
+use crate::units::{Id, List, ids};
+
+ids!(HandId);
+
+#[derive(Default)]
+pub struct Crew {
+    /// Until the first task picks it up.
+    pub startup: Option<JobId>,
+    hands: List<HandId, Hand>,
+    idle: Vec<HandId>,
+    busy: Map<JobId, HandId>,
+    /// How many of the hands have a task. The first task spawns the others.
+    spawned: usize,
+    spawner: Option<Waker>,
+}
+
+#[derive(Default)]
+struct Hand {
+    /// Until its task picks it up.
+    offer: Option<(JobId, Parcel)>,
+    is_cancelled: bool,
+    waker: Option<Waker>,
+}
+
+impl Crew {
+    pub fn assign(&mut self, job: JobId, parcel: Parcel) {
+        let id = self.idle.pop().unwrap_or_else(|| {
+            wake(&mut self.spawner);
+            self.hands.push(Hand::default())
+        });
+        self.busy.insert(job, id);
+        let hand = &mut self.hands[id];
+        (hand.offer, hand.is_cancelled) = (Some((job, parcel)), false);
+        wake(&mut hand.waker);
+    }
+
+    pub fn cancel(&mut self, job: JobId) {
+        if let Some(id) = self.busy.swap_remove(&job) {
+            self.hands[id].is_cancelled = true;
+            wake(&mut self.hands[id].waker);
+        }
+    }
+
+    /// A hand that has no task yet.
+    pub fn recruit(&mut self, waker: &Waker) -> Option<HandId> {
+        if self.spawned == self.hands.len() {
+            self.spawner = Some(waker.clone());
+            return None;
+        }
+        self.spawned += 1;
+        Some(HandId::new(self.spawned - 1))
+    }
+
+    pub fn pick_up(&mut self, id: HandId, waker: &Waker) -> Option<(JobId, Parcel)> {
+        let hand = &mut self.hands[id];
+        hand.waker.get_or_insert_with(|| waker.clone());
+        hand.offer.take()
+    }
+
+    pub fn is_cancelled(&self, id: HandId) -> bool {
+        self.hands[id].is_cancelled
+    }
+
+    /// Frees a hand, and says whether its job's run is still open.
+    pub fn stand_down(&mut self, id: HandId, job: JobId) -> bool {
+        self.idle.push(id);
+        // Its task is running, and will look for its next job unprompted.
+        self.hands[id].waker = None;
+        !self.is_cancelled(id) && self.busy.swap_remove(&job).is_some()
+    }
+
+    /// The jobs that no task has picked up.
+    pub fn disband(self) -> Vec<JobId> {
+        let offered = self.hands.iter().filter_map(|hand| Some(hand.offer?.0));
+        offered.chain(self.startup).collect()
+    }
+}
+
+fn wake(waker: &mut Option<Waker>) {
+    if let Some(waker) = waker.take() {
+        waker.wake();
+    }
+}

@@ -1,0 +1,62 @@
+//! Runs real async Rust in the place of a modelled worker, on madsim.
+//!
+//! ```no_run
+//! use incident_sim::Study;
+//! use incident_sim::live::{self, Context, Handler, Item};
+//!
+//! async fn back_up(_: Item, cx: Context) -> live::Result {
+//!     let mut download = cx.download("uplink", 8_000_000);
+//!     while let Some(chunk) = download.chunk().await? {
+//!         drop(chunk); // Keep the chunks, and the replica runs out of memory.
+//!     }
+//!     cx.upload("uplink").await
+//! }
+//!
+//! # fn main() -> incident_sim::Result<()> {
+//! let study = Study::load("oom-retry-loop")?;
+//! let report = study.live("ours", [Handler::new("uploader", back_up)])?.run()?;
+//! assert_eq!(report.metric("ours", "worker.uploader.kills"), Some(0.0));
+//! # Ok(())
+//! # }
+//! ```
+//!
+//! The engine still owns every queue, link, limit and meter. A `World` holds it, keeps its clock in
+//! step with madsim's, and passes its notices to the tasks of each replica.
+
+// Without madsim the types remain, so that a forgotten flag is one clear error when a test runs.
+#![cfg_attr(not(madsim), allow(dead_code))]
+
+mod context;
+mod crew;
+mod error;
+mod handler;
+mod held;
+#[cfg(madsim)]
+mod replica;
+#[cfg(madsim)]
+mod runtime;
+mod world;
+
+pub use context::{Context, Item};
+pub use error::{Error, Result};
+pub use handler::Handler;
+pub use held::{Download, Memory, Permit};
+
+use std::sync::Arc;
+
+use crate::engine::Options;
+use crate::metric::Run;
+use crate::plan::Plan;
+
+/// Runs one plan to its end, with each handler in the place of its worker's steps.
+pub(crate) type Runner = fn(&Arc<Plan>, u64, &Options, &[Handler]) -> Run;
+
+#[cfg(madsim)]
+pub(crate) const RUNNER: Result<Runner, &str> = Ok(runtime::run);
+
+#[cfg(not(madsim))]
+pub(crate) const RUNNER: Result<Runner, &str> = Err(
+    "live handlers run on madsim, which needs Linux or macOS and the flag `--cfg madsim`: run \
+     `RUSTFLAGS=\"--cfg madsim\" cargo test`, or put `rustflags = [\"--cfg\", \"madsim\"]` under \
+     `[build]` in .cargo/config.toml (RUSTFLAGS overrides that file when it is set)",
+);

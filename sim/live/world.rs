@@ -1,0 +1,203 @@
+//! The engine as live tasks see it: it keeps up with their clock, and tells them what happens.
+//!
+//! madsim moves its clock on by 50-100 ns at each poll. The engine does not follow it until the
+//! tasks have gone quiet, so that code takes no simulated time, just as steps take none.
+
+use std::sync::{Arc, Mutex};
+use std::task::{Poll, Waker};
+use std::time::Duration;
+
+use super::crew::Crew;
+use super::{Item, Result};
+use crate::engine::{Engine, JobId, Notice, OperationId, Parcel, Process};
+use crate::kernel::Map;
+use crate::metric::Run;
+use crate::plan::{Part, Plan};
+use crate::units::format::counted;
+use crate::units::{List, SourceId, Span, Time, WorkerId};
+
+/// A dozen polls, which lets a wake-up pass through a few channels and tasks unseen.
+const QUIET: Span = Span(1_000);
+
+/// What the world needs of madsim.
+pub trait Executor: Send {
+    fn now(&self) -> Time;
+    /// Has [`Shared::drive`] called at this time.
+    fn set_alarm(&mut self, time: Time);
+    fn start(&mut self, process: Process);
+    fn freeze(&mut self, process: Process, is_frozen: bool);
+    fn kill(&mut self, process: Process);
+    /// Leaves alone, from now on, a node that madsim has killed by itself.
+    fn abandon(&mut self, process: Process);
+}
+
+/// Empty before and after the run, when tasks that are being dropped have nothing to give back.
+#[derive(Clone, Default)]
+pub struct Shared(Arc<Mutex<Option<World>>>);
+
+pub struct World {
+    pub engine: Engine<'static>,
+    pub plan: Arc<Plan>,
+    pub crews: Map<Process, Crew>,
+    pub waiters: Map<OperationId, Waker>,
+    pub executor: Box<dyn Executor>,
+    sources: List<SourceId, Arc<str>>,
+    /// When a task last did something, or was told to.
+    last_turn: Time,
+    /// Those that are set, the latest first. madsim cannot cancel one, so none is set twice.
+    alarms: Vec<Time>,
+    /// How many, and the first.
+    panics: Map<WorkerId, (u64, Time, String)>,
+}
+
+impl Shared {
+    pub fn open(&self, engine: Engine<'static>, plan: &Arc<Plan>, executor: Box<dyn Executor>) {
+        *self.0.lock().expect(SOUND) = Some(World {
+            engine,
+            plan: Arc::clone(plan),
+            crews: Map::default(),
+            waiters: Map::default(),
+            executor,
+            sources: plan.sources.iter().map(|source| source.name.as_str().into()).collect(),
+            last_turn: Time::ZERO,
+            alarms: Vec::new(),
+            panics: Map::default(),
+        });
+    }
+
+    /// Lets a task act at the present time. No task's value may be dropped within `act`.
+    pub fn turn<T>(&self, act: impl FnOnce(&mut World) -> T) -> Option<T> {
+        let mut guard = self.0.lock().ok()?;
+        let world = guard.as_mut()?;
+        let now = world.executor.now();
+        world.catch_up(now);
+        world.last_turn = now;
+        let result = act(world);
+        world.pass_on_notices(now);
+        world.set_alarm();
+        Some(result)
+    }
+
+    pub fn poll<T>(&self, act: impl FnOnce(&mut World) -> Option<T>) -> Poll<T> {
+        self.turn(act).flatten().map_or(Poll::Pending, Poll::Ready)
+    }
+
+    /// Moves the engine on, and gives up the world when the run is over.
+    pub fn drive(&self) -> Poll<World> {
+        let mut guard = self.0.lock().expect(SOUND);
+        let over = guard.take_if(|world| {
+            let now = world.executor.now();
+            while world.alarms.pop_if(|alarm| *alarm <= now).is_some() {}
+            world.catch_up(now);
+            world.pass_on_notices(now);
+            world.set_alarm();
+            world.engine.is_over()
+        });
+        over.map_or(Poll::Pending, Poll::Ready)
+    }
+}
+
+const SOUND: &str = "the engine has not panicked under a live task";
+
+impl World {
+    pub fn item(&self, parcel: Parcel) -> Item {
+        Item {
+            // What start-up work sends has no source.
+            source: self.sources.get(parcel.item.source.0 as usize).cloned().unwrap_or_default(),
+            number: parcel.item.ordinal,
+            key: parcel.key,
+            size: parcel.size.0,
+            born: Duration::from_nanos(parcel.born.0),
+            deliveries: parcel.deliveries.into(),
+        }
+    }
+
+    pub fn finish_job(&mut self, process: Process, job: JobId, result: Result) {
+        match result.map_err(|error| error.failure(&self.plan).ok_or(error)) {
+            Ok(()) => self.engine.finish_job(job, Ok(())),
+            Err(Ok(failure)) => self.engine.finish_job(job, Err(failure)),
+            // No `retry.on` or metric could have been told of this code.
+            Err(Err(code)) => self.engine.halt(
+                process.worker,
+                &format!(
+                    "failed with the code `{code}`, which the scenario does not have; declare it \
+                     with the step {{ fail = \"{code}\", enabled = false }}"
+                ),
+            ),
+        }
+    }
+
+    pub fn crash(&mut self, process: Process, panic: &str) {
+        let first = || (0, self.engine.now(), panic.to_owned());
+        self.panics.entry(process.worker).or_insert_with(first).0 += 1;
+        self.engine.crash_process(process);
+    }
+
+    pub fn finish(mut self) -> Run {
+        self.crews.keys().for_each(|&process| self.executor.kill(process));
+        self.engine.end_live();
+        let unheeded = self.engine.unheeded_changes();
+        let mut run = self.engine.finish();
+        run.warnings.extend(unheeded);
+        run.warnings.extend(self.panics.iter().map(|(&worker, (count, time, message))| {
+            let (path, times) =
+                (self.plan.path(Part::Worker(worker)), counted(*count as f64, "time"));
+            format!(
+                "the live code of {path} panicked {times}, first at {}: {message}",
+                Span(time.0)
+            )
+        }));
+        run
+    }
+
+    fn catch_up(&mut self, now: Time) {
+        if now - self.last_turn >= QUIET {
+            self.engine.run_until(now);
+            self.pass_on_notices(now);
+        }
+    }
+
+    fn pass_on_notices(&mut self, now: Time) {
+        while let Some(notice) = self.engine.next_notice() {
+            self.last_turn = now;
+            match notice {
+                Notice::Starting(process, job) => self.crew(process).startup = Some(job),
+                Notice::Assigned(process, job, parcel) => self.crew(process).assign(job, parcel),
+                Notice::Cancelled(process, job) => {
+                    self.crews.entry(process).and_modify(|crew| crew.cancel(job));
+                }
+                Notice::Concluded(id) => {
+                    self.waiters.swap_remove(&id).into_iter().for_each(Waker::wake)
+                }
+                Notice::Frozen(process, is_frozen) => self.executor.freeze(process, is_frozen),
+                Notice::Died(process) => self.bury(process),
+            }
+        }
+    }
+
+    /// A replica gets its node with its first job.
+    fn crew(&mut self, process: Process) -> &mut Crew {
+        self.crews.entry(process).or_insert_with(|| {
+            self.executor.start(process);
+            Crew::default()
+        })
+    }
+
+    fn bury(&mut self, process: Process) {
+        if let Some(crew) = self.crews.swap_remove(&process) {
+            self.executor.kill(process);
+            crew.disband().into_iter().for_each(|job| self.engine.drop_job(job));
+        }
+    }
+
+    fn set_alarm(&mut self) {
+        let due = match self.engine.is_over() {
+            true => Time::ZERO,
+            false => self.engine.next_time().max(self.last_turn + QUIET),
+        };
+        if self.alarms.last().is_none_or(|&earliest| due < earliest) {
+            self.alarms.push(due);
+            self.executor.set_alarm(due);
+        }
+    }
+}
