@@ -72,7 +72,11 @@ impl StandIn {
         };
         self.check_workers(&variant)?;
         if variant.about.is_empty() || self.like.as_ref() != Some(&self.name) {
-            let beside = self.like.iter().map(|like| format!(", in the system of {like}"));
+            let beside = self
+                .like
+                .iter()
+                .filter(|&like| *like != self.name)
+                .map(|like| format!(", in the system of {like}"));
             variant.about =
                 format!("Live code as {}{}", self.workers.join(" and "), String::from_iter(beside));
         }

@@ -2,7 +2,6 @@
 
 use std::time::Duration;
 
-use incident_sim::Report;
 use incident_sim::live::{self, Context, Handler, Item};
 
 use super::support::study;
@@ -67,13 +66,20 @@ const STORM: &str = r#"
     ]
 "#;
 
-#[track_caller]
-fn assert_same(report: &Report) {
-    let [model, live] = &report.variants[..] else { panic!("{report}") };
-    let differing = model.metrics.iter().filter(|&(name, value)| live.metrics[name] != *value);
-    let differing: Vec<_> = differing.map(|(name, it)| (name, it, live.metrics[name])).collect();
-    assert!(differing.is_empty(), "{differing:#?}");
-    assert_eq!(model.fingerprint, live.fingerprint);
+/// With the worker's timeout or with the freeze: frozen code cannot be dropped until it thaws.
+fn assert_same_as_model(handler: &Handler) {
+    for without in ["worker.app.timeout=unlimited", "fault.freeze.enabled=false"] {
+        let study = study(STORM).set(without).unwrap().seeds(2);
+        let report = study.live("live", [handler.clone()]).unwrap().run().unwrap();
+        let [model, live] = &report.variants[..] else { panic!("{report}") };
+        for metric in ["duplicates", "lost", "worker.app.kills.memory", "worker.db.wasted"] {
+            assert!(model.metric(metric) > Some(0.0), "the storm has no {metric}");
+        }
+        for (name, value) in &model.metrics {
+            assert_eq!(live.metrics[name], *value, "{name}, with {without}");
+        }
+        assert_eq!(model.fingerprint, live.fingerprint, "with {without}");
+    }
 }
 
 #[test]
@@ -85,12 +91,7 @@ fn live_code_that_takes_each_step_in_turn_is_the_model_exactly() {
         }
         Ok(())
     }
-    let study = study(STORM).seeds(3).live("live", [Handler::new("app", handle)]).unwrap();
-    let report = study.run().unwrap();
-    for metric in ["duplicates", "lost", "worker.app.kills.memory", "worker.app.errors.timeout"] {
-        assert!(report.metric("baseline", metric) > Some(0.0), "the storm has no {metric}");
-    }
-    assert_same(&report);
+    assert_same_as_model(&Handler::new("app", handle));
 }
 
 #[test]
@@ -110,8 +111,7 @@ fn live_verbs_meet_the_keys_and_draws_of_their_steps() {
         cx.step("bug").await?;
         cx.step("flake").await.map(drop)
     }
-    let study = study(STORM).seeds(3).live("live", [Handler::new("app", handle)]).unwrap();
-    assert_same(&study.run().unwrap());
+    assert_same_as_model(&Handler::new("app", handle));
 }
 
 /// Each run ends at the instant that the next item arrives, and there is no room to wait.
@@ -130,4 +130,24 @@ fn live_code_takes_no_time_even_beside_microseconds_of_work() {
     let report = study(text).live("live", [Handler::new("app", handle)]).unwrap().run().unwrap();
     assert_eq!(report.metric("live", "completed"), Some(1999.0));
     assert_eq!(report.metric("live", "latency.max"), Some(5e-6));
+}
+
+#[test]
+fn live_variants_are_ranked_beside_the_files_own() {
+    let text = "
+        duration = '100s'
+        source.clock = { every = '1s', send = 'app' }
+        worker.app.steps = [{ name = 'job', work = '100ms' }]
+        mitigation.tuned.set.worker.app.steps.job.work = '50ms'
+    ";
+    let taking = |millis| {
+        [Handler::new("app", move |_, cx| async move {
+            cx.work(Duration::from_millis(millis)).await;
+            Ok(())
+        })]
+    };
+    let study = study(text).live("quick", taking(10)).unwrap().live("slow", taking(200)).unwrap();
+    let report = study.run().unwrap();
+    let verdicts = report.variants.iter().map(|it| format!("{} {}", it.name, it.verdict.word()));
+    assert_eq!(Vec::from_iter(verdicts)[1..], ["tuned better", "quick better", "slow worse"]);
 }

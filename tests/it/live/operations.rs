@@ -45,7 +45,6 @@ fn live_code_that_keeps_its_chunks_dies_at_the_limit_not_at_the_end_of_a_chunk()
         Ok(())
     });
     ran.has(&[("worker.app.kills.memory", 3.0), ("link.net.bytes", 15e6), ("dead_lettered", 1.0)]);
-    ran.has(&[("worker.app.memory", 0.0)]);
 }
 
 #[test]

@@ -10,18 +10,20 @@ use tokio::sync::mpsc;
 
 use super::support::study;
 
-/// Its outcome depends on the order of tasks, of `select!` and of a hash set.
+/// Its outcome depends on the order in which tasks run, and on that of a hash set.
 #[expect(clippy::disallowed_types, reason = "a handler may well use one")]
 async fn race(_: Item, cx: Context) -> live::Result {
     let (finish, mut finishers) = mpsc::unbounded_channel();
-    for runner in std::collections::HashSet::from([1_u64, 2, 3, 4]) {
+    for (lane, runner) in std::collections::HashSet::from([1_u64, 2, 3, 4]).into_iter().enumerate()
+    {
         let finish = finish.clone();
-        spawn(async move { finish.send(runner) });
+        spawn(async move { (lane < 3).then(|| finish.send(runner)) });
     }
-    cx.work(Duration::from_millis(finishers.recv().await.unwrap_or_default())).await;
+    let winner = finishers.recv().await.unwrap_or_default();
     tokio::select! {
-        () = async {} => Ok(()),
-        () = async {} => Err(Error::new("error")),
+        biased;
+        () = cx.work(Duration::from_millis(2 * winner)) => Ok(()),
+        () = madsim::time::sleep(Duration::from_millis(5)) => Err(Error::new("timeout")),
     }
 }
 

@@ -1,4 +1,4 @@
-use incident_sim::engine::{self, Limits};
+use incident_sim::engine::Limits;
 use incident_sim::{Report, Verdict};
 
 use super::{STEADY, assert_says, run, study};
@@ -100,15 +100,6 @@ fn an_expectation_may_read_a_variant_that_is_not_shown() {
     let names: Vec<_> = report.assert_held().variants.iter().map(|it| it.name.as_str()).collect();
     assert_eq!(names, ["baseline", "free"]);
     assert_eq!(report.variants[1].expectations[0].right, Some(5.0));
-}
-
-#[test]
-fn runs_from_another_function_are_compared_in_the_same_report() {
-    let quick = study(&[STEADY]).set("worker.w.steps.job.work=10ms").unwrap();
-    let plan = quick.scenario().variants()[0].plan.clone();
-    let runner = move |_: &_, seed, options: &_| engine::run(&plan, seed, options);
-    let report = study(&[STEADY]).run_with("real", "baseline", runner).run().unwrap();
-    assert_eq!(report.variant("real").unwrap().improved, ["latency.p99"]);
 }
 
 #[test]
