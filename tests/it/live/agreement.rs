@@ -39,7 +39,7 @@ const STORM: &str = r#"
     table.cache = { ttl = "3s" }
     meter.net = { usage = "link.net.bytes", price = "$1/GB" }
     fault.kill = { at = "31s", every = "47s", kill = "worker.app", replicas = 1 }
-    fault.freeze = { at = "100s", for = "5s", freeze = "worker.app" }
+    fault.freeze = { at = "100s", every = "30s", for = "5s", freeze = "worker.app", replicas = 1 }
     fault.slow = { at = "150s", for = "20s", slow = "worker.app", factor = 20 }
     fault.errors = { at = "200s", for = "20s", error = "worker.app", share = "30%" }
     fault.cut = { at = "250s", for = "4s", cut = "link.net" }
@@ -66,19 +66,25 @@ const STORM: &str = r#"
     ]
 "#;
 
-/// With the worker's timeout or with the freeze: frozen code cannot be dropped until it thaws.
+/// Runs that thaw together race, where the model takes them in order, and frozen code cannot be
+/// dropped at its timeout. So the freeze is tried on one run at a time, with no timeout.
 fn assert_same_as_model(handler: &Handler) {
-    for without in ["worker.app.timeout=unlimited", "fault.freeze.enabled=false"] {
-        let study = study(STORM).set(without).unwrap().seeds(2);
-        let report = study.live("live", [handler.clone()]).unwrap().run().unwrap();
+    let storm = ["duplicates", "lost", "worker.app.kills.memory", "worker.app.errors.timeout"];
+    let cases: [(&[&str], &[&str]); 2] = [
+        (&["fault.freeze.enabled=false"], &storm),
+        (&["worker.app.concurrency=1", "worker.app.timeout=unlimited"], &["fault.freeze.hits"]),
+    ];
+    for (changes, troubles) in cases {
+        let study = changes.iter().try_fold(study(STORM).seeds(3), |it, change| it.set(change));
+        let report = study.unwrap().live("live", [handler.clone()]).unwrap().run().unwrap();
         let [model, live] = &report.variants[..] else { panic!("{report}") };
-        for metric in ["duplicates", "lost", "worker.app.kills.memory", "worker.db.wasted"] {
+        for metric in troubles {
             assert!(model.metric(metric) > Some(0.0), "the storm has no {metric}");
         }
         for (name, value) in &model.metrics {
-            assert_eq!(live.metrics[name], *value, "{name}, with {without}");
+            assert_eq!(live.metrics[name], *value, "{name}, with {changes:?}");
         }
-        assert_eq!(model.fingerprint, live.fingerprint, "with {without}");
+        assert_eq!(model.fingerprint, live.fingerprint, "with {changes:?}");
     }
 }
 

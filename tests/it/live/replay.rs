@@ -14,10 +14,9 @@ use super::support::study;
 #[expect(clippy::disallowed_types, reason = "a handler may well use one")]
 async fn race(_: Item, cx: Context) -> live::Result {
     let (finish, mut finishers) = mpsc::unbounded_channel();
-    for (lane, runner) in std::collections::HashSet::from([1_u64, 2, 3, 4]).into_iter().enumerate()
-    {
+    for runner in std::collections::HashSet::from([1_u64, 2, 3, 4]) {
         let finish = finish.clone();
-        spawn(async move { (lane < 3).then(|| finish.send(runner)) });
+        spawn(async move { finish.send(runner) });
     }
     let winner = finishers.recv().await.unwrap_or_default();
     tokio::select! {
