@@ -87,6 +87,7 @@ impl BisectReport {
             x_dimension: self.dimension,
             x: self.probes.iter().map(|probe| probe.value).collect(),
             charts: vec![Chart {
+                only: Vec::new(),
                 title: self.condition.clone(),
                 dimension: self.condition_dimension,
                 lines,

@@ -25,6 +25,8 @@ pub struct Chart {
     pub dimension: Dimension,
     /// A sparkline draws the first.
     pub lines: Vec<Line>,
+    /// If there are any, HTML shows the chart only with the lines of these names.
+    pub only: Vec<String>,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -48,13 +50,13 @@ pub struct Mark {
 const BARS: [char; 8] = ['▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'];
 
 impl Charts {
-    /// The first line of a chart, in at most `width` columns. The lowest bar is kept for zero.
+    /// The first line of a chart, in at most `width` columns. The lowest bar is for next to nothing.
     pub(super) fn sparkline(&self, chart: &Chart, width: usize) -> String {
         let values = &chart.lines[0].values;
         let top = chart.peak().unwrap_or(0.0);
         let bar = |value: Option<f64>| match value {
             None => ' ',
-            Some(value) if value <= 0.0 => BARS[0],
+            Some(value) if value <= top.max(0.0) / 1000.0 => BARS[0],
             Some(value) => BARS[((value / top * 7.0).round() as usize).clamp(1, 7)],
         };
         let draw = |values: &[Option<f64>], width: usize| -> String {

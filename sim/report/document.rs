@@ -17,7 +17,7 @@ pub enum Block {
     /// A paragraph that may be skipped.
     Note(String),
     List(Vec<Text>),
-    /// Names, each with a sentence about it.
+    /// Names, each with a line or two about it.
     Terms(Vec<(Text, String)>),
     Table(Table),
     /// A label and a shell command, which is never wrapped.

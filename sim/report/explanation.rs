@@ -27,7 +27,9 @@ impl Explanation {
         if self.healthy {
             document.section("Nothing went wrong", [paragraph(&run::all_well(report, outcome))]);
         }
-        let harm: Vec<String> = run::stop(outcome).into_iter().chain(self.harm.clone()).collect();
+        let bill = run::bill(outcome).filter(|_| !self.healthy);
+        let harm: Vec<String> =
+            run::stop(outcome).into_iter().chain(bill).chain(self.harm.clone()).collect();
         document.section("What went wrong", [list(&harm)]);
         let cause = self.cause.iter().map(|cause| &cause.text);
         document.section("Cause", cause.chain(&self.stays_down).map(paragraph));
@@ -41,7 +43,11 @@ impl Explanation {
             .map(|it| (Tone::Faint.of(format::instant(it.at)), it.text.clone()));
         document.section("Timeline", [Block::Terms(points.collect())]);
         document.section("Where the lost items went", [list(&self.losses)]);
-        document.section("What used the most", [list(&self.bill)]);
+        let priced = outcome.metric("cost") > Some(0.0);
+        document.section(
+            if priced { "What made the bill" } else { "What made the work" },
+            [list(&self.bill)],
+        );
         let removals = self.faults.iter().zip(&report.variants[1..]);
         let removals =
             removals.map(|(it, rerun)| (Text::from(it.fault.as_str()), removal(report, rerun)));

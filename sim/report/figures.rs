@@ -1,6 +1,7 @@
 //! How one metric is shown, and the tables that compare variants.
 
 use super::{Table, Text, Tone};
+use crate::study::explain::left_waiting;
 use crate::study::{Interval, Outcome, Report, Verdict};
 use crate::units::{Dimension, format};
 
@@ -52,9 +53,17 @@ pub(super) fn movements(
     }
     metrics.sort_by_key(|&metric| headline(report).position(|it| it == metric));
     let movement = |metric: &&str| {
+        // Verdicts read the cost with no idle padding, so that is the one to quote.
+        let padded = |it: &&Outcome| it.metric("cost") != it.metric("cost.unpadded");
+        let projected = *metric == "cost" && [from, to].iter().any(padded);
+        let (metric, label) = match *metric {
+            _ if projected => ("cost.unpadded", "projected cost"),
+            "latency.p99" => (*metric, "p99"),
+            "dead_lettered" => (*metric, "dead-lettered"),
+            _ => (*metric, *metric),
+        };
         let [from, to] = [from, to].map(|outcome| figure(report, metric, outcome.metric(metric)));
-        let metric = if *metric == "latency.p99" { "p99" } else { metric };
-        format!("{metric} {from} → {to}")
+        format!("{label} {from} → {to}")
     };
     metrics.iter().map(movement).collect::<Vec<_>>().join(", ")
 }
@@ -100,36 +109,52 @@ pub(super) fn margin(dimension: Dimension, interval: Option<&Option<Interval>>) 
     }
 }
 
+/// Not a metric, and so not a name that a user's metric could have.
+const NOT_DONE: &str = "not done";
+
 /// A row for each variant. Latency covers survivors only, so what did not finish stands beside it.
 pub(super) fn comparison(report: &Report) -> Table {
-    let unfinished = |it: &Outcome| {
-        Some(1.0 - it.metric("completed")? / it.metric("offered").filter(|&it| it > 0.0)?)
-    };
     let any = |test: &dyn Fn(&Outcome) -> bool| report.variants.iter().any(test);
-    let survivors = any(&|it| unfinished(it) > Some(0.0));
+    let some = |metric: &str| any(&|it| it.metric(metric).is_some_and(|value| value != 0.0));
     let mut columns = columns(report);
-    columns.extend(survivors.then_some(("", "not done")));
-    columns.extend(
-        any(&|it| it.metric("pending") > Some(0.0)).then_some(("pending.oldest", "oldest pending")),
-    );
+    columns.extend(any(&|it| not_done(it) > Some(0.0)).then_some((NOT_DONE, NOT_DONE)));
+    columns.extend(some("pending").then_some(("pending.oldest", "oldest pending")));
     columns.extend(report.custom_metrics.iter().map(|name| (name.as_str(), name.as_str())));
 
     let mut table = Table::new(1, ["variant"].into_iter().chain(columns.iter().map(|it| it.1)));
     for outcome in &report.variants {
-        let cells = columns.iter().map(|&(metric, _)| match metric {
-            "" => unfinished(outcome).map_or("-".to_owned(), format::share).into(),
+        let cells = columns.iter().map(|&(metric, _)| match (metric, not_done(outcome)) {
+            (NOT_DONE, Some(part)) if part > 0.0 && part < 0.001 => "<0.1%".into(),
+            (NOT_DONE, part) => part.map_or("-".to_owned(), format::share).into(),
             _ => {
                 let value = figure(report, metric, outcome.metric(metric));
-                cell(
-                    outcome,
-                    metric,
-                    value + &margin(report.dimension(metric), outcome.intervals.get(metric)),
-                )
+                let margin = margin(report.dimension(metric), outcome.intervals.get(metric));
+                cell(outcome, metric, value + &margin)
             }
         });
         table.row([name(outcome)].into_iter().chain(cells));
     }
+
+    let waiting = any(&|it| {
+        left_waiting(it)
+            || [&it.improved, &it.worsened].iter().any(|it| it.iter().any(|it| it == "pending"))
+    });
+    let spare = [
+        ("pending.oldest", !waiting),
+        ("pending", !waiting),
+        ("completed", true),
+        ("failed", !some("failed")),
+        ("cost", !any(&|it| it.metric("cost").is_some())),
+        ("lost", !some("lost")),
+    ];
+    let position = |metric| Some(1 + columns.iter().position(|column| column.0 == metric)?);
+    table.spare = spare.iter().filter(|it| it.1).filter_map(|it| position(it.0)).collect();
     table
+}
+
+fn not_done(outcome: &Outcome) -> Option<f64> {
+    let offered = outcome.metric("offered").filter(|&offered| offered > 0.0)?;
+    Some(1.0 - outcome.metric("completed")? / offered)
 }
 
 /// Each mitigation's difference from the baseline, paired by seed. Empty on one seed.

@@ -67,7 +67,7 @@ fn block(it: &Block) -> Markup {
             Block::Terms(terms) => dl {
                 @for (term, about) in terms {
                     dt class=[class(term)] { (plain(&term.words)) }
-                    dd { (plain(about)) }
+                    dd { @for line in about.lines() { span { (plain(line)) } } }
                 }
             },
             Block::Table(rows) => div.scroll { (table(rows)) },
@@ -82,7 +82,10 @@ fn block(it: &Block) -> Markup {
                 script type="application/json" { (PreEscaped(json_line(&data(charts)))) }
             },
             Block::Diagrams(diagrams) => @for (index, diagram) in diagrams.iter().enumerate() {
-                div.diagram.scroll data-name=(diagram.name) hidden[index > 0] { (diagram.svg()) }
+                div.diagram.scroll data-name=(diagram.name) hidden[index > 0] {
+                    p.strong { (diagram.name) }
+                    (diagram.svg())
+                }
             },
         }
     }
@@ -136,7 +139,7 @@ fn data(charts: &Charts) -> Value {
             json!({ "name": plain(&line.name), "guide": line.guide, "values": values })
         });
         let lines: Vec<_> = lines.collect();
-        json!({ "title": plain(&chart.title), "scale": scale(chart.dimension), "lines": lines })
+        json!({ "title": plain(&chart.title), "scale": scale(chart.dimension), "lines": lines, "only": chart.only })
     });
     json!({
         "label": plain(&charts.x_label),

@@ -21,11 +21,10 @@ fn block(block: &Block) -> Option<String> {
         Block::Paragraph(words) => text(words),
         Block::Note(words) => markdown(words),
         Block::List(items) => lines(items.iter().map(|item| format!("- {}", text(item)))),
-        Block::Terms(terms) => {
-            lines(terms.iter().map(|(term, about)| {
-                format!("- **{}**: {}", markdown(&term.words), markdown(about))
-            }))
-        }
+        Block::Terms(terms) => lines(terms.iter().map(|(term, about)| {
+            let about: Vec<_> = about.lines().map(markdown).collect();
+            format!("- **{}**: {}", markdown(&term.words), about.join("\\\n  "))
+        })),
         Block::Table(rows) => table(rows),
         Block::Command(label, command) => {
             let longest = command.split(|c| c != '`').map(str::len).max().unwrap_or(0);

@@ -1,7 +1,7 @@
 //! The report of `sim run`: the answer first, then the figures, the doubts and the replay.
 
 use super::figures::{self, figure, movements, tone};
-use super::{Block, Document, Format, Text, Tone, shell, timelines, topology};
+use super::{Block, Document, Format, Text, Tone, escape, shell, timelines, topology};
 use crate::study::explain::{self, Evidence, words};
 use crate::study::{Check, Outcome, Report, Status, Verdict};
 use crate::units::format::{self, count, counted};
@@ -17,12 +17,14 @@ pub(super) fn document(report: &Report, format: Format) -> Document {
         story(report, baseline, format, &mut document);
         verdicts(report, baseline, &mut document);
     }
-    comparison(report, &mut document);
     if format == Format::Html {
         let seed =
             if report.seeds > 1 { format!(" on seed {}", report.seed) } else { String::new() };
         let charts = timelines::overlaid(report).map(Block::Charts);
         document.section(&format!("Over time{seed}"), charts);
+    }
+    comparison(report, &mut document);
+    if format == Format::Html {
         document.section("Topology", [Block::Diagrams(topology::diagrams(report))]);
     }
     document.section("Expectations", expectations(report));
@@ -76,6 +78,17 @@ pub(super) fn all_well(report: &Report, outcome: &Outcome) -> String {
     text
 }
 
+pub(super) fn bill(outcome: &Outcome) -> Option<String> {
+    let cost = outcome.metric("cost")?;
+    let projected = outcome.metric("cost.unpadded").filter(|&projected| projected > cost + 0.005);
+    let projected =
+        projected.map(|it| format!(", and would be {} if this traffic went on", format::money(it)));
+    let billed = cost > 0.0 || projected.is_some();
+    billed.then(|| {
+        format!("The bill came to {}{}.", format::money(cost), projected.unwrap_or_default())
+    })
+}
+
 pub(super) fn stop(outcome: &Outcome) -> Option<String> {
     outcome.stopped.as_ref().map(|stop| format!("The run stopped early: {}", stop.reason))
 }
@@ -87,10 +100,11 @@ fn story(report: &Report, baseline: &Outcome, format: Format, document: &mut Doc
     let cause = evidence.as_ref().and_then(|evidence| explain::cause(evidence, &harm));
     let stopped = stop(baseline);
     let well = harm.is_empty() && cause.is_none() && stopped.is_none();
-    let bill = baseline.metric("cost").filter(|&cost| cost > 0.0);
-    let bill = bill.map(|cost| format!("The bill came to {}.", format::money(cost)));
-    let lines =
-        stopped.into_iter().chain(well.then(|| all_well(report, baseline))).chain(bill).chain(harm);
+    let lines = stopped
+        .into_iter()
+        .chain(well.then(|| all_well(report, baseline)))
+        .chain(bill(baseline))
+        .chain(harm);
 
     let mut blocks = vec![Block::List(lines.map(Text::from).collect())];
     blocks.extend(cause.map(|cause| Block::Paragraph(format!("Why: {}", cause.text).into())));
@@ -148,10 +162,10 @@ fn effect(report: &Report, baseline: &Outcome, outcome: &Outcome) -> String {
         }
         None => change(report, baseline, outcome),
     };
-    match outcome.about.trim().trim_end_matches('.') {
-        "" => effect,
-        about => format!("{about}: {effect}"),
-    }
+    let ranked = matches!(outcome.verdict, Verdict::Better | Verdict::TradeOff);
+    let caveats = if ranked { explain::caveats(baseline, outcome) } else { Vec::new() };
+    let effect = [vec![effect], caveats].concat().join("; ");
+    format!("{}\n{effect}", escape::plain(&outcome.about)).trim_start().to_owned()
 }
 
 /// What got better, and what got worse.

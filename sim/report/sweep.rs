@@ -123,6 +123,7 @@ impl SweepReport {
                 values: order.iter().map(|&at| finished(points[at], variant, metric)).collect(),
             });
             Chart {
+                only: Vec::new(),
                 title: metric.to_owned(),
                 dimension: self.dimension(metric),
                 lines: lines.collect(),

@@ -9,6 +9,8 @@ pub struct Table {
     pub columns: Vec<(String, Align)>,
     /// Each as long as `columns`. The first cell names the row.
     pub rows: Vec<Vec<Text>>,
+    /// The columns that text leaves out, in this order, if the rest then fit on one line.
+    pub spare: Vec<usize>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -26,7 +28,7 @@ impl Table {
         let columns = headers.into_iter().enumerate();
         Table {
             columns: columns.map(|(index, header)| (header.into(), align(index))).collect(),
-            rows: Vec::new(),
+            ..Table::default()
         }
     }
 
@@ -37,6 +39,13 @@ impl Table {
     /// Columns that do not fit go on below, beside the first column again.
     pub(super) fn lines(&self, screen: Screen, room: usize) -> Vec<String> {
         let widths = self.widths(room);
+        let kept = |dropped: usize| -> Vec<usize> {
+            (0..widths.len()).filter(|column| !self.spare[..dropped].contains(column)).collect()
+        };
+        let fit = |columns: &Vec<usize>| fits(columns.iter().map(|&column| widths[column]), room);
+        if let Some(columns) = (0..=self.spare.len()).map(kept).find(fit) {
+            return self.part(&columns, &widths, screen);
+        }
         let mut parts = vec![vec![0]];
         for (column, width) in widths.iter().enumerate().skip(1) {
             let part = parts.last_mut().expect("there is a first part");
@@ -62,10 +71,15 @@ impl Table {
             widths.collect()
         };
         let whole = measure(UnicodeWidthStr::width);
-        if whole.iter().map(|width| width + GAP).sum::<usize>() <= room + GAP {
+        if fits(whole.iter().copied(), room) {
             return whole;
         }
-        let mut widths = measure(|header| header.split(' ').map(str::width).max().unwrap_or(0));
+        let mut widths = measure(|header| {
+            let halves = header.match_indices(' ').map(|(at, _)| header.split_at(at));
+            halves
+                .map(|(top, rest)| top.width().max(rest.width() - 1))
+                .fold(header.width(), usize::min)
+        });
         widths[0] = widths[0].min(room / 2).max(1);
         let widest = room.saturating_sub(widths[0] + GAP).max(1);
         widths[1..].iter_mut().for_each(|width| *width = widest.min(*width));
@@ -99,6 +113,10 @@ impl Table {
     }
 }
 
+fn fits(widths: impl Iterator<Item = usize>, room: usize) -> bool {
+    widths.map(|width| width + GAP).sum::<usize>() <= room + GAP
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -114,6 +132,12 @@ mod tests {
         let lines = table().lines(Screen::PLAIN, 25);
         assert_eq!(lines[0].trim_end(), "          dead");
         assert_eq!(lines[1..], ["name  lettered       cost", "缓存        12  $1,000.00"]);
+    }
+
+    #[test]
+    fn a_spare_column_goes_before_a_table_splits() {
+        let lines = Table { spare: vec![1], ..table() }.lines(Screen::PLAIN, 24);
+        assert_eq!(lines, ["name       cost", "缓存  $1,000.00"]);
     }
 
     #[test]

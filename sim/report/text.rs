@@ -1,6 +1,7 @@
 //! A document on a terminal or in a file.
 
 use anstyle::{AnsiColor, Style};
+use textwrap::{Options, WordSplitter};
 use unicode_width::UnicodeWidthStr;
 
 use super::{Block, Charts, Document, Text, Tone, escape};
@@ -32,11 +33,13 @@ impl Screen {
         format!("{style}{text}{style:#}")
     }
 
-    /// Escapes the text too. Names contain hyphens, so lines break only at spaces.
+    /// Escapes the text too. Names contain hyphens, so lines break only at spaces, and not at those
+    /// of `before → after`.
     pub(super) fn wrap(self, text: &str, width: usize) -> Vec<String> {
-        let options = textwrap::Options::new(width.max(1))
-            .word_splitter(textwrap::WordSplitter::NoHyphenation);
-        textwrap::wrap(&escape::plain(text), options).into_iter().map(String::from).collect()
+        const BOUND: &str = "\u{a0}→\u{a0}";
+        let options = Options::new(width.max(1)).word_splitter(WordSplitter::NoHyphenation);
+        let text = escape::plain(text).replace(" → ", BOUND);
+        textwrap::wrap(&text, options).iter().map(|line| line.replace(BOUND, " → ")).collect()
     }
 
     fn paragraph(self, tone: Tone, text: &str, width: usize) -> Vec<String> {
@@ -102,8 +105,8 @@ impl Screen {
     /// A term too wide for the margin has its own line.
     fn hanging(self, term: &Text, margin: usize, body: &Text, width: usize) -> Vec<String> {
         let name = escape::plain(&term.words);
-        let mut body =
-            self.paragraph(body.tone, &body.words, width.saturating_sub(margin)).into_iter();
+        let wrap = |line| self.paragraph(body.tone, line, width.saturating_sub(margin));
+        let mut body = body.words.lines().flat_map(wrap);
         let mut lines = self.paragraph(term.tone, &name, width);
         if name.width() < margin {
             lines[0] += &(" ".repeat(margin - name.width()) + &body.next().unwrap_or_default());

@@ -2,22 +2,24 @@
 
 use std::ops::Range;
 
+use indexmap::IndexSet;
+
 use super::chart::highest;
 use super::{Chart, Charts, Line, Mark, run};
 use crate::metric::*;
 use crate::plan::{Meter, Part, Plan};
 use crate::study::Report;
-use crate::study::explain::{Evidence, Measured, late_start};
+use crate::study::explain::{Evidence, Measured, backed_up, late_start};
 use crate::units::*;
 
 const SPARK_POINTS: usize = 60;
 const SPARKLINES: usize = 6;
 const PAGE_POINTS: usize = 720;
 /// Fewer items than this in a window would draw noise.
-const ITEMS_PER_POINT: f64 = 8.0;
+const ITEMS_PER_POINT: f64 = 20.0;
 
 /// One thing to draw. It goes by name, since ids differ between variants.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 struct Subject {
     title: String,
     metric: String,
@@ -25,8 +27,7 @@ struct Subject {
 
 /// The few series of one run that say the most.
 pub(super) fn sparklines(evidence: &Evidence) -> Option<Charts> {
-    let mut subjects = subjects(evidence, 1);
-    subjects.retain(|subject| subject.metric != "offered");
+    let mut subjects = subjects(evidence);
     subjects.truncate(SPARKLINES);
     charts(std::slice::from_ref(evidence), &subjects, SPARK_POINTS)
 }
@@ -34,19 +35,24 @@ pub(super) fn sparklines(evidence: &Evidence) -> Option<Charts> {
 /// Every variant on each chart that matters to any of them.
 pub(super) fn overlaid(report: &Report) -> Option<Charts> {
     let variants: Vec<Evidence> = report.variants.iter().filter_map(Evidence::of).collect();
-    let mut all: Vec<Subject> = Vec::new();
-    for (index, evidence) in variants.iter().enumerate() {
-        let mut found = subjects(evidence, if index == 0 { 2 } else { 1 });
-        found.retain(|subject| !all.contains(subject));
-        all.extend(found);
+    let found: Vec<Vec<Subject>> = variants.iter().map(subjects).collect();
+    let all: IndexSet<&Subject> = found.iter().flatten().collect();
+    let all: Vec<Subject> = all.into_iter().cloned().collect();
+    let mut charts = charts(&variants, &all, PAGE_POINTS)?;
+    for chart in &mut charts.charts {
+        let caring = variants
+            .iter()
+            .zip(&found)
+            .filter(|(_, it)| it.iter().any(|it| it.title == chart.title));
+        chart.only = caring.map(|(e, _)| e.outcome.name.clone()).collect();
     }
     let focus = run::ranked(report).first().map(|best| best.name.clone());
     let marks = variants.iter().flat_map(marks).collect();
-    Some(Charts { focus, marks, ..charts(&variants, &all, PAGE_POINTS)? })
+    Some(Charts { focus, marks, ..charts })
 }
 
-/// In order of interest, with at most `each` components of one kind.
-fn subjects(e: &Evidence, each: usize) -> Vec<Subject> {
+/// In order of interest.
+fn subjects(e: &Evidence) -> Vec<Subject> {
     fn of<I: Measured>(e: &Evidence, ids: Vec<I>, stat: I::Stat, what: &str) -> Vec<Subject> {
         let name = |id: I| id.metric(stat).stat().map_or("", |stat| stat.name);
         let subject = |id| Subject {
@@ -61,7 +67,11 @@ fn subjects(e: &Evidence, each: usize) -> Vec<Subject> {
         Vec::from_iter(shown.then_some(subject))
     };
     let plan = e.plan;
-    let depth = |id| Some(e.get(id, QueueStat::DepthMax)).filter(|&it| it >= 5.0).unwrap_or(0.0);
+    let depth = |id| e.get(id, QueueStat::DepthMax);
+    let mut queues = Evidence::top(plan.queues.ids(), depth);
+    let deepest = queues.first().copied();
+    let rivals = |id| deepest.is_some_and(|top| backed_up(e, id) && depth(id) >= 0.02 * depth(top));
+    queues.retain(|&id| Some(id) == deepest || rivals(id));
     let fullness = |used: f64, limit: Bytes| {
         Some(used / limit.0 as f64).filter(|&it| it >= 0.25).unwrap_or(0.0)
     };
@@ -75,8 +85,12 @@ fn subjects(e: &Evidence, each: usize) -> Vec<Subject> {
         e.get(id, WorkerStat::Kills) - plan.workers[id].replicas as f64
     });
     let hooks = Evidence::top(plan.webhooks.ids(), |id| e.get(id, WebhookStat::Attempts));
-    let links = |stat, other| {
-        Evidence::top(plan.links.ids(), |id| e.get(id, stat) - 0.5 * e.get(id, other))
+    let link = Evidence::top(plan.links.ids(), |id| e.get(id, LinkStat::Bytes));
+    let outward = |&id: &LinkId| e.get(id, LinkStat::BytesOut) > 1.1 * e.get(id, LinkStat::BytesIn);
+    let (moved, way) = if link.first().is_some_and(outward) {
+        (LinkStat::BytesOut, "out")
+    } else {
+        (LinkStat::BytesIn, "in")
     };
     let retrying = Evidence::top(plan.sources.ids(), |id| {
         let retries = plan.routes[plan.sources[id].route].attempts > 1;
@@ -87,23 +101,18 @@ fn subjects(e: &Evidence, each: usize) -> Vec<Subject> {
         of(e, hooks, WebhookStat::Attempts, "requests"),
         of(e, retrying, ItemStat::Attempts, "attempts"),
         of(e, hosts, HostStat::MemoryMax, "memory"),
-        of(e, links(LinkStat::BytesIn, LinkStat::BytesOut), LinkStat::BytesIn, "in"),
-        of(e, links(LinkStat::BytesOut, LinkStat::BytesIn), LinkStat::BytesOut, "out"),
+        of(e, link, moved, way),
         of(e, dying, WorkerStat::Kills, "kills"),
     ];
     let mut subjects: Vec<_> =
-        kinds.into_iter().flat_map(|kind| kind.into_iter().take(each)).collect();
-    subjects.extend(
-        of(e, Evidence::top(plan.queues.ids(), depth), QueueStat::DepthMax, "backlog")
-            .into_iter()
-            .take(2),
-    );
+        kinds.into_iter().flat_map(|kind| kind.into_iter().take(1)).collect();
+    subjects.extend(of(e, queues, QueueStat::DepthMax, "backlog").into_iter().take(2));
     subjects.extend(
         [total("completed", "completed"), total("failed", "failed"), total("lost", "lost")]
             .concat(),
     );
     subjects.extend(total("cost", "cost so far"));
-    subjects.extend(of(e, workers, WorkerStat::MemoryMax, "memory").into_iter().take(each));
+    subjects.extend(of(e, workers, WorkerStat::MemoryMax, "memory").into_iter().take(1));
     subjects.extend(total("dead_lettered", "dead-lettered"));
     subjects
 }
@@ -184,24 +193,23 @@ fn resample(
     }
     // Sparse arrivals are averaged over several points, and so are drawn as a rate, not as spikes.
     let sparse = series.metric == Metric::Items(None, ItemStat::Completed);
-    let per_point = e.total(ItemStat::Offered) / edges.len() as f64;
+    let per_point = e.total(ItemStat::Offered)
+        / edges.iter().filter(|it| e.plan.measured.contains(it)).count().max(1) as f64;
     let group = if sparse {
         (ITEMS_PER_POINT / per_point).ceil().clamp(1.0, (edges.len() / 30).max(1) as f64) as usize
     } else {
         1
     };
-    // Outcomes cover only the items born in the measured span.
-    let from = if matches!(series.metric, Metric::Items(None, _)) {
-        e.plan.measured.start
-    } else {
-        Time::ZERO
-    };
+    // Outcomes cover only the items born in the measured span, so outside it nothing is not zero.
+    let is_outcome = matches!(series.metric, Metric::Items(None, _));
+    let known = if is_outcome { e.plan.measured.clone() } else { Time::ZERO..Time::NEVER };
     let rate = |point: usize| {
         let first = point / group * group;
         let span = edges[first]..edges[(first + group).min(edges.len() - 1)];
         let total: f64 = values(&span).iter().flatten().sum();
-        (span.end > from && span.start < e.end())
-            .then(|| total / (span.end - span.start).as_seconds())
+        let length = span.end.min(e.end()) - span.start.max(known.start);
+        (length > Span::ZERO && (total > 0.0 || span.start < known.end))
+            .then(|| total / length.as_seconds())
     };
     Some((stat.dimension / Dimension::TIME, (0..edges.len() - 1).map(rate).collect()))
 }

@@ -6,7 +6,7 @@ use super::{Diagram, Edge, Node, Tone};
 use crate::metric::*;
 use crate::plan::Part;
 use crate::study::Report;
-use crate::study::explain::{Evidence, wires};
+use crate::study::explain::{Evidence, backed_up, wires};
 use crate::units::format::{bytes, count, counted};
 
 /// A larger diagram would be too slow to lay out, and too dense to read.
@@ -51,7 +51,13 @@ fn node(e: &Evidence, part: Part) -> Node {
             of(Tone::Bad, e.get(id, QueueStat::Lost), "destroyed")
                 .or(of(Tone::Bad, e.get(id, QueueStat::Rejected), "refused"))
                 .unwrap_or((
-                    if peak >= 100.0 { Tone::Mixed } else { Tone::Plain },
+                    if peak >= 1000.0
+                        || (backed_up(e, id) && e.get(id, QueueStat::DepthMean) >= 5.0)
+                    {
+                        Tone::Mixed
+                    } else {
+                        Tone::Plain
+                    },
                     format!("peak {}", count(peak)),
                 ))
         }

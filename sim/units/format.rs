@@ -118,7 +118,7 @@ pub fn share(fraction: f64) -> String {
     }
 }
 
-/// `12.3s`, `4m12s`, `1h30m`, `7d`: an instant to its two largest units, as a scenario writes it.
+/// `12.3s`, `4m12s`, `1h30m`, `7d40m`: an instant to its two largest units, as a scenario writes it.
 pub fn instant(seconds: f64) -> String {
     let whole = seconds as u64;
     let parts = [
@@ -128,8 +128,9 @@ pub fn instant(seconds: f64) -> String {
         (whole % 60, "s"),
     ];
     match parts.iter().position(|&(number, _)| number > 0) {
-        Some(largest @ 0..3) => (parts[largest..largest + 2].iter())
+        Some(largest @ 0..3) => (parts[largest..].iter().take(3))
             .filter(|&&(number, _)| number > 0)
+            .take(2)
             .map(|(number, unit)| format!("{number}{unit}"))
             .collect(),
         _ => duration(seconds),
@@ -219,7 +220,7 @@ mod tests {
     #[test]
     fn instants_keep_their_two_largest_units() {
         check(instant, &[(0.0, "0s"), (12.34, "12.3s"), (252.9, "4m12s"), (5430.0, "1h30m")]);
-        check(instant, &[(604_800.0, "7d"), (90_061.0, "1d1h")]);
+        check(instant, &[(604_801.0, "7d"), (607_200.0, "7d40m"), (90_061.0, "1d1h")]);
         assert_eq!(format!("{:>6}|{}", Time::NEVER, Span::FOREVER), " never|unlimited");
     }
 

@@ -51,7 +51,7 @@ function ink(page, variant) {
     await new Promise(requestAnimationFrame);
     const hex = button.style.getPropertyValue("--hue");
     const hue = [1, 3, 5].map((at) => parseInt(hex.slice(at, at + 2), 16));
-    return [...document.querySelectorAll("canvas")].map((canvas) => {
+    return [...document.querySelectorAll("canvas")].filter((canvas) => canvas.checkVisibility()).map((canvas) => {
       const pixels = canvas.getContext("2d")?.getImageData(0, 0, canvas.width, canvas.height).data ?? [];
       let count = 0;
       for (let at = 0; at < pixels.length; at += 4) {
@@ -70,7 +70,7 @@ const drawn = (counts) => counts.filter((count) => count > 100).length;
 function pictures(page) {
   return page.evaluate(async () => {
     await new Promise(requestAnimationFrame);
-    return [...document.querySelectorAll("canvas")].map((canvas) => canvas.toDataURL());
+    return [...document.querySelectorAll("canvas")].filter((canvas) => canvas.checkVisibility()).map((canvas) => canvas.toDataURL());
   });
 }
 
@@ -86,7 +86,7 @@ for (const incident of INCIDENTS) {
       assert.equal(drawn(await ink(page, name)), 0, `${name} is hidden at first`);
       await other.click();
       assert.ok(drawn(await ink(page, name)) >= 2, `${name} is drawn once chosen`);
-      assert.equal(await page.locator(".diagram:visible").getAttribute("data-name"), name);
+      assert.equal(await page.locator(".diagram:visible").last().getAttribute("data-name"), name);
 
       await page.getByRole("button", { name: "reset" }).click();
       const whole = await pictures(page);

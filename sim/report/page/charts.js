@@ -3,7 +3,7 @@
 /**
  * @typedef {{ money: boolean, units: [string, number][] }} Scale
  * @typedef {{ name: string, guide: string | null, values: (number | null)[] }} Line
- * @typedef {{ title: string, scale: Scale, lines: Line[] }} Chart
+ * @typedef {{ title: string, scale: Scale, lines: Line[], only: string[] }} Chart
  * @typedef {{ name: string, label: string, from: number, until: number | null }} Mark
  * @typedef {{ label: string, timeline: boolean, scale: Scale, start: number, x: number[],
  *   closer: number | null, focus: string | null, marks: Mark[], charts: Chart[] }} Data
@@ -13,17 +13,31 @@
 const HUES = ["#d6453d", "#2b7de1", "#1f9d6b", "#9a5fd0", "#d98a06", "#0e9fb5", "#d0559b", "#7d8c1f", "#8a6a52", "#5865b8"];
 const GREY = "#808a97";
 const GRID = { stroke: "#808a9730", width: 1 };
-const HEIGHT = 170;
+const HEIGHT = 150;
 /** @type {[string, number][]} */
 const CLOCK = [["d", 86400], ["h", 3600], ["m", 60], ["s", 1]];
 const CLOCK_STEPS = [1e-6, 1e-5, 1e-4, 0.001, 0.01, 0.1, 0.5, 1, 2, 5, 10, 30, 60, 120, 300, 600, 1800, 3600, 7200, 21600, 43200]
   .concat([1, 2, 5, 10, 30, 100, 365, 1000].map((days) => days * 86400));
 
+/** The largest unit of which there is at least one. @param {number} value @param {Scale} scale */
+function unitOf(value, { units }) {
+  return units.findLast(([, size]) => Math.abs(value) >= size) ?? units[0] ?? ["", 1];
+}
+
 /** @param {number} value @param {Scale} scale */
-function show(value, { money, units }) {
-  const [unit, size] = units.findLast(([, size]) => Math.abs(value) >= size) ?? units[0] ?? ["", 1];
+function show(value, scale, [unit, size] = unitOf(value, scale)) {
   const figures = (value / size).toLocaleString("en", { maximumSignificantDigits: 3 });
-  return money ? `$${figures}` : figures + (value === 0 ? "" : unit);
+  return scale.money ? `$${figures}` : figures + (value === 0 ? "" : unit);
+}
+
+/** Round values from zero, in one unit. @param {number} low @param {number} high @param {Scale} scale */
+function ticks(low, high, scale) {
+  const [, size] = unitOf(high, scale);
+  const rough = (high - low) / size / 4;
+  const power = 10 ** Math.floor(Math.log10(rough));
+  const step = ([1, 2, 5].find((it) => it * power >= rough) ?? 10) * power * size;
+  const first = Math.ceil(low / step);
+  return Array.from({ length: Math.floor(high / step) - first + 1 }, (_, at) => (first + at) * step);
 }
 
 /** @param {number} seconds */
@@ -52,8 +66,8 @@ function hue(view, name) {
   return index === 0 ? HUES[0] : HUES[1 + ((index - 1) % (HUES.length - 1))];
 }
 
-/** Faults and rules of the lines on show, each drawn once. @param {View} view @param {uPlot} plot */
-function drawMarks(view, plot) {
+/** Draws the faults and rules of the lines on show, and names their guides. @param {View} view @param {Chart} chart @param {uPlot} plot */
+function annotate(view, chart, plot) {
   const { ctx, bbox } = plot;
   const unit = devicePixelRatio;
   const marks = view.data.marks.filter((mark) => view.shown.has(mark.name));
@@ -74,6 +88,15 @@ function drawMarks(view, plot) {
     ctx.textAlign = leftwards ? "right" : "left";
     ctx.fillText(mark.label, from + (leftwards ? -4 : 5) * unit, bbox.top + (row % 6) * 12 * unit);
   }
+  const guides = chart.lines.filter((line) => line.guide !== null && view.shown.has(line.name));
+  ctx.textAlign = "center";
+  ctx.textBaseline = "bottom";
+  for (const line of new Map(guides.map((line) => [line.values.at(-1), line])).values()) {
+    const level = line.values.at(-1) ?? 0;
+    const y = plot.valToPos(level, "y", true) - 2 * unit;
+    ctx.fillStyle = hue(view, line.name);
+    ctx.fillText(`${line.guide} ${show(level, chart.scale)}`, bbox.left + bbox.width * 0.6, y);
+  }
   ctx.restore();
 }
 
@@ -90,7 +113,8 @@ function plot(view, chart, figure, key) {
   const axis = { stroke: GREY, grid: GRID, ticks: { show: false }, font: "11px system-ui, sans-serif" };
   /** @param {Line} line @returns {uPlot.Series} */
   const series = (line) => ({
-    label: line.guide ? `${line.name}: ${line.guide}` : line.name,
+    label: line.name,
+    class: line.guide ? "guide" : undefined,
     stroke: hue(view, line.name),
     fill: data.timeline && !line.guide ? `${hue(view, line.name)}12` : undefined,
     width: line.guide ? 1 : 1.6,
@@ -108,18 +132,24 @@ function plot(view, chart, figure, key) {
     cursor: { y: false, sync: { key } },
     scales: {
       x: { time: false },
-      y: { range: (_, low, high) => [Math.min(0, low), high > 0 ? high * 1.15 : 1] },
+      y: { range: (_, low, high) => [Math.min(0, low), high > 0 ? high * 1.2 : 1] },
     },
     axes: [
       { ...axis, size: 24, space: 70, incrs: data.timeline ? CLOCK_STEPS : undefined, values: (_, xs) => xs.map(showX) },
-      { ...axis, size: 66, values: (_, ys) => ys.map((y) => show(y, chart.scale)) },
+      {
+        ...axis,
+        size: 66,
+        splits: (_, __, low, high) => ticks(low, high, chart.scale),
+        values: (drawn, ys) => ys.map((y) => show(y, chart.scale, unitOf(drawn.scales.y.max ?? 0, chart.scale))),
+      },
     ],
     series: [{ label: data.label, value: (_, x) => (x === null ? "" : showX(x)) }, ...chart.lines.map(series)],
-    hooks: { draw: [(drawn) => drawMarks(view, drawn)] },
+    hooks: { draw: [(drawn) => annotate(view, chart, drawn)] },
   };
   const columns = chart.lines.map((line) => [...line.values.slice(0, lead), ...line.values]);
   const drawn = new uPlot(options, [[...[data.start].slice(0, lead), ...data.x], ...columns], figure);
-  new ResizeObserver(() => drawn.setSize({ width: figure.clientWidth - 20, height: HEIGHT })).observe(figure);
+  const fit = () => figure.hidden || drawn.setSize({ width: figure.clientWidth - 20, height: HEIGHT });
+  new ResizeObserver(fit).observe(figure);
   return drawn;
 }
 
@@ -127,6 +157,8 @@ function plot(view, chart, figure, key) {
 function choose(view, root, focus) {
   view.shown = new Set(focus === null ? view.names : [view.names[0], focus]);
   for (const [at, chart] of view.data.charts.entries()) {
+    const wanted = chart.only.length === 0 || chart.only.some((name) => view.shown.has(name));
+    view.plots[at].root.parentElement?.toggleAttribute("hidden", !wanted);
     for (const [index, line] of chart.lines.entries()) {
       view.plots[at].setSeries(index + 1, { show: view.shown.has(line.name) });
     }
@@ -137,7 +169,7 @@ function choose(view, root, focus) {
     if (all !== undefined) button.ariaPressed = String(focus === null);
   }
   for (const diagram of root.closest("article")?.querySelectorAll("div.diagram") ?? []) {
-    diagram.toggleAttribute("hidden", diagram.getAttribute("data-name") !== (focus ?? view.names[0]));
+    diagram.toggleAttribute("hidden", ![view.names[0], focus].includes(diagram.getAttribute("data-name")));
   }
 }
 

@@ -101,7 +101,7 @@ fn describe(plan: &Plan, trace: &Trace) -> (&'static str, String, Value) {
         ),
         Happening::Step { slot } => {
             let Part::Step(step) = trace.part else { return bare("step", "step") };
-            ("step", plan.steps[step].verb.word().to_owned(), json!({ "slot": slot }))
+            ("step", format!("{} begins", plan.steps[step].verb.word()), json!({ "slot": slot }))
         }
         Happening::Moved { slot, bytes } => {
             ("moved", format!("moved {bytes}"), json!({ "slot": slot, "bytes": bytes.0 }))
@@ -136,7 +136,7 @@ fn describe(plan: &Plan, trace: &Trace) -> (&'static str, String, Value) {
             json!({ "fate": metric(ending) }),
         ),
         Happening::Decided { fate } => {
-            ("decided", format!("item is {}", metric(fate)), json!({ "fate": metric(fate) }))
+            ("decided", format!("outcome: {}", metric(fate)), json!({ "fate": metric(fate) }))
         }
         Happening::Died { replica, out_of_memory } => {
             let how = if out_of_memory { "ran out of memory" } else { "died" };

@@ -6,7 +6,7 @@ use super::event::Event;
 use super::{Out, Writer};
 use crate::engine::{Happening, Trace};
 use crate::plan::{Part, Plan};
-use crate::study::explain::words::times;
+use crate::units::format::counted;
 use crate::units::{Span, Time};
 
 /// Anything longer is not held back to see whether it repeats.
@@ -38,9 +38,13 @@ impl<'a> Lines<'a> {
         let Event { item, component, text, .. } = Event::new(self.plan, trace);
         let (time, item, [wide, wider]) =
             (self.clock(trace.time), item.unwrap_or_default(), self.widths);
+        let is_send = matches!(trace.part, Part::Route(id) if !self.plan.routes[id].waits);
         match trace.what {
             // The lines around these say as much.
-            Happening::Branched { .. } | Happening::Depth { .. } => Ok(()),
+            Happening::Branched { .. }
+            | Happening::Depth { .. }
+            | Happening::Attempted { attempt: 1 } => Ok(()),
+            Happening::Answered { error: None } if is_send => Ok(()),
             Happening::Born { .. } if self.one_item => {
                 writeln!(out, "{time}  {component:wider$}  {item} {text}")
             }
@@ -70,16 +74,16 @@ impl<'a> Lines<'a> {
     }
 
     fn count_repeats(&mut self, out: &mut Out) -> io::Result<()> {
-        let (repeats, lines) = (std::mem::take(&mut self.repeats), self.previous.len());
+        let repeats = std::mem::take(&mut self.repeats);
         match self.previous.last() {
             Some(_) if repeats == 1 => {
                 self.previous.iter().try_for_each(|trace| self.line(trace, out))
             }
             Some(last) if repeats > 1 => {
-                let again = times(repeats as f64);
+                let again = counted(repeats as f64, "time");
                 writeln!(
                     out,
-                    "{}  ... those {lines} events came again {again}, until now",
+                    "{}  ... the same from delivery on, another {again}",
                     self.clock(last.time)
                 )
             }

@@ -42,7 +42,9 @@ fn finding(e: &Evidence, id: QueueId) -> Option<Finding> {
     } else {
         format!("From {from} to {until}")
     };
-    let flow = if arrived > 1.02 * started {
+    let flow = if started < 0.001 * arrived {
+        format!("received {} and next to none were taken", rate(arrived))
+    } else if arrived > 1.02 * started {
         format!("received {} and only {} were taken", rate(arrived), rate(started))
     } else {
         "fell behind".to_owned()
@@ -102,7 +104,10 @@ impl Scene<'_> {
             return (Part::Trigger(trigger), clause);
         }
         let prefetch = worker.prefetch.filter(|&prefetch| prefetch < worker.concurrency);
-        let clause = if self.rate(id, WorkerStat::Kills) > 0.5 * starts {
+        let own_deaths =
+            [MomentKind::OutOfMemory, MomentKind::Crashed].map(|it| self.e.moment(id, it));
+        let dying = own_deaths.iter().flatten().any(|it| it.first < self.span.end);
+        let clause = if dying && self.rate(id, WorkerStat::Kills) > 0.5 * starts {
             format!("{name} spent its time on runs that killed it")
         } else if let Some(it) =
             prefetch.filter(|&it| busy >= SATURATED * (it as f64 * worker.replicas as f64))
@@ -124,7 +129,7 @@ impl Scene<'_> {
         } else if let Some(poll) = worker.poll {
             format!("{name} takes items only every {poll}")
         } else {
-            format!("{name}, with {}, could not take them as they came", slots_text(slots))
+            format!("{name} has only {}", slots_text(slots))
         };
         (Part::Worker(id), clause)
     }

@@ -3,6 +3,7 @@
 use serde::Serialize;
 
 use super::evidence::Evidence;
+use super::harm::SLIGHT;
 use super::{bottleneck, deaths, faults, loops, pressure};
 
 /// In the order of cause before effect: each kind tends to bring on those after it.
@@ -58,7 +59,7 @@ impl Finding {
     }
 }
 
-/// The likeliest root cause first. One stray crash does not outrank a backlog of thousands.
+/// The likeliest root cause first. One stray crash is not told beside a backlog of thousands.
 pub fn findings(evidence: &Evidence) -> Vec<Finding> {
     let detectors = [
         pressure::deadlocks,
@@ -76,7 +77,8 @@ pub fn findings(evidence: &Evidence) -> Vec<Finding> {
     ];
     let mut found: Vec<Finding> = detectors.iter().flat_map(|detect| detect(evidence)).collect();
     let widest = found.iter().map(|finding| finding.reach).fold(0.0, f64::max);
-    found.sort_by_key(|finding| (finding.reach < 0.02 * widest, finding.mechanism));
+    found.retain(|finding| finding.reach >= SLIGHT * widest);
+    found.sort_by_key(|finding| finding.mechanism);
     found
 }
 

@@ -4,6 +4,9 @@ use super::words::{items, list, times};
 use crate::study::Outcome;
 use crate::units::format::{self, count, counted, share};
 
+/// Below this share of the largest of its kind, a thing is beside the point.
+pub(super) const SLIGHT: f64 = 0.02;
+
 /// The causes of loss, each with the words that follow "lost".
 pub(super) const LOSSES: [(&str, &str); 7] = [
     ("lost.crash", "in a crash"),
@@ -22,7 +25,7 @@ pub fn harm(outcome: &Outcome) -> Vec<String> {
         figures.fate("lost", "lost", &figures.causes_of_loss()),
         figures.fate("failed", "failed", ""),
         figures.fate("dead_lettered", "dead-lettered", ""),
-        figures.left_waiting(),
+        figures.unfinished(),
         figures.total("deadlocked", |n| format!("{} deadlocked.", counted(n, "slot"))),
         figures.total("duplicates", |n| format!("Finished work was done again {}.", times(n))),
         figures.total("out_of_order", |n| format!("{} came out of order.", items(n))),
@@ -31,6 +34,38 @@ pub fn harm(outcome: &Outcome) -> Vec<String> {
         figures.backlogs(),
     ];
     fates.into_iter().flatten().collect()
+}
+
+/// What a mitigation leaves as it was, or newly puts at risk, that its verdict does not weigh.
+pub fn caveats(baseline: &Outcome, outcome: &Outcome) -> Vec<String> {
+    let (before, after) = (Figures(baseline), Figures(outcome));
+    let judged =
+        |metric: &str| outcome.improved.iter().chain(&outcome.worsened).any(|it| it == metric);
+    let unmoved = ["lost", "failed"].into_iter().filter(|&it| after.get(it) > 0.0 && !judged(it));
+    let mut remaining: Vec<String> =
+        unmoved.map(|it| format!("{} {it}", count(after.get(it)))).collect();
+    let [had, has] =
+        [&before, &after].map(|it| it.each("worker", "kills").iter().map(|it| it.1).sum::<f64>());
+    remaining.extend((had >= 20.0 && has >= 0.2 * had).then(|| counted(has, "kill")));
+
+    let still = (!remaining.is_empty()).then(|| format!("still {}", list(remaining)));
+    let mut deep = after.deep_queues().into_iter();
+    let new = deep.find(|&(path, peak)| {
+        peak >= 1000.0 && peak > 10.0 * before.get(&format!("{path}.depth.max"))
+    });
+    still
+        .into_iter()
+        .chain(new.map(|(path, peak)| format!("{path} now backs up to {}", count(peak))))
+        .collect()
+}
+
+/// Whether items were stuck at the end. Work that is merely in progress is not harm.
+pub fn left_waiting(outcome: &Outcome) -> bool {
+    let figures = Figures(outcome);
+    let get = |metric| figures.get(metric);
+    let overdue = get("pending.oldest") > (2.0 * get("latency.max")).max(0.1 * get("time"));
+    let many = get("pending") >= 20.0 && get("pending") >= 0.05 * get("offered");
+    overdue || (many && !figures.each("queue", "depth").is_empty())
 }
 
 /// Whether a queue's greatest depth is an incident, and not the ordinary swing of a busy queue. The
@@ -74,7 +109,12 @@ impl Figures<'_> {
                 ..=1 => format!(" ({})", share(value / offered)),
                 _ => format!(" ({})", list(self.each("source", metric).into_iter().map(of_source))),
             };
-            format!("{} of {} {word}{how}{whose}.", count(value), items(offered))
+            let were = match (word, value) {
+                ("failed", _) => "",
+                (_, 1.0) => "was ",
+                _ => "were ",
+            };
+            format!("{} of {} {were}{word}{how}{whose}.", count(value), items(offered))
         })
     }
 
@@ -89,28 +129,23 @@ impl Figures<'_> {
         }
     }
 
-    /// Work that is merely in progress when the run ends is not harm.
-    fn left_waiting(&self) -> Option<String> {
-        let (pending, oldest) = (self.get("pending"), self.get("pending.oldest"));
-        let overdue = oldest > (2.0 * self.get("latency.max")).max(0.1 * self.get("time"));
-        let many = pending >= 20.0 && pending >= 0.05 * self.get("offered");
-        let queued = !self.each("queue", "depth").is_empty();
-        (pending > 0.0 && (overdue || (many && queued))).then(|| {
-            let (pending, oldest) = (items(pending), format::duration(oldest));
-            format!("{pending} still unfinished at the end, the oldest after {oldest}.")
-        })
+    fn unfinished(&self) -> Option<String> {
+        let (pending, oldest) =
+            (items(self.get("pending")), format::duration(self.get("pending.oldest")));
+        left_waiting(self.0)
+            .then(|| format!("{pending} still unfinished at the end, the oldest after {oldest}."))
     }
 
     fn deaths(&self) -> Option<String> {
-        let deaths = self.each("worker", "kills").into_iter().map(|(path, kills)| {
+        let how = |&(path, kills): &(&str, f64)| {
             let at_limit = self.get(&format!("{path}.kills.memory")) == kills;
-            format!(
-                "{path} {} {}",
-                if at_limit { "ran out of memory" } else { "died" },
-                times(kills)
-            )
-        });
-        sentence(deaths.collect())
+            format!("{} {}", if at_limit { "ran out of memory" } else { "died" }, times(kills))
+        };
+        let workers = self.each("worker", "kills");
+        let alike = workers.chunk_by(|a, b| how(a) == how(b));
+        sentence(
+            alike.map(|it| format!("{} {}", list(it.iter().map(|it| it.0)), how(&it[0]))).collect(),
+        )
     }
 
     fn blocked_hosts(&self) -> Option<String> {
@@ -120,12 +155,22 @@ impl Figures<'_> {
         sentence(hosts.map(say).collect())
     }
 
-    fn backlogs(&self) -> Option<String> {
+    /// With their peaks. Those that are slight beside the deepest are left out.
+    fn deep_queues(&self) -> Vec<(&str, f64)> {
         let of = |path: &str, stat: &str| self.get(&format!("{path}.{stat}"));
-        let queues = self.each("queue", "depth.max").into_iter();
-        let deep =
-            queues.filter(|&(it, peak)| is_backlog(peak, of(it, "depth.mean"), of(it, "sends")));
-        sentence(deep.map(|(path, peak)| format!("{path} backed up to {}", items(peak))).collect())
+        let mut queues = self.each("queue", "depth.max");
+        queues.retain(|&(path, peak)| is_backlog(peak, of(path, "depth.mean"), of(path, "sends")));
+        let deepest = queues.first().map_or(0.0, |queue| queue.1);
+        queues.retain(|&(_, peak)| peak >= SLIGHT * deepest);
+        queues
+    }
+
+    fn backlogs(&self) -> Option<String> {
+        let say = |(index, (path, peak))| match index {
+            0 => format!("{path} backed up to {}", items(peak)),
+            _ => format!("{path} to {}", count(peak)),
+        };
+        sentence(self.deep_queues().into_iter().enumerate().map(say).collect())
     }
 }
 

@@ -2,7 +2,7 @@
 
 use super::evidence::Evidence;
 use super::harm::LOSSES;
-use super::words::{items, list};
+use super::words::items;
 use crate::metric::{QueueStat, StepStat, WebhookStat, WorkerStat};
 use crate::plan::{Ack, DeadLetter, OnError, Verb};
 use crate::units::format::count;
@@ -12,7 +12,7 @@ use crate::units::{QueueId, UNLIMITED};
 pub fn losses(e: &Evidence) -> Vec<String> {
     let sentence = |&(metric, how): &(&str, &str)| {
         let lost = e.outcome.metric(metric).filter(|&lost| lost > 0.0)?;
-        Some(match list(places(e, metric)) {
+        Some(match places(e, metric).join("; ") {
             places if places.is_empty() => format!("{} lost {how}.", items(lost)),
             places => format!("{} lost {how}: {places}.", items(lost)),
         })

@@ -24,10 +24,11 @@ pub fn deadlocks(e: &Evidence) -> Vec<Finding> {
     let text =
         format!("Deadlock: {} of {} wait for {wanted}.", counted(slots, "slot"), list(&workers));
     let root = workers.into_iter().next().unwrap_or_default();
-    vec![Finding::new(Mechanism::Deadlock, root, f64::INFINITY, text)]
+    vec![Finding::new(Mechanism::Deadlock, root, e.total(ItemStat::Offered), text)]
 }
 
-pub(super) fn backed_up(e: &Evidence, id: QueueId) -> bool {
+/// Whether the queue grew beyond the ordinary swing of a busy one.
+pub fn backed_up(e: &Evidence, id: QueueId) -> bool {
     let get = |stat| e.get(id, stat);
     is_backlog(get(QueueStat::DepthMax), get(QueueStat::DepthMean), get(QueueStat::Sends))
 }
