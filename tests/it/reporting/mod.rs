@@ -1,0 +1,57 @@
+//! Reports, explanations, traces, diffs and `sim test`.
+
+mod diff;
+mod explain;
+mod formats;
+mod suite;
+mod trace;
+
+use crate::folder::{Folder, assert_says};
+
+/// 100 calls, one a second, that take 300 ms and a cent each. They fail if the timeout is shorter.
+const CALLS: &str = r#"
+duration = "100s"
+[source.users]
+every = "1s"
+call = "api"
+timeout = "500ms"
+[worker.api]
+steps = [{ name = "handle", work = "300ms" }]
+[meter.runs]
+usage = "worker.api.runs"
+price = "$0.01"
+"#;
+
+/// A 1 GB item at 50 MB/s meets a 500 MB limit every 15 s, until its tenth delivery. It comes
+/// after five small items, and before three more.
+const POISON: &str = r#"
+duration = "10m"
+[source.small]
+every = "1m"
+count = 8
+size = "50MB"
+send = "jobs"
+[source.large]
+start = "4m30s"
+every = "1m"
+count = 1
+size = "1GB"
+send = "jobs"
+[queue.jobs]
+max_deliveries = 10
+[worker.w]
+consume = "jobs"
+memory = "500MB"
+restart = "5s"
+steps = [{ name = "fetch", transfer = "net", buffer = "all" }]
+[link.net]
+bandwidth = "50MB/s"
+[meter.egress]
+usage = "link.net.bytes"
+price = "$1/GB"
+"#;
+
+/// With single spaces, so that wrapping and padding do not matter.
+fn flat(text: &str) -> String {
+    text.split_whitespace().collect::<Vec<_>>().join(" ")
+}
