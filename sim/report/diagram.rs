@@ -37,7 +37,7 @@ pub struct Edge {
     pub carries: bool,
 }
 
-const LETTER: f64 = 7.2;
+const LETTER: f64 = 7.8;
 const HEIGHT: f64 = 56.0;
 const MARGIN: f64 = 8.0;
 

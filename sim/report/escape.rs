@@ -31,7 +31,7 @@ pub fn markdown(text: &str) -> String {
             '\\' | '`' | '*' | '[' | ']' | '<' | '>' | '|' | '~' | '$' | '&' | '#' | '@' => true,
             '_' => at == 0 || !is_word(at - 1) || !is_word(at + 1),
             // These begin a list or a rule.
-            '-' | '+' | '=' => at == 0 && !is_word(1),
+            '-' | '+' | '=' => at == 0 && chars.get(1).is_none_or(|&next| next == ' ' || next == c),
             '.' | ')' => at == digits && at > 0 && !is_word(at + 1),
             _ => false,
         };

@@ -146,6 +146,7 @@ pub(super) fn comparison(report: &Report) -> Table {
         ("failed", !some("failed")),
         ("cost", !any(&|it| it.metric("cost").is_some())),
         ("lost", !some("lost")),
+        ("duplicates", true),
     ];
     let position = |metric| Some(1 + columns.iter().position(|column| column.0 == metric)?);
     table.spare = spare.iter().filter(|it| it.1).filter_map(|it| position(it.0)).collect();

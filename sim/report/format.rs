@@ -22,11 +22,12 @@ pub enum Format {
 }
 
 impl Format {
-    /// Asks a study for the series that this format shows.
+    /// Asks a study for the series that this format shows. Call it last, just before the run.
     pub fn prepare(self, study: Study) -> Study {
         match self {
             Format::Json | Format::Csv => study,
-            _ => explain::watched(study),
+            Format::Text | Format::Markdown => explain::baseline_watched(study),
+            Format::Html | Format::Series => explain::watched(study),
         }
     }
 

@@ -99,6 +99,12 @@ pub fn rate(per_second: f64) -> String {
     scaled(per_second, RATES, "/s")
 }
 
+/// Two rates in the unit that suits the first, so that they compare at a glance.
+pub fn rates(first: f64, second: f64) -> [String; 2] {
+    let (unit, size) = unit_for(first, RATES);
+    [first, second].map(|rate| figures(rate / size) + unit)
+}
+
 /// `$13,300.00`. An amount under half a cent keeps three figures, so that it never reads as free.
 pub fn money(dollars: f64) -> String {
     let sign = if dollars < 0.0 { "-" } else { "" };
@@ -137,14 +143,14 @@ pub fn instant(seconds: f64) -> String {
     }
 }
 
-/// In the largest unit of which there is at least one.
 fn scaled(value: f64, units: &Units, unit_of_zero: &str) -> String {
-    if value == 0.0 {
-        return format!("0{unit_of_zero}");
-    }
-    let fits = |(_, size): &&(&str, f64)| rounded(value.abs() / size) >= 1.0;
-    let (unit, size) = units.iter().rfind(fits).unwrap_or(&units[0]);
+    let (unit, size) = if value == 0.0 { (unit_of_zero, 1.0) } else { unit_for(value, units) };
     figures(value / size) + unit
+}
+
+/// The largest of which there is at least one.
+fn unit_for(value: f64, units: &Units) -> (&'static str, f64) {
+    *units.iter().rfind(|(_, size)| rounded(value.abs() / size) >= 1.0).unwrap_or(&units[0])
 }
 
 /// Through decimal text, which is exact and the same on every platform.
@@ -207,6 +213,7 @@ mod tests {
             &[(41.23, "41.2s"), (5400.0, "1.5h"), (-2e-6, "-2us"), (2_592_000.0, "30d")],
         );
         check(bytes, &[(999_999.0, "1MB"), (1_073_741_824.0, "1.07GB"), (0.5, "0.5B")]);
+        assert_eq!(rates(1.0, 0.5), ["1/s", "0.5/s"]);
         check(bandwidth, &[(50e6, "400Mbps")]);
         check(rate, &[(2.0 / 3600.0, "2/h"), (700.0 / 60.0, "11.7/s"), (2340.0, "2,340/s")]);
     }

@@ -1,6 +1,7 @@
 //! The integration tests, as one binary because linking is slow.
 
 mod engine;
+mod folder;
 mod kernel;
 mod layers;
 mod library;
@@ -8,7 +9,6 @@ mod limits;
 mod live;
 mod presets;
 mod properties;
-mod folder;
 mod reading;
 mod reporting;
 mod study;

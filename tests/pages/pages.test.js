@@ -88,14 +88,14 @@ for (const incident of INCIDENTS) {
       assert.ok(drawn(await ink(page, name)) >= 2, `${name} is drawn once chosen`);
       assert.equal(await page.locator(".diagram:visible").last().getAttribute("data-name"), name);
 
-      await page.getByRole("button", { name: "reset" }).click();
+      await page.getByRole("button", { name: "whole range" }).click();
       const whole = await pictures(page);
       const plot = page.locator(".u-over").first();
       await plot.dragTo(plot, { sourcePosition: { x: 20, y: 40 }, targetPosition: { x: 200, y: 40 } });
       const zoomed = await pictures(page);
       assert.ok(zoomed.every((picture, at) => picture !== whole[at]), "every chart zooms together");
-      await page.getByRole("button", { name: "reset" }).click();
-      assert.ok((await pictures(page)).every((picture, at) => picture === whole[at]), "reset goes back");
+      await page.getByRole("button", { name: "whole range" }).click();
+      assert.ok((await pictures(page)).every((picture, at) => picture === whole[at]), "it goes back");
     }));
 }
 

@@ -90,10 +90,10 @@ function annotate(view, chart, plot) {
   }
   const guides = chart.lines.filter((line) => line.guide !== null && view.shown.has(line.name));
   ctx.textAlign = "center";
-  ctx.textBaseline = "bottom";
   for (const line of new Map(guides.map((line) => [line.values.at(-1), line])).values()) {
     const level = line.values.at(-1) ?? 0;
-    const y = plot.valToPos(level, "y", true) - 2 * unit;
+    const height = plot.valToPos(level, "y", true);
+    const y = height + (height < bbox.top + bbox.height / 2 ? 4 : -14) * unit;
     ctx.fillStyle = hue(view, line.name);
     ctx.fillText(`${line.guide} ${show(level, chart.scale)}`, bbox.left + bbox.width * 0.6, y);
   }
@@ -123,22 +123,21 @@ function plot(view, chart, figure, key) {
     points: { show: !data.timeline },
     value: (_, value) => (value === null ? "" : show(value, chart.scale)),
   });
-  // A value over time covers the window that ends at its x, so the first needs a beginning.
-  const lead = data.timeline ? 1 : 0;
   /** @type {uPlot.Options} */
   const options = {
     width: figure.clientWidth - 20,
     height: HEIGHT,
+    padding: [6, 16, 0, 0],
     cursor: { y: false, sync: { key } },
     scales: {
       x: { time: false },
       y: { range: (_, low, high) => [Math.min(0, low), high > 0 ? high * 1.2 : 1] },
     },
     axes: [
-      { ...axis, size: 24, space: 70, incrs: data.timeline ? CLOCK_STEPS : undefined, values: (_, xs) => xs.map(showX) },
+      { ...axis, size: 24, space: 56, incrs: data.timeline ? CLOCK_STEPS : undefined, values: (_, xs) => xs.map(showX) },
       {
         ...axis,
-        size: 66,
+        size: 62,
         splits: (_, __, low, high) => ticks(low, high, chart.scale),
         values: (drawn, ys) => ys.map((y) => show(y, chart.scale, unitOf(drawn.scales.y.max ?? 0, chart.scale))),
       },
@@ -146,8 +145,11 @@ function plot(view, chart, figure, key) {
     series: [{ label: data.label, value: (_, x) => (x === null ? "" : showX(x)) }, ...chart.lines.map(series)],
     hooks: { draw: [(drawn) => annotate(view, chart, drawn)] },
   };
-  const columns = chart.lines.map((line) => [...line.values.slice(0, lead), ...line.values]);
-  const drawn = new uPlot(options, [[...[data.start].slice(0, lead), ...data.x], ...columns], figure);
+  // A value over time covers the window that ends at its x, so each stretch needs a beginning.
+  /** @param {Line} line */
+  const begun = (line) => [null, ...line.values].map((value, at) => value ?? line.values[at] ?? null);
+  const columns = chart.lines.map((line) => (data.timeline ? begun(line) : line.values));
+  const drawn = new uPlot(options, [data.timeline ? [data.start, ...data.x] : data.x, ...columns], figure);
   const fit = () => figure.hidden || drawn.setSize({ width: figure.clientWidth - 20, height: HEIGHT });
   new ResizeObserver(fit).observe(figure);
   return drawn;
@@ -187,7 +189,7 @@ function addPicker(view, root) {
   }
   const zooms = add(picker, "span", { className: "zoom faint", textContent: "Drag to zoom" });
   const end = data.x[data.x.length - 1];
-  add(zooms, "button", { textContent: "reset", onclick: () => zoom(view, data.start, end) });
+  add(zooms, "button", { textContent: "whole range", onclick: () => zoom(view, data.start, end) });
   if (data.closer !== null) {
     const from = data.closer;
     add(zooms, "button", { textContent: `from ${clock(from)}`, onclick: () => zoom(view, from, end) });

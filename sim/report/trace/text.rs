@@ -38,13 +38,7 @@ impl<'a> Lines<'a> {
         let Event { item, component, text, .. } = Event::new(self.plan, trace);
         let (time, item, [wide, wider]) =
             (self.clock(trace.time), item.unwrap_or_default(), self.widths);
-        let is_send = matches!(trace.part, Part::Route(id) if !self.plan.routes[id].waits);
         match trace.what {
-            // The lines around these say as much.
-            Happening::Branched { .. }
-            | Happening::Depth { .. }
-            | Happening::Attempted { attempt: 1 } => Ok(()),
-            Happening::Answered { error: None } if is_send => Ok(()),
             Happening::Born { .. } if self.one_item => {
                 writeln!(out, "{time}  {component:wider$}  {item} {text}")
             }
@@ -94,6 +88,17 @@ impl<'a> Lines<'a> {
 
 impl Writer for Lines<'_> {
     fn event(&mut self, trace: &Trace, out: &mut Out) -> io::Result<()> {
+        // The lines around these say as much.
+        match (trace.what, trace.part) {
+            (Happening::Branched { .. } | Happening::Depth { .. }, _) => return Ok(()),
+            (Happening::Attempted { attempt: 1 }, _) => return Ok(()),
+            (Happening::Answered { error: None }, Part::Route(id))
+                if !self.plan.routes[id].waits =>
+            {
+                return Ok(());
+            }
+            _ => {}
+        }
         if !self.one_item {
             return self.line(trace, out);
         }

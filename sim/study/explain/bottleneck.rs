@@ -9,7 +9,7 @@ use super::pressure::{backed_up, blocker, is_unread};
 use super::wiring::{consumers, queues, steps};
 use crate::metric::*;
 use crate::plan::{Part, Plan, Step, Verb};
-use crate::units::format::{count, counted, duration, rate};
+use crate::units::format::{count, counted, duration, rate, rates};
 use crate::units::*;
 
 /// The share of a capacity in use at which it is the limit.
@@ -45,7 +45,8 @@ fn finding(e: &Evidence, id: QueueId) -> Option<Finding> {
     let flow = if started < 0.001 * arrived {
         format!("received {} and next to none were taken", rate(arrived))
     } else if arrived > 1.02 * started {
-        format!("received {} and only {} were taken", rate(arrived), rate(started))
+        let [arrived, started] = rates(arrived, started);
+        format!("received {arrived} and only {started} were taken")
     } else {
         "fell behind".to_owned()
     };
@@ -64,7 +65,7 @@ fn hard_times(e: &Evidence, id: QueueId) -> Option<Range<Time>> {
     let plateau = depths[top..].iter().take_while(|&&depth| depth >= peak).count();
     let time = |window: usize| Time(series.step.0.saturating_mul(window as u64)).min(e.end());
     // A climb from the very first windows began with the run.
-    let foot = if foot * 20 < top && depths[0] > 0.0 { 0 } else { foot };
+    let foot = if foot * 20 < top { 0 } else { foot };
     Some(time(foot)..time(top + plateau))
 }
 

@@ -60,8 +60,9 @@ pub struct Evidence<'a> {
 }
 
 impl<'a> Evidence<'a> {
-    /// `None` for a result that was read from a file.
+    /// `None` for a result that was read from a file, or whose study was not [`watched`].
     pub fn of(outcome: &'a Outcome) -> Option<Evidence<'a>> {
+        outcome.series.first()?;
         let moments = outcome.timeline.iter().map(|it| ((it.component.as_str(), it.kind), it));
         Some(Evidence {
             plan: outcome.plan.as_deref()?,
@@ -153,6 +154,16 @@ pub fn watched(study: Study) -> Study {
     study.series(series, windows)
 }
 
+/// As [`watched`], sparing the mitigations. The scenario must not change after this.
+pub fn baseline_watched(study: Study) -> Study {
+    let baseline = study.scenario().variants()[0].plan.clone();
+    let windows = windows(&baseline);
+    study.series(
+        move |plan| if std::ptr::eq(plan, &*baseline) { series(plan) } else { Vec::new() },
+        windows,
+    )
+}
+
 /// A very large plan gets the totals only.
 fn series(plan: &Plan) -> Vec<Metric> {
     fn each<I: Measured>(ids: impl Iterator<Item = I>, stats: &[I::Stat]) -> Vec<Metric> {
@@ -180,10 +191,22 @@ pub fn late_start(plan: &Plan) -> Option<Time> {
     (start.0 < plan.duration.0 && plan.duration.0 - start.0 < plan.duration.0 / 8).then_some(start)
 }
 
-/// How many windows the series need, so that even such a sliver has some sixty.
+/// How many windows the series need, so that even such a sliver has dozens. Where it can be, their
+/// length is a round one, which keeps the times in a report round too.
 fn windows(plan: &Plan) -> usize {
-    let for_sliver =
-        |start: Time| 60 * u128::from(plan.duration.0) / u128::from(plan.duration.0 - start.0);
-    let wanted = late_start(plan).map_or(0, for_sliver).max(WINDOWS as u128);
-    wanted.min((VALUES / series(plan).len()).min(20_000) as u128) as usize
+    let whole = plan.duration.as_seconds();
+    let for_sliver = |start: Time| 60.0 * whole / (whole - start.as_seconds());
+    let most = (VALUES / series(plan).len()).min(20_000) as f64;
+    let wanted = late_start(plan).map_or(0.0, for_sliver).max(WINDOWS as f64).min(most);
+    let lengths = [0.01, 1.0, 60.0, 3600.0].into_iter().flat_map(|unit| {
+        [1.0, 2.0, 5.0, 10.0, 15.0, 20.0, 30.0, 50.0].map(|count| Span::from_seconds(count * unit))
+    });
+    let counts = lengths
+        .filter(|it| plan.duration.0.is_multiple_of(it.0))
+        .map(|it| (plan.duration.0 / it.0) as f64);
+    let off = |count: f64| (count / wanted).max(wanted / count);
+    counts
+        .filter(|&count| off(count) <= 2.0)
+        .min_by(|&a, &b| off(a).total_cmp(&off(b)))
+        .unwrap_or(wanted) as usize
 }

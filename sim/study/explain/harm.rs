@@ -49,14 +49,13 @@ pub fn caveats(baseline: &Outcome, outcome: &Outcome) -> Vec<String> {
     remaining.extend((had >= 20.0 && has >= 0.2 * had).then(|| counted(has, "kill")));
 
     let still = (!remaining.is_empty()).then(|| format!("still {}", list(remaining)));
-    let mut deep = after.deep_queues().into_iter();
-    let new = deep.find(|&(path, peak)| {
-        peak >= 1000.0 && peak > 10.0 * before.get(&format!("{path}.depth.max"))
-    });
-    still
-        .into_iter()
-        .chain(new.map(|(path, peak)| format!("{path} now backs up to {}", count(peak))))
-        .collect()
+    let disorder = after.total("out_of_order", |n| format!("{} out of order", count(n)));
+    let is_new = |&(path, peak): &(&str, f64)| {
+        peak > 10.0 * before.get(&format!("{path}.depth.max")).max(100.0)
+    };
+    let backlog = after.deep_queues().into_iter().find(is_new);
+    let backlog = backlog.map(|(path, peak)| format!("{path} now backs up to {}", count(peak)));
+    [still, disorder, backlog].into_iter().flatten().collect()
 }
 
 /// Whether items were stuck at the end. Work that is merely in progress is not harm.
@@ -68,11 +67,11 @@ pub fn left_waiting(outcome: &Outcome) -> bool {
     overdue || (many && !figures.each("queue", "depth").is_empty())
 }
 
-/// Whether a queue's greatest depth is an incident, and not the ordinary swing of a busy queue. The
-/// peak of a stable M/M/1 is about ln(jobs) times its mean.
+/// Whether a queue's greatest depth is an incident, and not the ordinary swing of a busy queue. By
+/// chance alone, a queue at full load peaks near the square root of twice its sends, and a stable
+/// one at about ln(sends) times its mean.
 pub(super) fn is_backlog(peak: f64, mean: f64, sends: f64) -> bool {
-    let lasting = peak >= 0.05 * sends && mean >= 0.05 * peak;
-    peak >= 20.0 && (lasting || peak >= 30.0 * (mean + 1.0) || peak >= 10_000.0)
+    peak >= 20.0 && (peak >= 3.0 * sends.sqrt() || peak >= 30.0 * (mean + 1.0))
 }
 
 struct Figures<'a>(&'a Outcome);
@@ -143,9 +142,11 @@ impl Figures<'_> {
         };
         let workers = self.each("worker", "kills");
         let alike = workers.chunk_by(|a, b| how(a) == how(b));
-        sentence(
-            alike.map(|it| format!("{} {}", list(it.iter().map(|it| it.0)), how(&it[0]))).collect(),
-        )
+        let say = |alike: &[(&str, f64)]| {
+            let each = if alike.len() > 1 { " each" } else { "" };
+            format!("{} {}{each}", list(alike.iter().map(|it| it.0)), how(&alike[0]))
+        };
+        sentence(alike.map(say).collect())
     }
 
     fn blocked_hosts(&self) -> Option<String> {

@@ -18,7 +18,7 @@ mod wiring;
 pub mod words;
 
 pub use census::item_name;
-pub use evidence::{Evidence, Measured, late_start, watched};
+pub use evidence::{Evidence, Measured, baseline_watched, late_start, watched};
 pub use finding::{Finding, Mechanism, cause, findings};
 pub use follow::{Subject, Whom};
 pub use harm::{caveats, harm, left_waiting};

@@ -95,8 +95,11 @@ fn backlog(e: &Evidence, id: QueueId) -> Option<Vec<(Time, String)>> {
     let clear = series.values[top..].iter().position(|&depth| depth <= Some(0.02 * peak));
     let mut points = Vec::new();
     if e.moment(id, MomentKind::Full).is_none() {
-        let how = if top + 1 < series.values.len() { "peaked at" } else { "had reached" };
-        points.push((time(top + 1), format!("{name} {how} {}", items(peak))));
+        let (at, how) = match e.get(id, QueueStat::Depth) {
+            left if left >= 0.98 * peak => (e.end(), "had reached"),
+            _ => (time(top), "peaked at"),
+        };
+        points.push((at, format!("{name} {how} {}", items(peak))));
     }
     let emptied = e.get(id, QueueStat::Lost) >= 0.9 * peak;
     let cleared = clear.filter(|_| !emptied).map(|after| time(top + after));

@@ -35,7 +35,8 @@ impl Disguise {
         let components = || file.values().filter_map(Value::as_table).flatten();
         let steps = components().filter_map(|(_, it)| it.get("steps")?.as_array()).flatten();
         let steps = steps.filter_map(|step| step.get("name")?.as_str());
-        let mut names: Vec<&str> = components().map(|(name, _)| name.as_str()).chain(steps).collect();
+        let mut names: Vec<&str> =
+            components().map(|(name, _)| name.as_str()).chain(steps).collect();
         names.sort_unstable();
         let renamed =
             |(index, name): (usize, &&str)| (name.to_string(), format!("x{}", 900 - index));
@@ -197,7 +198,7 @@ fn other_mechanisms_are_told_apart() {
         (
             Bottleneck,
             "worker.w",
-            "2 slots busy, at 4s a run",
+            "received 1/s and only 0.",
             "worker.w = { concurrency = 2, steps = [{ work = '4s' }] }",
         ),
         (

@@ -106,7 +106,7 @@ fn a_trace_streams_and_ends_when_its_reader_does() {
     let mut child =
         folder.command("trace s.toml --from 0s").stdout(Stdio::piped()).spawn().unwrap();
     let first = BufReader::new(child.stdout.take().unwrap()).lines().next().unwrap().unwrap();
-    assert_says(first, "born");
+    assert_says(first, "00:00:00");
     assert!(child.wait().unwrap().success());
 }
 
