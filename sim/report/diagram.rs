@@ -2,7 +2,7 @@
 
 use layout::core::base::Orientation;
 use layout::core::format::{ClipHandle, RenderBackend};
-use layout::core::geometry::Point;
+use layout::core::geometry::{Point, Position};
 use layout::core::style::StyleAttr;
 use layout::std_shapes::shapes::{Arrow, Element, ShapeKind};
 use layout::topo::layout::VisualGraph;
@@ -47,8 +47,8 @@ impl Diagram {
         let handles: Vec<_> =
             self.nodes.iter().map(|node| graph.add_node(node.element())).collect();
         for edge in &self.edges {
-            let mut arrow = Arrow::default();
-            arrow.properties = (!edge.carries).then(|| "uses".to_owned());
+            let properties = (!edge.carries).then(|| "uses".to_owned());
+            let arrow = Arrow { properties, ..Arrow::default() };
             graph.add_edge(arrow, handles[edge.from], handles[edge.to]);
         }
         let mut arrows = Arrows::default();
@@ -80,12 +80,7 @@ impl Node {
         let shape = ShapeKind::Box(String::new());
         let mut element =
             Element::create(shape, StyleAttr::simple(), Orientation::LeftToRight, size);
-        element.pos = layout::core::geometry::Position::new(
-            Point::zero(),
-            size,
-            Point::zero(),
-            Point::new(34.0, 14.0),
-        );
+        element.pos = Position::new(Point::zero(), size, Point::zero(), Point::new(34.0, 14.0));
         element
     }
 

@@ -46,11 +46,13 @@ pub(super) fn movements(
     metrics: &[String],
 ) -> String {
     let mut metrics: Vec<&str> = metrics.iter().map(String::as_str).collect();
-    // Items that complete are the other side of those that no longer fail, wait or are lost.
+    // As a rule, the items that now complete are those that no longer fail, wait or are lost.
+    let moved = |metric: &str| {
+        (to.metric(metric).unwrap_or(0.0) - from.metric(metric).unwrap_or(0.0)).abs()
+    };
     let fates = ["lost", "failed", "dead_lettered", "pending"];
-    if metrics.iter().any(|metric| fates.contains(metric)) {
-        metrics.retain(|&metric| metric != "completed");
-    }
+    let implied: f64 = fates.into_iter().filter(|fate| metrics.contains(fate)).map(moved).sum();
+    metrics.retain(|&metric| metric != "completed" || moved(metric) > 2.0 * implied);
     metrics.sort_by_key(|&metric| headline(report).position(|it| it == metric));
     let movement = |metric: &&str| {
         // Verdicts read the cost with no idle padding, so that is the one to quote.

@@ -112,7 +112,16 @@ fn story(report: &Report, baseline: &Outcome, format: Format, document: &mut Doc
     blocks.extend(down.map(|sentence| Block::Paragraph(sentence.into())));
     let sparklines = evidence.filter(|_| !well && format != Format::Html);
     blocks.extend(sparklines.as_ref().and_then(timelines::sparklines).map(Block::Charts));
-    document.section(if well { "Nothing went wrong" } else { "What went wrong" }, blocks);
+    let halves_bill = |it: &Outcome| {
+        it.verdict == Verdict::Better
+            && it.metric("cost").map(|cost| 2.0 * cost) < baseline.metric("cost")
+    };
+    let heading = match (well, report.variants.iter().any(halves_bill)) {
+        (false, _) => "What went wrong",
+        (true, true) => "Nothing went wrong but the bill",
+        (true, false) => "Nothing went wrong",
+    };
+    document.section(heading, blocks);
 }
 
 fn verdicts(report: &Report, baseline: &Outcome, document: &mut Document) {

@@ -5,6 +5,7 @@ use std::ops::Range;
 use super::evidence::{Evidence, Measured};
 use super::faults::fault_on;
 use super::finding::{Finding, Mechanism};
+use super::harm::SLIGHT;
 use super::pressure::{backed_up, blocker, is_unread};
 use super::wiring::{consumers, queues, steps};
 use crate::metric::*;
@@ -55,17 +56,22 @@ fn finding(e: &Evidence, id: QueueId) -> Option<Finding> {
     Some(Finding::new(Mechanism::Bottleneck, plan.path(root), strain(e, id), text))
 }
 
-/// While the queue was at its capacity, or else while it climbed to its peak.
+/// While the queue climbed to its peak and stayed there. With no series, the whole run.
 fn hard_times(e: &Evidence, id: QueueId) -> Option<Range<Time>> {
-    let series = e.series(id.metric(QueueStat::DepthMax))?;
+    let Some(series) = e.series(id.metric(QueueStat::DepthMax)) else {
+        return Some(Time::ZERO..e.end());
+    };
     let depths: Vec<f64> = series.values.iter().map(|depth| depth.unwrap_or(0.0)).collect();
     let peak = depths.iter().copied().fold(0.0, f64::max);
     let top = depths.iter().position(|&depth| depth >= peak)?;
-    let foot = depths[..top].iter().rposition(|&depth| depth <= 0.02 * peak).map_or(0, |at| at + 1);
     let plateau = depths[top..].iter().take_while(|&&depth| depth >= peak).count();
-    let time = |window: usize| Time(series.step.0.saturating_mul(window as u64)).min(e.end());
+    let climbing = |at: usize| {
+        depths[at] > SLIGHT * peak || (depths[at] > 1.0 && depths[at] <= depths[at + 1])
+    };
+    let foot = (0..top).rfind(|&at| !climbing(at)).map_or(0, |at| at + 1);
     // A climb from the very first windows began with the run.
-    let foot = if foot * 20 < top { 0 } else { foot };
+    let foot = if foot * 100 < top { 0 } else { foot };
+    let time = |window: usize| Time(series.step.0.saturating_mul(window as u64)).min(e.end());
     Some(time(foot)..time(top + plateau))
 }
 
@@ -78,7 +84,8 @@ struct Scene<'a> {
 
 impl Scene<'_> {
     fn rate<I: Measured>(&self, id: I, stat: I::Stat) -> f64 {
-        self.e.rate(id.metric(stat), &self.span).unwrap_or(0.0)
+        let overall = || self.e.get(id, stat) / self.e.end().as_seconds();
+        self.e.rate(id.metric(stat), &self.span).unwrap_or_else(overall)
     }
 
     fn busiest_consumer(&self, queue: QueueId) -> Option<WorkerId> {

@@ -106,11 +106,9 @@ fn filled(e: &Evidence, id: HostId) -> Option<String> {
             let senders: indexmap::IndexSet<_> = senders.map(|(a, b)| format!("{a}.{b}")).collect();
             let time =
                 e.plan.hosts.ids().map(|id| e.get(id, HostStat::BlockedTime)).fold(0.0, f64::max);
-            format!(
-                "which then blocked {} from publishing anything for {}",
-                list(senders),
-                duration(time)
-            )
+            let senders =
+                if senders.is_empty() { "its publishers".to_owned() } else { list(senders) };
+            format!("which then blocked {senders} for {}", duration(time))
         }
     };
     Some(format!("the {} of {} at {at}, {then}", e.plan.hosts[id].memory, e.path(id)))
@@ -118,7 +116,12 @@ fn filled(e: &Evidence, id: HostId) -> Option<String> {
 
 /// The host that held up this route's sender, if one did.
 pub(super) fn blocker(e: &Evidence, route: &Route) -> Option<HostId> {
-    let of_targets = wiring::queues(&route.targets).filter_map(|id| e.plan.queues[id].host);
+    let reached = route.targets.iter().flat_map(|target| match target {
+        Part::Topic(id) => &e.plan.topics[*id].queues,
+        _ => std::slice::from_ref(target),
+    });
+    let reached: Vec<Part> = reached.copied().collect();
+    let of_targets = wiring::queues(&reached).filter_map(|id| e.plan.queues[id].host);
     let mut hosts = route.via.into_iter().chain(of_targets.filter(|_| route.via.is_none()));
     hosts.find(|&id| e.get(id, HostStat::BlockedTime) > 0.0)
 }

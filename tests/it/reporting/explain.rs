@@ -231,6 +231,18 @@ fn other_mechanisms_are_told_apart() {
             "round a loop",
             "worker.w = { concurrency = 500, steps = [{ work = '1s' }, { send = 'w', chance = '90%' }] }",
         ),
+        (
+            FullHost,
+            "host.h",
+            "then blocked worker.w for",
+            "host.h = { memory = '9MB', at_limit = 'block' }\ntopic.t.queues = ['q']\nqueue.q = { host = 'h', overhead = '100kB' }\nworker.q.steps = [{ work = '9s' }]\nworker.w.steps = [{ send = 't' }]",
+        ),
+        (
+            Bottleneck,
+            "fault.f",
+            "From 2m",
+            "fault.f = { at = '2m', pause = 'worker.w' }\nworker.w.steps = []",
+        ),
         (Deadlock, "worker.w", "Deadlock", "worker.w.steps = [{ call = 'w' }]"),
         (
             Errors,
@@ -250,6 +262,18 @@ fn other_mechanisms_are_told_apart() {
             explain(&["duration = '10m'\nsource.s = { every = '1s', send = 'w' }", system]);
         assert_cause(&explanation, mechanism, component, &[words]);
     }
+}
+
+#[test]
+fn a_bottleneck_is_found_among_too_many_components_for_series() {
+    let idle: String = (0..600).map(|n| format!("worker.idle{n}.steps = []\n")).collect();
+    let busy = "duration = '10m'\nsource.s = { every = '1s', send = 'w' }\nworker.w.steps = [{ work = '2s' }]";
+    assert_cause(
+        &explain(&[busy, &idle]),
+        Mechanism::Bottleneck,
+        "worker.w",
+        &["received 1/s and only 0.5/s"],
+    );
 }
 
 #[test]
