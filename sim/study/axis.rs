@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 use super::Result;
 use super::error::refuse;
 use super::json::whole_numbers;
+use crate::plan::Kind;
 use crate::scenario::{Leaf, Scenario};
 use crate::units::Dimension;
 
@@ -164,8 +165,16 @@ impl Range {
 
     /// The value in this interval with the fewest digits, which is the easiest to read.
     fn round_value(&self, from: f64, to: f64) -> Result<Setting> {
+        let unit = match self.leaf.dimension() {
+            Dimension::TIME if from >= 3600.0 => 3600.0,
+            Dimension::TIME if from >= 600.0 => 60.0,
+            _ if self.leaf.kind == Kind::Bandwidth => 0.125,
+            _ => 1.0,
+        };
         let middle = from.midpoint(to);
-        let mut rounded = (0..17).filter_map(|digits| format!("{middle:.digits$e}").parse().ok());
-        Setting::near(&self.leaf, rounded.find(|it| (from..=to).contains(it)).unwrap_or(middle))
+        let rounded =
+            (0..17).filter_map(|digits| format!("{:.digits$e}", middle / unit).parse().ok());
+        let roundest = rounded.map(|units: f64| units * unit).find(|it| (from..=to).contains(it));
+        Setting::near(&self.leaf, roundest.unwrap_or(middle))
     }
 }

@@ -26,6 +26,7 @@ fn values_may_be_words_distributions_or_a_range() {
         |vary| study(&[STEADY]).sweep([vary]).unwrap().run().unwrap().axes.remove(0).values;
     assert_eq!(values("queue.jobs.order=fifo,lifo"), ["fifo", "lifo"]);
     assert_eq!(values("worker.w.replicas=1..4"), ["1", "2", "3", "4"]);
+    assert_eq!(values("queue.jobs.ttl=1h..6h")[..3], ["1h", "1h30m", "2h"]);
     assert_eq!(values("worker.w.steps.job.work=1ms,{ uniform = ['1ms', '2ms'] }").len(), 2);
 }
 
