@@ -1,6 +1,5 @@
 //! The result of `sim bisect`.
 
-use super::run::{replay, seeds, warnings};
 use super::{Block, Chart, Charts, Datum, Document, Format, Line, Screen, Table, Text, Tone};
 use super::{csv, json};
 use crate::study::{BisectReport, Flip, Probe};
@@ -16,21 +15,17 @@ impl BisectReport {
     }
 
     fn document(&self, format: Format) -> Document {
-        let mut document = Document::new(&self.title);
-        let seeds = seeds(self.seed, self.seeds);
-        document.push(Block::Note(format!("{}, {}, {seeds}", self.scenario, self.variant)));
-        match self.flips.len() {
-            0 => document.section("No flip", [Block::Paragraph(self.no_flip().into())]),
-            count => document.section(
-                if count == 1 { "Tipping point" } else { "Tipping points" },
-                [Block::List(self.flips.iter().map(|flip| self.flip(flip)).collect())],
-            ),
-        }
-        let curve = (format == Format::Html).then(|| Block::Charts(self.curve()));
-        document.section("Values tried", curve.into_iter().chain([Block::Table(self.table())]));
-        warnings(&self.warnings, &mut document);
-        document.push(replay(&self.replay));
-        document
+        self.label.document(&self.variant, |document| {
+            match self.flips.len() {
+                0 => document.section("No flip", [Block::Paragraph(self.no_flip().into())]),
+                count => document.section(
+                    if count == 1 { "Tipping point" } else { "Tipping points" },
+                    [Block::List(self.flips.iter().map(|flip| self.flip(flip)).collect())],
+                ),
+            }
+            let curve = (format == Format::Html).then(|| Block::Charts(self.curve()));
+            document.section("Values tried", curve.into_iter().chain([Block::Table(self.table())]));
+        })
     }
 
     fn no_flip(&self) -> String {
@@ -62,12 +57,12 @@ impl BisectReport {
     fn table(&self) -> Table {
         let headers = [self.path.as_str(), &self.condition, "left side", "right side"];
         let mut table =
-            Table::new(2, headers.into_iter().chain((self.seeds > 1).then_some("true on")));
+            Table::new(2, headers.into_iter().chain((self.label.seeds > 1).then_some("true on")));
         for probe in &self.probes {
             let side = |it: Option<f64>| {
                 it.map_or("-".to_owned(), |it| quantity(it, self.condition_dimension))
             };
-            let held = (self.seeds > 1).then(|| counted(probe.held as f64, "seed"));
+            let held = (self.label.seeds > 1).then(|| counted(probe.held as f64, "seed"));
             let figures =
                 [side(probe.left), side(probe.right)].into_iter().chain(held).map(Text::from);
             table.row([probe.text.as_str().into(), answer(probe)].into_iter().chain(figures));

@@ -21,6 +21,7 @@ mod diff;
 mod explanation;
 mod figures;
 mod format;
+mod label;
 mod run;
 mod search;
 mod sensitivity;

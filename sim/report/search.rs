@@ -4,7 +4,7 @@ use std::path::Path;
 
 use indexmap::{IndexMap, IndexSet};
 
-use super::run::{command, replay, seeds, sides, warnings};
+use super::run::{command, sides};
 use super::{Block, Datum, Document, Format, Screen, Table, Text, Tone, csv, json};
 use crate::study::{Coverage, Finding, SearchReport, Tried};
 use crate::units::format::{count, counted, instant};
@@ -20,26 +20,23 @@ impl SearchReport {
     }
 
     fn document(&self, saved: Option<&Path>) -> Document {
-        let mut document = Document::new(&self.title);
-        let seeds = seeds(self.seed, self.seeds);
-        let variants = self.variants.join(", ");
-        document.push(Block::Note(format!("{}, {seeds}, judging {variants}", self.scenario)));
-        if let Some(finding) = &self.found {
-            self.finding(finding, saved, &mut document);
-        }
-        if let Some(coverage) = &self.coverage {
-            let heading = if self.stopped() {
-                "Nothing broke, but some runs stopped"
-            } else {
-                "Nothing broke"
-            };
-            document.section(heading, [Block::Paragraph(self.extent(coverage).into())]);
-            document
-                .section("Faults that met work, of those tried", [Block::Table(table(coverage))]);
-        }
-        warnings(&self.warnings, &mut document);
-        document.push(replay(&self.replay));
-        document
+        self.label.document(&format!("judging {}", self.variants.join(", ")), |document| {
+            if let Some(finding) = &self.found {
+                self.finding(finding, saved, document);
+            }
+            if let Some(coverage) = &self.coverage {
+                let heading = if self.stopped() {
+                    "Nothing broke, but some runs stopped"
+                } else {
+                    "Nothing broke"
+                };
+                document.section(heading, [Block::Paragraph(self.extent(coverage).into())]);
+                document.section(
+                    "Faults that met work, of those tried",
+                    [Block::Table(table(coverage))],
+                );
+            }
+        })
     }
 
     fn finding(&self, finding: &Finding, saved: Option<&Path>, document: &mut Document) {

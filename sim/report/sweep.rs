@@ -4,7 +4,6 @@ use indexmap::IndexMap;
 
 use super::figures::{figure_in, margin, tone};
 use super::format::Columns;
-use super::run::{replay, seeds, warnings};
 use super::sensitivity::influence_rows;
 use super::{Block, Chart, Charts, Datum, Document, Format, Line, Screen, Table, Text, Tone};
 use super::{csv, json};
@@ -22,26 +21,23 @@ impl SweepReport {
     }
 
     fn document(&self, format: Format) -> Document {
-        let mut document = Document::new(&self.title);
         let points = counted(self.points.len() as f64, "point");
-        let seeds = seeds(self.seed, self.seeds);
-        let means = if self.seeds > 1 { " (± gives the 95% interval of a mean)" } else { "" };
-        document.push(Block::Note(format!("{}, {points}, {seeds}{means}", self.scenario)));
-        if let Some(sensitivity) = &self.sensitivity {
-            self.influences(sensitivity, &mut document);
-        } else {
-            if format == Format::Html {
-                document.section("Curves", self.curves().map(Block::Charts));
-                document.section("Heat maps", self.heat_maps());
+        let means =
+            if self.label.seeds > 1 { " (± gives the 95% interval of a mean)" } else { "" };
+        self.label.document(&(points + means), |document| {
+            if let Some(sensitivity) = &self.sensitivity {
+                self.influences(sensitivity, document);
+            } else {
+                if format == Format::Html {
+                    document.section("Curves", self.curves().map(Block::Charts));
+                    document.section("Heat maps", self.heat_maps());
+                }
+                for name in self.variant_names() {
+                    document.section(name, [Block::Table(self.table(name))]);
+                }
             }
-            for name in self.variant_names() {
-                document.section(name, [Block::Table(self.table(name))]);
-            }
-        }
-        document.section("Expectations", [Block::List(self.misses())]);
-        warnings(&self.warnings, &mut document);
-        document.push(replay(&self.replay));
-        document
+            document.section("Expectations", [Block::List(self.misses())]);
+        })
     }
 
     fn outcomes(&self) -> impl Iterator<Item = &Outcome> + Clone {

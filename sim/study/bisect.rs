@@ -9,7 +9,7 @@ use super::error::refuse;
 use super::json::whole_numbers;
 use super::outline::Outline;
 use super::setup::check_runs;
-use super::{FORMAT, Result, Shard, Status, Study};
+use super::{Label, Result, Shard, Status, Study};
 use crate::scenario::Expectation;
 use crate::units::Dimension;
 
@@ -26,14 +26,8 @@ pub struct Bisection {
 
 #[derive(Clone, Debug, Serialize)]
 pub struct BisectReport {
-    pub format: u32,
-    pub scenario: String,
-    pub title: String,
-    pub seed: u64,
-    pub seeds: u64,
-    /// The arguments after `sim` that give this result again, unquoted.
-    pub replay: Vec<String>,
-    pub warnings: Vec<String>,
+    #[serde(flatten)]
+    pub label: Label,
     pub variant: String,
     pub path: String,
     /// What the path's values measure.
@@ -196,22 +190,16 @@ impl Bisection {
 
     fn report(&self, probes: Vec<Probe>, warnings: Vec<String>) -> Result<BisectReport> {
         let (study, flips) = (&self.study, flips(&probes));
-        let mut replay = study.arguments("bisect");
-        replay.extend(["--vary", &self.vary, "--until", &self.condition.text].map(String::from));
+        let mut flags =
+            ["--vary", &self.vary, "--until", &self.condition.text].map(String::from).to_vec();
         if self.tolerance != Bisection::TOLERANCE {
-            replay.extend(["--tolerance".to_owned(), format!("{}%", self.tolerance * 100.0)]);
+            flags.extend(["--tolerance".to_owned(), format!("{}%", self.tolerance * 100.0)]);
         }
         if self.probes != Bisection::PROBES {
-            replay.extend(["--probes".to_owned(), self.probes.to_string()]);
+            flags.extend(["--probes".to_owned(), self.probes.to_string()]);
         }
         Ok(BisectReport {
-            format: FORMAT,
-            scenario: study.scenario.name().to_owned(),
-            title: study.scenario.title().to_owned(),
-            seed: study.first_seed(),
-            seeds: study.seeds,
-            replay,
-            warnings,
+            label: study.label("bisect", flags, warnings),
             variant: study.subject()?.to_owned(),
             path: self.range.leaf().path.clone(),
             dimension: self.range.leaf().dimension(),

@@ -88,7 +88,7 @@ impl Piece {
 
     fn read(path: &Path) -> Result<Piece> {
         #[derive(Deserialize)]
-        struct Label {
+        struct Stamp {
             release: String,
         }
         let name = path.display();
@@ -97,8 +97,8 @@ impl Piece {
             refuse!("cannot read {name}: {}", error.kind());
         }
         match serde_json::from_slice(&json) {
-            Ok(Label { release }) if release == RELEASE => {}
-            Ok(Label { release }) => refuse!("{name} is from sim {release}, and this is {RELEASE}"),
+            Ok(Stamp { release }) if release == RELEASE => {}
+            Ok(Stamp { release }) => refuse!("{name} is from sim {release}, and this is {RELEASE}"),
             Err(error) if error.is_eof() => refuse!("{name} is truncated; run its shard again"),
             Err(_) => refuse!("{name} is not a shard; make one with --shard K/N --out FILE"),
         }

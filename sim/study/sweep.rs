@@ -11,7 +11,7 @@ use super::outline::Outline;
 use super::setup::check_runs;
 use super::summary::Partial;
 use super::tally::gists;
-use super::{Axis, FORMAT, Outcome, Piece, RANKED, Report, Result, Sensitivity, Shard, Study};
+use super::{Axis, Label, Outcome, Piece, RANKED, Report, Result, Sensitivity, Shard, Study};
 use crate::metric::Expr;
 use crate::scenario::{BASELINE, Term};
 use crate::units::Dimension;
@@ -31,14 +31,8 @@ pub struct Sweep {
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct SweepReport {
-    pub format: u32,
-    pub scenario: String,
-    pub title: String,
-    pub seed: u64,
-    pub seeds: u64,
-    /// The arguments after `sim` that give this result again, unquoted.
-    pub replay: Vec<String>,
-    pub warnings: Vec<String>,
+    #[serde(flatten)]
+    pub label: Label,
     /// Empty for a study of sensitivity.
     pub axes: Vec<Axis>,
     /// The metrics that tables and charts show.
@@ -107,13 +101,7 @@ impl Sweep {
     pub(super) fn new(study: &Study, points: Vec<Point>, flags: Vec<String>) -> Result<Sweep> {
         let report = Outline::new(&study.cast()?).heading;
         let heading = SweepReport {
-            format: FORMAT,
-            scenario: report.scenario,
-            title: report.title,
-            seed: report.seed,
-            seeds: report.seeds,
-            replay: [study.arguments("sweep"), flags].concat(),
-            warnings: Vec::new(),
+            label: study.label("sweep", flags, Vec::new()),
             axes: Vec::new(),
             shown: RANKED.map(String::from).into_iter().chain(report.custom_metrics).collect(),
             chosen: false,
@@ -136,7 +124,7 @@ impl Sweep {
         let mut shown = Vec::new();
         for name in names {
             shown.push(self.measure(name.as_ref())?);
-            self.heading.replay.extend(["--metric".to_owned(), name.as_ref().to_owned()]);
+            self.heading.label.replay.extend(["--metric".to_owned(), name.as_ref().to_owned()]);
         }
         if shown.is_empty() {
             return Ok(self);
@@ -186,7 +174,7 @@ impl Sweep {
         };
         let points = self.heading.points.par_iter().enumerate().with_max_len(1);
         let work = Work::Sweep(self.heading.clone(), points.map(play).collect::<Result<_>>()?);
-        Piece::new(shard, &[&self.study], &self.heading.replay, work)
+        Piece::new(shard, &[&self.study], &self.heading.label.replay, work)
     }
 
     fn at(&self, point: &Point) -> Result<Study> {
@@ -252,7 +240,7 @@ impl SweepReport {
 
     /// Takes a trimmed report for each point.
     pub(super) fn filled(mut self, reports: Vec<Report>) -> SweepReport {
-        self.warnings = self.common_warnings(&reports[..self.judged().len()]);
+        self.label.warnings = self.common_warnings(&reports[..self.judged().len()]);
         for (point, report) in self.points.iter_mut().zip(reports) {
             point.variants = report.variants;
             self.dimensions.extend(report.dimensions);

@@ -18,7 +18,7 @@ pub use result::{Coverage, Finding, Halt, SearchReport, Tried};
 use super::error::refuse;
 use super::merge::Work;
 use super::setup::check_runs;
-use super::{FORMAT, Piece, Result, Shard, Study};
+use super::{Piece, Result, Shard, Study};
 use crate::scenario::{Scenario, Variant};
 use crate::units::Span;
 use aim::{Moments, Scope};
@@ -89,7 +89,7 @@ impl FaultSearch {
     /// Tries one share of the schedules, for [`merge`](super::merge).
     pub fn run_shard(&self, shard: Shard) -> Result<Piece> {
         let report = self.explore(shard)?;
-        Piece::new(shard, &[&self.study], &report.replay.clone(), Work::Search(report))
+        Piece::new(shard, &[&self.study], &report.label.replay.clone(), Work::Search(report))
     }
 
     fn explore(&self, shard: Shard) -> Result<SearchReport> {
@@ -233,13 +233,7 @@ impl FaultSearch {
         }
         let flags = vec!["--runs".to_owned(), self.schedules.to_string()];
         SearchReport {
-            format: FORMAT,
-            scenario: scenario.name().to_owned(),
-            title: scenario.title().to_owned(),
-            seed: study.first_seed(),
-            seeds: study.seeds,
-            replay: [study.arguments("search"), flags].concat(),
-            warnings,
+            label: study.label("search", flags, warnings),
             variants: self.searched.clone(),
             runs,
             found,

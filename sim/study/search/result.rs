@@ -5,20 +5,14 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 
 use super::file::{Fault, Template};
-use crate::study::Check;
 use crate::study::json::whole_numbers;
+use crate::study::{Check, Label};
 use crate::units::format::counted;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct SearchReport {
-    pub format: u32,
-    pub scenario: String,
-    pub title: String,
-    pub seed: u64,
-    pub seeds: u64,
-    /// The arguments after `sim` that give this result again, unquoted.
-    pub replay: Vec<String>,
-    pub warnings: Vec<String>,
+    #[serde(flatten)]
+    pub label: Label,
     /// The variants whose expectations were judged.
     pub variants: Vec<String>,
     /// How many schedules were tried, up to and including one that broke something.
@@ -102,11 +96,7 @@ impl SearchReport {
             return self;
         }
         let rank = |report: &SearchReport| (report.found.is_none(), report.runs);
-        if rank(&other) < rank(&self) {
-            SearchReport { replay: self.replay, ..other }
-        } else {
-            self
-        }
+        if rank(&other) < rank(&self) { SearchReport { label: self.label, ..other } } else { self }
     }
 
     /// Adds the warnings that need every shard's coverage.
@@ -115,7 +105,7 @@ impl SearchReport {
         if let Some(Halt { faults, reason, .. }) = &coverage.first_stop {
             let faults: Vec<String> =
                 faults.iter().map(|it| format!("{{ {} }}", it.keys())).collect();
-            self.warnings.push(format!(
+            self.label.warnings.push(format!(
                 "{} stopped at a limit, and may hide a weakness. The first was {}: {reason}",
                 counted(coverage.stopped as f64, "schedule"),
                 faults.join(" and ")
@@ -124,7 +114,9 @@ impl SearchReport {
         let untried = coverage.faults.iter().filter(|fault| fault.tried == 0).count();
         if untried > 0 {
             let all = coverage.faults.len();
-            self.warnings.push(format!("{untried} of {all} faults were never tried; raise --runs"));
+            self.label
+                .warnings
+                .push(format!("{untried} of {all} faults were never tried; raise --runs"));
         }
         self
     }

@@ -4,6 +4,7 @@ use rayon::prelude::*;
 
 use super::draft::Draft;
 use super::{Fault, FaultSearch};
+use crate::scenario::Variant;
 use crate::study::cast::{Actor, Cast};
 use crate::study::{Check, Result, Shard};
 
@@ -25,7 +26,12 @@ impl Trial {
 impl FaultSearch {
     pub(super) fn trial(&self, seed: u64, faults: &[Fault]) -> Result<Trial> {
         let scenario = self.study.scenario.with_text(&self.template.text(faults))?;
-        let study = self.study.on(scenario).seed(seed).seeds(1);
+        // Many faults set off a retry with no wait. A small system is seen to spin long before the
+        // usual limit, which would otherwise take most of the search's time.
+        let items = scenario.variants().iter().map(Variant::estimated_items).fold(0.0, f64::max);
+        let mut limits = self.study.options.limits;
+        limits.max_hops = limits.max_hops.min((20_000.0 + 10.0 * items) as _);
+        let study = self.study.on(scenario).seed(seed).seeds(1).limits(limits);
         let is_searched = |actor: &Actor| self.searched.contains(&actor.variant.name);
         let (searched, others) = study.actors()?.into_iter().partition(is_searched);
         let partial = Cast::new(&study, searched, others)?.play(Shard::WHOLE)?;

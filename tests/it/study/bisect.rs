@@ -56,7 +56,7 @@ fn a_stopped_run_is_unknown() {
     let bisection = limited.bisect("worker.w.steps.job.work=100ms..5s", "pending > 500").unwrap();
     let report = bisection.run().unwrap();
     assert!(report.stopped() && report.flips.is_empty());
-    assert_says(report.warnings.join("\n"), "the answer is unknown");
+    assert_says(report.label.warnings.join("\n"), "the answer is unknown");
 }
 
 #[test]

@@ -46,7 +46,7 @@ fn a_swept_path_that_a_mitigation_sets_is_said_and_can_be_swept_for_it_alone() {
     let last_point = |vary| {
         let report = system.sweep([vary]).unwrap().run().unwrap();
         let replicas = report.points[1].variants.iter().map(|it| it.metric("worker.w.replicas"));
-        (replicas.flatten().collect::<Vec<_>>(), report.warnings.join("\n"))
+        (replicas.flatten().collect::<Vec<_>>(), report.label.warnings.join("\n"))
     };
     let (replicas, warnings) = last_point("worker.w.replicas=2,3");
     assert_eq!(replicas, [3.0, 3.0]);

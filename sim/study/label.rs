@@ -1,0 +1,32 @@
+//! What the result of a sweep, a bisection or a search starts with.
+
+use serde::{Deserialize, Serialize};
+
+use super::{FORMAT, Study};
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Label {
+    pub format: u32,
+    pub scenario: String,
+    pub title: String,
+    pub seed: u64,
+    pub seeds: u64,
+    /// The arguments after `sim` that give this result again, unquoted.
+    pub replay: Vec<String>,
+    pub warnings: Vec<String>,
+}
+
+impl Study {
+    /// `flags` are those of `command` alone.
+    pub(super) fn label(&self, command: &str, flags: Vec<String>, warnings: Vec<String>) -> Label {
+        Label {
+            format: FORMAT,
+            scenario: self.scenario.name().to_owned(),
+            title: self.scenario.title().to_owned(),
+            seed: self.first_seed(),
+            seeds: self.seeds,
+            replay: [self.arguments(command), flags].concat(),
+            warnings,
+        }
+    }
+}
