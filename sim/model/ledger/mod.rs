@@ -86,7 +86,10 @@ impl Ledger {
 
     /// The child of `parent` on this branch, if an earlier run made it.
     pub fn rejoin(&self, parent: StageId, branch: Branch) -> Option<StageId> {
-        self.children(parent).find(|&child| self.links[child.index()].branch == branch)
+        // Children are listed newest first, so none can lie beyond the one made just before it.
+        let branch_of = |child: StageId| self.links[child.index()].branch;
+        let mut newer = self.children(parent).take_while(|&it| !branch.follows(branch_of(it)));
+        newer.find(|&child| branch_of(child) == branch)
     }
 
     pub fn has_children(&self, stage: StageId) -> bool {

@@ -87,6 +87,11 @@ impl Branch {
     pub fn dead_letter(queue: QueueId) -> Branch {
         Branch(queue.0 << 2 | 2)
     }
+
+    /// Whether it is the request that comes after `other` in one step's fanout.
+    pub(super) fn follows(self, other: Branch) -> bool {
+        self.0 & 3 == 0 && self.0.wrapping_sub(other.0) == 1 << 2
+    }
 }
 
 #[derive(Clone, Copy)]

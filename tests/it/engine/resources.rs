@@ -126,3 +126,21 @@ fn locks_taken_in_opposite_orders_deadlock_unless_a_wait_times_out() {
 fn waiting_behind_a_slow_holder_is_no_deadlock() {
     pool().set("duration=5s").gives("resource.r.waiting == 3; deadlocked == 0");
 }
+
+#[test]
+fn a_bucket_holds_one_seconds_tokens_by_default_and_can_be_kept_by_key() {
+    let limited = pool()
+        .and("source.other = { like = 's', keys.from = 1 }")
+        .set("resource.r.capacity=none; resource.r.rate=3/s; worker.w.steps.get.timeout=0s");
+    limited.gives("completed == 3");
+    limited.set("resource.r.by=key").gives("source.s.completed == 3; source.other.completed == 3");
+}
+
+#[test]
+fn those_who_wait_for_tokens_take_a_new_rate() {
+    // Half a token has come by 2 s. The next three are there at 2.5, 3.5 and 4.5 s.
+    pool()
+        .and("rule.r = { at = '2s', set.resource.r.rate = '1/s' }")
+        .set("resource.r.rate=15/min")
+        .gives("latency.p50 == 13.5s; latency.max == 15.5s");
+}

@@ -63,7 +63,7 @@ fn a_periodic_rule_looks_at_its_condition_only_at_its_ticks() {
 
 #[test]
 fn an_autoscaler_sets_what_its_formula_gives() {
-    // At 5 s it asks for three, at 10 s for three, and at 15 s for the two that are still at work.
+    // Two more start at 5 s. The item of 3 s starts at 10 s, and that of 4 s at 15 s.
     rule("every = '5s', set.worker.w.replicas = '= min(3, max(1, pending))'").gives(
         "worker.w.replicas[..6s] == 3; worker.w.replicas.max == 3; worker.w.replicas == 1
          latency.max == 21s",
@@ -123,6 +123,14 @@ fn a_ramp_moves_in_a_straight_line() {
         .and("rule.r = { at = '20s', over = '40s', set.source.s.rate = '21/s' }")
         .gives("offered[..20s] == 20; offered[20s..40s] == 120; offered[40s..60s] == 320")
         .gives("offered[60s..] == 840");
+}
+
+#[test]
+fn a_ramp_that_ends_early_takes_back_what_it_set() {
+    dial()
+        .set("source.s.rate=1/s; source.s.even=true")
+        .and("fault.f = { at = '20s', over = '40s', for = '20s', set.source.s.rate = '21/s' }")
+        .gives("offered[20s..40s] == 120; offered[40s..] == 60");
 }
 
 #[test]

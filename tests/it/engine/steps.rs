@@ -129,3 +129,11 @@ fn a_crash_takes_the_replicas_other_runs_with_it() {
         .set("queue.q.ack=before")
         .gives("lost.crash == 2; worker.w.kills == 1; worker.w.kills.memory == 0");
 }
+
+#[test]
+fn a_rerun_rejoins_the_part_of_a_fanout_that_was_sent() {
+    // Killed during the third of five calls, it makes all five from 13 s.
+    program("{ call = 'next', fanout = 5 }")
+        .and("fault.f = { at = '12s', kill = 'worker.w' }")
+        .gives("worker.next.runs == 3 + 5; duplicates == 3; latency.max == 38s");
+}

@@ -64,3 +64,16 @@ fn a_supervisor_that_gives_up_is_one_death_to_its_own() {
          supervisor.outer.restarts == 1; worker.cousin.kills[30s..] == 1",
     );
 }
+
+#[test]
+fn a_fault_can_kill_a_supervisor_and_hold_it_down() {
+    let killed = tree().set("fault.f.kill=supervisor.top; fault.f.count=1");
+    killed.gives("supervisor.top.restarts == 1; lost.crash == 10; failed == 3");
+    killed.set("fault.f.for=8s").gives("failed == 8; worker.sibling.replicas.up[..17s] == 0");
+}
+
+#[test]
+fn a_child_is_back_once_its_own_restart_has_passed_too() {
+    let slow = tree().set("worker.sibling.restart=6s");
+    slow.gives("worker.sibling.replicas.up[..36s] == 0; worker.sibling.replicas.up[..37s] == 2");
+}

@@ -117,3 +117,12 @@ fn a_provider_switches_off_an_endpoint_that_keeps_failing() {
              webhook.p.attempts[21s..35s] == 0; lost.webhook == 50",
         );
 }
+
+#[test]
+fn a_subscription_belongs_to_its_key() {
+    // One event for each of the keys 0 to 4, of which 2 and 3 are subscribed.
+    provider()
+        .set("source.s.every=50s; source.s.keys=5; source.s.each_key=true")
+        .set("webhook.p.subscribed.from=2; webhook.p.subscribed.count=2")
+        .gives("webhook.p.deliveries == 8; completed == 2; lost[..30s] == 2; lost == 3");
+}

@@ -126,3 +126,24 @@ fn every_idle_replica_pays_for_its_empty_polls() {
     let idle = polling().set("source.s.enabled=false; worker.w.replicas=3; duration=30d");
     idle.gives("queue.q.empty_polls == 3 * 30d / 10s");
 }
+
+#[test]
+fn a_disabled_worker_drains_and_leaves_its_queue_to_wait() {
+    line()
+        .and("fault.f = { at = '5s', for = '20s', set.worker.w.enabled = false }")
+        .set("duration=2m")
+        .gives("worker.w.kills == 0; latency.max == 61s; worker.w.replica_time == 2m - 15s");
+}
+
+#[test]
+fn more_slots_take_work_at_once_and_fewer_interrupt_nothing() {
+    let widened = line().and("fault.f = { at = '5s', for = '1s', set.worker.w.concurrency = 3 }");
+    // Two start at 5 s. The last two wait until the replica is down to none, at 15 s.
+    widened.gives("worker.w.runs[..15s] == 3; worker.w.runs == 5; latency.max == 31s");
+}
+
+#[test]
+fn workers_on_one_queue_compete_for_its_items() {
+    let rivals = line().and("worker.fast = { consume = 'q', steps = [{ work = '500ms' }] }");
+    rivals.gives("worker.w.runs == 1; worker.fast.runs == 4; duplicates == 0");
+}
