@@ -1,6 +1,7 @@
 //! Keeps one item in progress in each partition of a queue.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
+use std::ops::RangeInclusive;
 
 use super::backlog::Message;
 use super::ledger::StageId;
@@ -16,6 +17,7 @@ fn holder(message: &Message) -> Holder {
 
 #[derive(Debug)]
 struct Parked<T> {
+    owner: u32,
     sequence: u64,
     key: u32,
     holder: Holder,
@@ -44,12 +46,15 @@ pub struct Partitions<T> {
     count: u64,
     keys: Map<Holder, u32>,
     busy: Map<u32, Busy<T>>,
+    /// The key of each parked delivery, by its owner and sequence.
+    owned: BTreeMap<(u32, u64), u32>,
     sequence: u64,
 }
 
 impl<T> Partitions<T> {
     pub fn new(count: u64) -> Self {
-        Partitions { count, keys: Map::default(), busy: Map::default(), sequence: 0 }
+        let (keys, busy, owned) = Default::default();
+        Partitions { count, keys, busy, owned, sequence: 0 }
     }
 
     pub fn count(&self) -> u64 {
@@ -70,9 +75,10 @@ impl<T> Partitions<T> {
     }
 
     /// Gives the delivery back if it may start, and otherwise parks it.
-    pub fn enter(&mut self, key: u32, message: &Message, delivery: T) -> Option<T> {
+    pub fn enter(&mut self, key: u32, message: &Message, owner: u32, delivery: T) -> Option<T> {
         self.sequence += 1;
-        self.admit(Parked { sequence: self.sequence, key, holder: holder(message), delivery })
+        let (sequence, holder) = (self.sequence, holder(message));
+        self.admit(Parked { owner, sequence, key, holder, delivery })
     }
 
     /// Does nothing unless this delivery holds a partition.
@@ -84,6 +90,7 @@ impl<T> Partitions<T> {
             busy.holders -= 1;
             Vacancy::None
         } else if let Some(next) = busy.parked.pop_front() {
+            self.owned.remove(&(next.owner, next.sequence));
             self.keys.insert(next.holder, next.key);
             Vacancy::Taken(next.delivery)
         } else {
@@ -97,19 +104,21 @@ impl<T> Partitions<T> {
         let mut parked: Vec<_> = self.busy.drain(..).flat_map(|(_, busy)| busy.parked).collect();
         parked.sort_by_key(|parked| parked.sequence);
         self.count = count;
+        self.owned.clear();
         for index in 0..self.keys.len() {
             self.occupy(self.keys[index]);
         }
         parked.into_iter().filter_map(|parked| self.admit(parked)).collect()
     }
 
-    /// Takes out the parked deliveries that `chosen` picks.
-    pub fn unpark(&mut self, chosen: impl Fn(&T) -> bool) -> Vec<T> {
+    /// Takes out the parked deliveries of these owners.
+    pub fn unpark(&mut self, owners: RangeInclusive<u32>) -> Vec<T> {
+        let places = (*owners.start(), 0)..=(*owners.end(), u64::MAX);
         let mut taken = Vec::new();
-        for busy in self.busy.values_mut() {
-            let (leaving, staying) = busy.parked.drain(..).partition(|it| chosen(&it.delivery));
-            busy.parked = staying;
-            taken.extend::<VecDeque<_>>(leaving);
+        for ((_, sequence), key) in self.owned.extract_if(places, |_, _| true).collect::<Vec<_>>() {
+            let partition = self.of(key);
+            let line = &mut self.busy[&partition].parked;
+            taken.extend(line.remove(line.partition_point(|it| it.sequence < sequence)));
         }
         taken.sort_by_key(|parked| parked.sequence);
         taken.into_iter().map(|parked| parked.delivery).collect()
@@ -121,6 +130,7 @@ impl<T> Partitions<T> {
 
     fn admit(&mut self, candidate: Parked<T>) -> Option<T> {
         if let Some(busy) = self.busy.get_mut(&self.of(candidate.key)) {
+            self.owned.insert((candidate.owner, candidate.sequence), candidate.key);
             busy.parked.push_back(candidate);
             return None;
         }

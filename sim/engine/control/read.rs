@@ -123,11 +123,13 @@ impl Engine<'_> {
         }
     }
 
-    fn oldest_pending(&self, source: Option<SourceId>) -> Option<Span> {
-        let fresh = self.control.census.is_none().then(|| self.audit());
-        let census = self.control.census.as_ref().or(fresh.as_ref())?;
-        let born = self.covered(source).map(|id| census[id].oldest).min()?;
-        (born != Time::NEVER).then(|| self.now - born)
+    fn oldest_pending(&mut self, source: Option<SourceId>) -> Option<Span> {
+        let sources: Vec<_> = self.covered(source).collect();
+        let births = sources.into_iter().filter_map(|id| match &self.control.census {
+            Some(census) => Some(census[id].oldest).filter(|&born| born != Time::NEVER),
+            None => self.ledger.oldest_pending(id),
+        });
+        births.min().map(|born| self.now - born)
     }
 
     fn read_run(&mut self, stat: RunStat) -> Option<f64> {

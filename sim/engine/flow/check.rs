@@ -1,6 +1,8 @@
 //! What holds of the engine's state between instants: each count agrees with what it counts, and
 //! nothing waits for what it could have.
 
+use std::fmt::{self, Display};
+
 use super::delivery::Delivery;
 use super::replica::Life;
 use super::{Account, Blocker, Duty, ReplicaId, Slot, Status, Wait};
@@ -22,7 +24,11 @@ impl Engine<'_> {
         if self.is_over() {
             return;
         }
-        self.audit();
+        let census = self.audit();
+        for id in self.sources.ids() {
+            let oldest = self.ledger.oldest_pending(id).unwrap_or(Time::NEVER);
+            assert_eq!(oldest, census[id].oldest, "the oldest pending item");
+        }
         assert!(!self.is_drained() || self.ledger.live() == 0, "stages outlived every copy");
         self.queues.ids().for_each(|id| self.check_queue(id));
         self.workers.ids().for_each(|id| self.check_worker(id));
@@ -36,6 +42,11 @@ impl Engine<'_> {
     /// Whether no copy of any item is left.
     pub fn is_drained(&self) -> bool {
         self.ledger.copies() == 0
+    }
+
+    /// Worked out only if it is shown.
+    fn path(&self, part: Part) -> impl Display {
+        fmt::from_fn(move |out| out.write_str(&self.plan.path(part)))
     }
 
     fn busy_slots(&self) -> impl Iterator<Item = &Slot> {
@@ -65,7 +76,7 @@ impl Engine<'_> {
     }
 
     fn check_queue(&self, id: QueueId) {
-        let (queue, path) = (&self.queues[id], self.plan.path(Part::Queue(id)));
+        let (queue, path) = (&self.queues[id], self.path(Part::Queue(id)));
         let sizes = || queue.backlog.iter().map(|it| u128::from(self.ledger[it.stage].size.0));
         assert_eq!(queue.depth.level(), sizes().count() as u64, "depth of {path}");
         assert_eq!(queue.bytes, sizes().sum(), "bytes of {path}");
@@ -106,7 +117,7 @@ impl Engine<'_> {
     }
 
     fn check_worker(&self, id: WorkerId) {
-        let (worker, path) = (&self.workers[id], self.plan.path(Part::Worker(id)));
+        let (worker, path) = (&self.workers[id], self.path(Part::Worker(id)));
         let replicas = || worker.replicas.iter().map(|&it| &self.replicas[it]);
         let count =
             |lives: &[Life]| replicas().filter(|it| lives.contains(&it.life)).count() as u64;
@@ -123,7 +134,7 @@ impl Engine<'_> {
     fn check_replica(&self, id: ReplicaId) {
         let replica = &self.replicas[id];
         let (worker, queue) = (&self.workers[replica.worker], &self.queues[replica.queue]);
-        let (spec, path) = (&worker.spec, self.plan.path(Part::Worker(replica.worker)));
+        let (spec, path) = (&worker.spec, self.path(Part::Worker(replica.worker)));
         let held = self.held_deliveries().filter(|(holder, _)| *holder == id).count() as u64;
         assert_eq!(replica.held, held, "deliveries held in {path}");
         assert!(replica.prefetched.is_empty() || replica.running >= replica.width, "{path} idles");
@@ -159,7 +170,7 @@ impl Engine<'_> {
     }
 
     fn check_host(&self, id: HostId) {
-        let (host, path) = (&self.hosts[id], self.plan.path(Part::Host(id)));
+        let (host, path) = (&self.hosts[id], self.path(Part::Host(id)));
         let replicas = self.workers.iter().filter(|it| it.spec.host == Some(id));
         let replicas = replicas.flat_map(|it| &it.replicas);
         let mut expected: Volume = replicas.map(|&it| self.used(Account::Replica(it))).sum();
@@ -180,7 +191,7 @@ impl Engine<'_> {
     }
 
     fn check_resource(&self, id: ResourceId) {
-        let (resource, path) = (&self.resources[id], self.plan.path(Part::Resource(id)));
+        let (resource, path) = (&self.resources[id], self.path(Part::Resource(id)));
         let holdings = || self.slots.iter().flat_map(|it| &it.holdings).filter(|it| it.0 == id);
         assert_eq!(resource.in_use, holdings().count() as u64, "units in use of {path}");
         let waits =

@@ -54,7 +54,7 @@ impl Engine<'_> {
             if queue.by_partition {
                 queue.backlog.block(partitions.of(key), true);
             }
-            if partitions.enter(key, &delivery.message, (to, delivery)).is_none() {
+            if partitions.enter(key, &delivery.message, to.0, (to, delivery)).is_none() {
                 return;
             }
         }

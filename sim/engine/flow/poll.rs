@@ -43,9 +43,12 @@ impl Engine<'_> {
     /// Wakes the queue's pollers at their next tick, if there is anything to take.
     pub(super) fn arm_polls(&mut self, id: QueueId) {
         let queue = &self.queues[id];
+        if !queue.is_polled || queue.depth.level() == 0 {
+            return;
+        }
         for &consumer in &queue.consumers {
             let worker = &mut self.workers[consumer];
-            if let Some(interval) = worker.spec.poll.filter(|_| queue.depth.level() > 0) {
+            if let Some(interval) = worker.spec.poll {
                 let tick = self.now.max(worker.polls.not_before).round_up(interval);
                 self.calendar.set_by(&mut worker.poll_timer, tick);
             }

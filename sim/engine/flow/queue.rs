@@ -42,6 +42,7 @@ pub struct Queue {
     unchecked_below: u64,
     is_open: bool,
     pub is_giving: bool,
+    pub is_polled: bool,
     pub is_dead: bool,
     pub is_deleted: bool,
     /// Whether it gives out only items whose partition is free, in place of a strict order.
@@ -105,6 +106,7 @@ impl Queue {
             unchecked_below: 0,
             is_open: false,
             is_giving: false,
+            is_polled: false,
             is_dead: false,
             is_deleted: false,
             by_partition: false,
@@ -243,7 +245,7 @@ impl Engine<'_> {
 
         let queue = &mut self.queues[id];
         let spec = &queue.spec;
-        queue.is_dead = is_dead;
+        (queue.is_dead, queue.is_polled) = (is_dead, is_polled);
         queue.is_deleted &= !is_consumed;
         queue.is_open = queue.is_bound() && !is_dead && !is_unreachable;
         queue.is_giving = !is_dead && !is_cut && !queue.effects.has(Effect::Paused);

@@ -299,7 +299,7 @@ impl Engine<'_> {
         deliveries.extend(self.replicas[id].prefetched.drain(..));
         if deliveries.len() < self.replicas[id].held as usize {
             let partitions = self.queues.iter_mut().filter_map(|queue| queue.partitions.as_mut());
-            let parked = partitions.flat_map(|it| it.unpark(|(holder, _)| *holder == id));
+            let parked = partitions.flat_map(|it| it.unpark(id.0..=id.0));
             deliveries.extend(parked.map(|(_, delivery)| delivery));
         }
         self.replicas[id].held = 0;

@@ -48,6 +48,7 @@ impl Route {
     }
 
     pub fn sync(&mut self) {
+        self.turn %= self.spec.targets.len().max(1);
         self.is_restrained = Restraint::is_needed(&self.spec);
         let is_direct = !self.spec.waits && !self.is_restrained && self.spec.via.is_none();
         self.direct_send = match *self.spec.targets {
@@ -57,8 +58,9 @@ impl Route {
     }
 
     fn next_target(&mut self) -> Option<Part> {
-        self.turn = if self.turn < self.spec.targets.len() { self.turn + 1 } else { 1 };
-        self.spec.targets.get(self.turn - 1).copied()
+        let target = self.spec.targets.get(self.turn).copied();
+        self.turn = if self.turn + 1 < self.spec.targets.len() { self.turn + 1 } else { 0 };
+        target
     }
 }
 
@@ -316,6 +318,7 @@ impl Engine<'_> {
         let is_live = |&(id, epoch): &_| self.requests[id].is_at(epoch);
         if let Some((id, _)) = route.deadlines.fire(&mut self.calendar, self.now, is_live) {
             route.timeouts.note(self.now);
+            self.make_way(id);
             self.end_attempt(id, Err(Code::TIMEOUT.into()));
         }
     }

@@ -374,7 +374,10 @@ impl Engine<'_> {
                 self.transfers.free(transfer);
             }
             Wait::Transfer(transfer) => self.end_transfer(transfer),
-            Wait::Request(request) => self.close_request(request),
+            Wait::Request(request) => {
+                self.make_way(request);
+                self.close_request(request);
+            }
             Wait::Resource { resource, ticket, .. } => self.leave_line(id, resource, ticket),
         }
     }

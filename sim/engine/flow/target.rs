@@ -4,6 +4,7 @@ use std::collections::VecDeque;
 
 use super::queue::Refusal;
 use super::{Request, Status};
+use crate::engine::clock::Action;
 use crate::engine::{Engine, Fate, Happening, Need, Setup, StageId};
 use crate::model::backlog::{Message, RequestId};
 use crate::model::ledger::Branch;
@@ -185,6 +186,13 @@ impl Engine<'_> {
         match blocker {
             Blocker::Queue(queue) => &mut self.queues[queue].blocked,
             Blocker::Host(host) => &mut self.hosts[host].blocked,
+        }
+    }
+
+    /// A sender that gives up may have been all that held up those behind it.
+    pub(super) fn make_way(&mut self, id: RequestId) {
+        if let Status::Blocked(blocker) = self.requests[id].status {
+            self.defer(Action::Unblock(blocker));
         }
     }
 

@@ -218,7 +218,9 @@ impl Engine<'_> {
                 let partitions = partitions.unwrap_or_else(|| Partitions::new(count));
                 queue.partitions.insert(partitions).resize(count)
             }
-            (None, partitions) => partitions.map_or_else(Vec::new, |mut it| it.unpark(|_| true)),
+            (None, partitions) => {
+                partitions.map_or_else(Vec::new, |mut it| it.unpark(0..=u32::MAX))
+            }
         };
         let empty = Backlog::new(queue.spec.order, queue.by_partition);
         let mut before = std::mem::replace(&mut queue.backlog, empty);

@@ -17,14 +17,22 @@ use stage::{Flag, Links, Stages};
 pub use tally::{Census, Tally, Watch};
 
 use super::gauge::Occurrences;
+use crate::kernel::Map;
 use crate::units::{Bytes, Id, List, SourceId, Time};
+
+/// How many of a stage's children, newest first, are found by looking through them.
+const SCANNED: usize = 8;
 
 #[derive(Debug, Default)]
 pub struct Ledger {
     stages: Stages,
     /// Beside `stages`, but only as long as the last stage that is part of a tree.
     links: Vec<Links>,
+    /// The children beyond [`SCANNED`], by parent, so that a wide fan-out is not quadratic.
+    elder_children: Map<(StageId, Branch), StageId>,
     sealing: Vec<StageId>,
+    /// For each source, items that were pending when last looked for, with the oldest last.
+    lineups: Map<SourceId, Vec<(u32, StageId)>>,
     copies: u64,
     measured: Range<Time>,
     /// One for each source, and a last one for work that belongs to none.
@@ -86,10 +94,14 @@ impl Ledger {
 
     /// The child of `parent` on this branch, if an earlier run made it.
     pub fn rejoin(&self, parent: StageId, branch: Branch) -> Option<StageId> {
-        // Children are listed newest first, so none can lie beyond the one made just before it.
-        let branch_of = |child: StageId| self.links[child.index()].branch;
-        let mut newer = self.children(parent).take_while(|&it| !branch.follows(branch_of(it)));
-        newer.find(|&child| branch_of(child) == branch)
+        for (position, child) in self.children(parent).enumerate() {
+            if position == SCANNED {
+                return self.elder_children.get(&(parent, branch)).copied();
+            } else if self.links[child.index()].branch == branch {
+                return Some(child);
+            }
+        }
+        None
     }
 
     pub fn has_children(&self, stage: StageId) -> bool {
@@ -107,6 +119,10 @@ impl Ledger {
         let (root, sibling) = (above.root, above.first_child.replace(child));
         *self.link(child) = Links { root, sibling, branch, ..Links::alone(child) };
         self.links[root.index()].unsealed += 1;
+        let elder = sibling.get().and_then(|_| self.children(parent).nth(SCANNED));
+        if let Some(elder) = elder {
+            self.elder_children.insert((parent, self.links[elder.index()].branch), elder);
+        }
         child
     }
 
@@ -135,8 +151,8 @@ impl Ledger {
         let stage = &mut self.stages[id];
         match need {
             Need::Called => {}
-            Need::Optional => stage.set(Flag::Optional, !stage.is(Flag::Owed)),
-            Need::Required if stage.is_spoken_for() => {}
+            _ if stage.is_spoken_for() => {}
+            Need::Optional => stage.set(Flag::Optional, true),
             Need::Required => {
                 stage.set(Flag::Owed, true);
                 if stage.is(Flag::Linked) {
@@ -259,6 +275,7 @@ impl Ledger {
         self.links[root.index()].owed += 1;
         if self.stages[root].fate() == Fate::Completed {
             self.decide(now, root, Fate::Pending);
+            self.lineups.swap_remove(&self.stages[root].item().source);
         }
     }
 
@@ -343,7 +360,12 @@ impl Ledger {
     /// Lets go of a sealed stage's children. A root lasts as long as any stage of its item.
     fn unlink(&mut self, id: StageId, root: StageId) {
         let mut children = self.links[id.index()].first_child;
+        let mut position = 0;
         while let Some(child) = children.get() {
+            if position >= SCANNED {
+                self.elder_children.swap_remove(&(id, self.links[child.index()].branch));
+            }
+            position += 1;
             children = self.links[child.index()].sibling;
             self.stages[child].holds -= 1;
             if self.stages[child].holds == 0 {

@@ -71,7 +71,7 @@ pub enum Need {
 }
 
 /// Tells a stage's children apart.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Branch(u32);
 
 impl Branch {
@@ -86,11 +86,6 @@ impl Branch {
 
     pub fn dead_letter(queue: QueueId) -> Branch {
         Branch(queue.0 << 2 | 2)
-    }
-
-    /// Whether it is the request that comes after `other` in one step's fanout.
-    pub(super) fn follows(self, other: Branch) -> bool {
-        self.0 & 3 == 0 && self.0.wrapping_sub(other.0) == 1 << 2
     }
 }
 

@@ -1,7 +1,9 @@
 //! What the ledger has counted, and the check that it adds up.
 
+use std::cmp::Reverse;
+
 use super::stage::Flag;
-use super::{Fate, Ledger, StageId};
+use super::{Fate, Item, Ledger, StageId};
 use crate::model::latency::Latencies;
 use crate::units::{Id, List, SourceId, Span, Time};
 
@@ -66,6 +68,32 @@ pub struct Census {
 }
 
 impl Ledger {
+    /// When a source's oldest pending item was born. A rule may ask at every event, so the items are
+    /// lined up once, and again only when all of those have gone.
+    pub fn oldest_pending(&mut self, source: SourceId) -> Option<Time> {
+        if self.tallies[source].count(Fate::Pending) == 0 {
+            return None;
+        }
+        let mut lineup = std::mem::take(self.lineups.entry(source).or_default());
+        let is_pending = |&(ordinal, id): &(u32, StageId)| {
+            let stage = &self.stages[id];
+            stage.item() == Item { source, ordinal }
+                && (stage.holds > 0 || stage.is(Flag::Linked))
+                && self.root(id) == id
+                && stage.fate() == Fate::Pending
+                && stage.is(Flag::Measured)
+        };
+        while lineup.pop_if(|oldest| !is_pending(oldest)).is_some() {}
+        if lineup.is_empty() {
+            let all = self.stages.entries().map(|(id, it)| (it.item().ordinal, id));
+            lineup.extend(all.filter(is_pending));
+            lineup.sort_unstable_by_key(|&(_, id)| Reverse(self.stages[id].born));
+        }
+        let born = lineup.last().map(|&(_, id)| self.stages[id].born);
+        self.lineups[&source] = lineup;
+        born
+    }
+
     /// Counts pending items from `held`, which must name the stage of every copy in every
     /// container.
     ///

@@ -61,6 +61,47 @@ fn items_that_have_no_client_do_not_add_to_a_closed_population() {
     assert_eq!(sample.mean("offered"), 14.0);
 }
 
+#[test]
+fn a_rerun_rejoins_every_branch_of_a_wide_fan_out() {
+    let sample = Sample::of_text(
+        "duration = '10s'
+        source.s = { every = '1s', send = 'q' }
+        queue.q = {}
+        worker.sink.steps = [{ work = '1ms' }]
+        [worker.split]
+        consume = 'q'
+        steps = [{ send = 'sink', fanout = 20 }, { fail = 'error', if = 'not redelivered' }]",
+    );
+    assert_eq!((sample.mean("completed"), sample.mean("duplicates")), (10.0, 200.0));
+}
+
+#[test]
+fn a_blocked_sender_that_gives_up_makes_way_for_one_that_fits() {
+    let sample = Sample::of_text(
+        "duration = '10s'
+        source.large = { every = '1h', size = '2MB', send = 'q', timeout = '2s' }
+        source.filler = { every = '1h', size = '1MB', send = 'q' }
+        source.small = { every = '1h', start = '1s', size = '1MB', send = 'q' }
+        queue.q = { max_bytes = '1MB', overflow = 'block' }
+        worker.w = { consume = 'q', poll = '1500ms', steps = [{ work = '1ms' }] }
+        rule.r = { at = '0s', for = '1s', pause = 'worker.w' }",
+    );
+    // The filler leaves at 1.5 s and the large one gives up at 2 s. The small one is taken at 3 s.
+    assert_eq!(sample.mean("source.small.latency.max"), 2.001);
+}
+
+#[test]
+fn a_list_of_targets_that_is_set_mid_run_starts_from_its_first() {
+    let sample = Sample::of_text(
+        "duration = '5s'
+        source.s = { every = '1s', send = 'old', via = 'h' }
+        host.h = {}
+        queue = { old = {}, first = {}, second = {} }
+        rule.r = { at = '2s', set.source.s.send = ['first', 'second'] }",
+    );
+    assert_eq!((sample.mean("queue.first.sends"), sample.mean("queue.second.sends")), (2.0, 1.0));
+}
+
 /// One call with no timeout, to a worker that takes these steps.
 fn called(queue: &str, steps: &str) -> Sample {
     Sample::of_text(&format!(

@@ -46,7 +46,7 @@ pub const WORDS: &[(&str, &str)] = &[
     ("part", "$process | $process | 'queue.$queue'"),
     (
         "condition",
-        "'queue.$queue.depth > $few' | 'queue.$queue.age > 1s' | 'worker.$worker.busy >= 1' | 'worker.$worker.kills > 0' | 'failed + lost > 2' | 'pending > 5' | 'link.$link.bytes > 3MB' | 'host.$host.memory > 4MB' | 'latency.p99 > 1s'",
+        "'queue.$queue.depth > $few' | 'queue.$queue.age > 1s' | 'worker.$worker.busy >= 1' | 'worker.$worker.kills > 0' | 'failed + lost > 2' | 'pending > 5' | 'pending.oldest > 2s' | 'link.$link.bytes > 3MB' | 'host.$host.memory > 4MB' | 'latency.p99 > 1s'",
     ),
 ];
 
@@ -151,7 +151,7 @@ pub const VERBS: &[&str] = &[
     "work = $time",
     "work = '100ms/MB' | work = '100ms'; per = 'concurrency' | work = '100ms/MB'; per = 'table.$table.bytes'",
     "send = $target",
-    "send = $target | send = $target; fanout = 2 | send = $target; size = $size; keys = $few",
+    "send = $target | send = $target; fanout = 2 | send = $target; fanout = 11 | send = $target; size = $size; keys = $few",
     "call = $target",
     "call = $target; fanout = 2 | call = $target",
     "transfer = '$link'; buffer = 'all' | transfer = '$link'; direction = 'out'",

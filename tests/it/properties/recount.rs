@@ -11,7 +11,6 @@ use incident_sim::units::{Id, Time};
 
 #[derive(Default)]
 struct Stage {
-    parent: Option<usize>,
     is_required: bool,
     is_optional: bool,
     finishes: Vec<Time>,
@@ -32,11 +31,6 @@ struct Story {
 impl Story {
     fn required(&self) -> impl Iterator<Item = &Stage> {
         self.stages.iter().filter(|it| it.is_required)
-    }
-
-    fn is_under_optional(&self, stage: usize) -> bool {
-        let mut line = std::iter::successors(Some(stage), |&it| self.stages[it].parent);
-        line.any(|it| self.stages[it].is_optional)
     }
 
     /// While copies remain, an unfinished stage may be either pending or over.
@@ -90,28 +84,28 @@ fn stories(plan: &Plan, traces: &[Trace]) -> BTreeMap<Item, Story> {
             (Happening::Born { .. }, Some(id)) => _ = places.insert(id, 0),
             (Happening::Branched { parent, rejoined: false }, Some(id)) => {
                 // Only a dead letter branches at a queue, and nothing waits for that.
-                let is_optional = matches!(part, Part::Queue(_));
-                let parent = Some(places[&parent]);
+                let is_optional =
+                    matches!(part, Part::Queue(_)) || story.stages[places[&parent]].is_optional;
                 places.insert(id, story.stages.len());
-                story.stages.push(Stage { parent, is_optional, ..Stage::default() });
+                story.stages.push(Stage { is_optional, ..Stage::default() });
             }
             (Happening::Answered { error }, _)
                 if part == Part::Route(plan.sources[item.source].route) =>
             {
                 story.answer = Some((time, error.is_some()));
             }
-            (_, Some(id)) => note(story, places[&id], time, part, what),
+            (_, Some(id)) => note(&mut story.stages[places[&id]], time, part, what),
             _ => {}
         }
     }
     stories
 }
 
-fn note(story: &mut Story, place: usize, time: Time, part: Part, what: Happening) {
-    let is_waived = story.is_under_optional(place);
-    let stage = &mut story.stages[place];
-    if let Happening::Accepted { need } | Happening::Forsaken { need } = what {
-        stage.is_required |= need == Need::Required && !is_waived && stage.finishes.is_empty();
+fn note(stage: &mut Stage, time: Time, part: Part, what: Happening) {
+    if let Happening::Accepted { need } | Happening::Forsaken { need } = what
+        && stage.finishes.is_empty()
+    {
+        stage.is_required |= need == Need::Required && !stage.is_optional;
         stage.is_optional |= need == Need::Optional && !stage.is_required;
     }
     match (what, part) {
