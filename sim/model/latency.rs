@@ -132,3 +132,37 @@ fn bucket(octaves: &mut Octaves, nanos: u64) -> &mut Bucket {
 fn new_octave() -> Octave {
     Box::new([Bucket::default(); 1 << PRECISION])
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::kernel::mix;
+
+    #[test]
+    fn a_percentile_occurred_and_is_within_a_bucket_of_the_exact_one() {
+        // From nanoseconds to years, in two parts that are merged.
+        let mut all: Vec<u64> = (0..9000).map(|nth| mix(nth) >> (8 + nth % 56)).collect();
+        let mut parts = [Latencies::default(), Latencies::default()];
+        all.iter().for_each(|&nanos| parts[nanos as usize % 2].record(Span(nanos)));
+        let [mut merged, other] = parts;
+        merged.merge(&other);
+        all.sort_unstable();
+        for thousandths in 1..=1000 {
+            let exact = all[9 * thousandths - 1];
+            let Span(given) = merged.percentile(thousandths as u64).unwrap();
+            assert!((exact..=exact + exact / 256).contains(&given), "{given} for {exact}");
+            assert!(all.binary_search(&given).is_ok());
+        }
+        let total: u128 = all.iter().map(|&nanos| u128::from(nanos)).sum();
+        assert_eq!(merged.mean(), Some(total as f64 / 9000.0 / 1e9));
+    }
+
+    #[test]
+    fn a_latency_can_be_taken_back_after_it_has_gone_into_a_bucket() {
+        let mut latencies = Latencies::default();
+        latencies.record(Span::HOUR);
+        (0..3 * EXACT).for_each(|_| latencies.record(Span::SECOND));
+        latencies.retract(Span::HOUR);
+        assert_eq!((latencies.mean(), latencies.percentile(1000)), (Some(1.0), Some(Span::SECOND)));
+    }
+}

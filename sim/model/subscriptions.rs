@@ -155,3 +155,29 @@ impl Subscriptions {
         &mut self.changed[&key]
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeSet;
+
+    use super::*;
+    use crate::kernel::mix;
+
+    #[test]
+    fn runs_of_serials_agree_with_a_set() {
+        let (mut cohorts, mut set) = (Cohorts::of(5), BTreeSet::from_iter(1..=5));
+        for bits in (0..2000).map(mix) {
+            let serial = (bits >> 32) as Serial % (cohorts.made + 2);
+            if bits % 3 == 0 {
+                let serials = serial..serial + (bits >> 8) as Serial % 6 + 1;
+                let removed = set.extract_if(serials.clone(), |_| true).count();
+                assert_eq!(cohorts.remove(serials) as usize, removed);
+            } else {
+                set.insert(cohorts.add());
+            }
+            assert_eq!(cohorts.count() as usize, set.len());
+            assert_eq!(cohorts.newest(), set.last().copied());
+            assert_eq!(cohorts.next(serial), set.range(serial..).next().copied());
+        }
+    }
+}
