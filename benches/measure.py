@@ -88,7 +88,14 @@ def check_answers(name: str, ours: Timing, peer: Timing) -> None:
 
 
 def peer_table() -> None:
-    build = ["cargo", "build", "--release", "--locked", "--target-dir", ROOT / "target/peer"]
+    build: list[Word] = [
+        "cargo",
+        "build",
+        "--release",
+        "--locked",
+        "--target-dir",
+        ROOT / "target/peer",
+    ]
     subprocess.run(build, cwd=ROOT / "benches/peer", check=True)
     header("Workload", "`sim`, jobs/s", "DesCartes, jobs/s", "Ratio", "Peak memory")
     for name in ("mm1", "calls", "storm"):
