@@ -65,6 +65,7 @@ mod comparison {
     }
 
     /// Two tasks and a channel, with no accounting but the sum of the latencies.
+    #[expect(clippy::disallowed_methods, reason = "madsim simulates this clock")]
     fn run_bare(jobs: u64) -> f64 {
         let draw = |name| Site::new(1, name).draw(Purpose::Work, Lineage::default());
         let (mut gaps, mut services) = (draw("gaps"), draw("services"));
