@@ -105,7 +105,7 @@ fn cell(outcome: &Outcome, metric: &str, words: String) -> Text {
 pub(super) fn margin(dimension: Dimension, interval: Option<&Option<Interval>>) -> String {
     match interval {
         Some(&Some([low, high])) if high - low > 1e-9 * high.abs() => {
-            format!(" ±{}", format::quantity((high - low) / 2.0, dimension))
+            format!(" ±{}", format::beside((high - low) / 2.0, (high + low) / 2.0, dimension))
         }
         _ => String::new(),
     }

@@ -14,7 +14,6 @@ use crate::units::*;
 
 const SPARK_POINTS: usize = 60;
 const SPARKLINES: usize = 6;
-const PAGE_POINTS: usize = 720;
 /// Fewer items than this in a window would draw noise.
 const ITEMS_PER_POINT: f64 = 20.0;
 
@@ -38,7 +37,7 @@ pub(super) fn overlaid(report: &Report) -> Option<Charts> {
     let found: Vec<Vec<Subject>> = variants.iter().map(subjects).collect();
     let all: IndexSet<&Subject> = found.iter().flatten().collect();
     let all: Vec<Subject> = all.into_iter().cloned().collect();
-    let mut charts = charts(&variants, &all, PAGE_POINTS)?;
+    let mut charts = charts(&variants, &all, page_points(variants.first()?))?;
     for chart in &mut charts.charts {
         let caring = variants
             .iter()
@@ -49,6 +48,12 @@ pub(super) fn overlaid(report: &Report) -> Option<Charts> {
     let focus = run::ranked(report).first().map(|best| best.name.clone());
     let marks = variants.iter().flat_map(marks).collect();
     Some(Charts { focus, marks, ..charts })
+}
+
+/// Each should stand for a hundred runs or so, or a quiet system's charts would show only noise.
+fn page_points(e: &Evidence) -> usize {
+    let runs: f64 = e.plan.workers.ids().map(|id| e.get(id, WorkerStat::Runs)).sum();
+    (runs / 100.0).clamp(120.0, 720.0) as usize
 }
 
 /// In order of interest.
@@ -257,12 +262,13 @@ fn billed(plan: &Plan, meter: &Meter, cost: f64) -> Option<(String, f64)> {
 
 fn marks(e: &Evidence) -> Vec<Mark> {
     let mark = |id: TriggerId| {
-        let span = e.active(id)?;
+        let (span, times) = (e.active(id)?, e.moment(id, MomentKind::Began)?.count);
+        let (path, once) = (e.plan.path(Part::Trigger(id)), times == 1);
         Some(Mark {
             name: e.outcome.name.clone(),
-            label: e.plan.path(Part::Trigger(id)),
+            label: if once { path } else { format!("{path} (first of {times})") },
             from: span.start.as_seconds(),
-            until: (span.end != Time::NEVER).then(|| span.end.as_seconds()),
+            until: (once && span.end != Time::NEVER).then(|| span.end.as_seconds()),
         })
     };
     e.plan.triggers.ids().filter_map(mark).collect()

@@ -47,7 +47,7 @@ pub fn quantity(value: f64, dimension: Dimension) -> String {
     }
 }
 
-/// The units that a chart's axis of this dimension may use.
+/// The units that a value of this dimension is scaled to, if it is.
 pub fn units(dimension: Dimension) -> &'static Units {
     match (dimension.seconds, dimension.bytes, dimension.dollars) {
         (1, 0, 0) => DURATIONS,
@@ -99,10 +99,15 @@ pub fn rate(per_second: f64) -> String {
     scaled(per_second, RATES, "/s")
 }
 
-/// Two rates in the unit that suits the first, so that they compare at a glance.
-pub fn rates(first: f64, second: f64) -> [String; 2] {
-    let (unit, size) = unit_for(first, RATES);
-    [first, second].map(|rate| figures(rate / size) + unit)
+/// A value in the unit that suits the one `beside` it, so that the two compare at a glance.
+pub fn beside(value: f64, beside: f64, dimension: Dimension) -> String {
+    match units(dimension) {
+        units if units.is_empty() || beside == 0.0 => quantity(value, dimension),
+        units => {
+            let (unit, size) = unit_for(beside, units);
+            figures(value / size) + unit
+        }
+    }
 }
 
 /// `$13,300.00`. An amount under half a cent keeps three figures, so that it never reads as free.
@@ -213,7 +218,7 @@ mod tests {
             &[(41.23, "41.2s"), (5400.0, "1.5h"), (-2e-6, "-2us"), (2_592_000.0, "30d")],
         );
         check(bytes, &[(999_999.0, "1MB"), (1_073_741_824.0, "1.07GB"), (0.5, "0.5B")]);
-        assert_eq!(rates(1.0, 0.5), ["1/s", "0.5/s"]);
+        assert_eq!(beside(0.5, 1.0, Dimension::RATE), "0.5/s");
         check(bandwidth, &[(50e6, "400Mbps")]);
         check(rate, &[(2.0 / 3600.0, "2/h"), (700.0 / 60.0, "11.7/s"), (2340.0, "2,340/s")]);
     }

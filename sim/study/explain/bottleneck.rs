@@ -10,7 +10,7 @@ use super::pressure::{backed_up, blocker, is_unread};
 use super::wiring::{consumers, queues, steps};
 use crate::metric::*;
 use crate::plan::{Part, Plan, Step, Verb};
-use crate::units::format::{count, counted, duration, rate, rates};
+use crate::units::format::{beside, count, counted, duration, rate};
 use crate::units::*;
 
 /// The share of a capacity in use at which it is the limit.
@@ -46,8 +46,8 @@ fn finding(e: &Evidence, id: QueueId) -> Option<Finding> {
     let flow = if started < 0.001 * arrived {
         format!("received {} and next to none were taken", rate(arrived))
     } else if arrived > 1.02 * started {
-        let [arrived, started] = rates(arrived, started);
-        format!("received {arrived} and only {started} were taken")
+        let started = beside(started, arrived, Dimension::RATE);
+        format!("received {} and only {started} were taken", rate(arrived))
     } else {
         "fell behind".to_owned()
     };

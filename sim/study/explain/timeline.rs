@@ -24,11 +24,12 @@ pub fn timeline(e: &Evidence) -> Vec<TurningPoint> {
     let deep = Evidence::top(e.plan.queues.ids().filter(|&id| backed_up(e, id)), |id| {
         e.get(id, QueueStat::DepthMax)
     });
-    let mut points = triggers(e);
-    points.extend(mishaps(e));
+    let (mut points, mishaps) = (triggers(e), mishaps(e));
+    points.truncate(MOST - mishaps.len());
+    points.extend(mishaps);
     points.extend(deep.into_iter().take(2).flat_map(|id| backlog(e, id).unwrap_or_default()));
     points.extend(last_harm(e));
-    // Each kind keeps its earliest, since the points above stand in order of importance.
+    // The points above stand in order of importance.
     points.truncate(MOST);
     points.sort_by_key(|(at, _)| *at);
     points.into_iter().map(|(at, text)| TurningPoint { at: at.as_seconds(), text }).collect()
@@ -53,7 +54,8 @@ fn triggers(e: &Evidence) -> Vec<(Time, String)> {
     points.collect()
 }
 
-/// Things of one kind that began at one instant are told together.
+/// Things of one kind that began at one instant are told together. The gravest are kept first, and
+/// a supervisor is told after what made it give up.
 fn mishaps(e: &Evidence) -> Vec<(Time, String)> {
     let mut together: IndexMap<(Time, &str), Vec<&Moment>> = IndexMap::new();
     for moment in &e.outcome.timeline {
@@ -65,7 +67,11 @@ fn mishaps(e: &Evidence) -> Vec<(Time, String)> {
         let names = list(moments.iter().map(|moment| &moment.component));
         (at, format!("{names} {words}{}", recurrence(moments[0])))
     };
-    together.into_iter().take(MOST / 2).map(tell).collect()
+    let grave = [MomentKind::OutOfMemory, MomentKind::GaveUp, MomentKind::Blocked];
+    together.sort_by_key(|_, moments| !grave.contains(&moments[0].kind));
+    let mut told: Vec<_> = together.into_iter().take(MOST / 2).collect();
+    told.sort_by_key(|(_, moments)| moments[0].kind == MomentKind::GaveUp);
+    told.into_iter().map(tell).collect()
 }
 
 fn words(kind: MomentKind) -> Option<&'static str> {

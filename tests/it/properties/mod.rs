@@ -8,6 +8,7 @@ mod generate;
 mod grammar;
 mod readers;
 mod recount;
+mod reports;
 mod sketch;
 
 use std::collections::BTreeSet;
