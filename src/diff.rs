@@ -5,7 +5,7 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use encoding_rs_io::DecodeReaderBytesBuilder;
-use incident_sim::report::{Diff, Suite};
+use incident_sim::report::{Diff, Suite, escape};
 use incident_sim::study::{FORMAT, Report, Study};
 use rayon::prelude::*;
 
@@ -95,8 +95,9 @@ fn saved(text: &str, flags: &StudyFlags) -> Result<Vec<(String, Entry)>> {
     } else {
         serde_json::from_str(text).map(|report| vec![report])
     };
-    let reports =
-        reports.map_err(|error| format!("not a result of `sim run --format json`: {error}"))?;
+    let reports = reports.map_err(|error| {
+        format!("not a result of `sim run --format json`: {}", escape::plain(&error.to_string()))
+    })?;
     if let Some(later) = reports.iter().find(|report| report.format > FORMAT) {
         return Err(
             format!("its format is {}, and this release reads {FORMAT}", later.format).into()

@@ -60,9 +60,8 @@ pub struct Evidence<'a> {
 }
 
 impl<'a> Evidence<'a> {
-    /// `None` for a result that was read from a file, or whose study was not [`watched`].
+    /// `None` for a result that was read from a file.
     pub fn of(outcome: &'a Outcome) -> Option<Evidence<'a>> {
-        outcome.series.first()?;
         let moments = outcome.timeline.iter().map(|it| ((it.component.as_str(), it.kind), it));
         Some(Evidence {
             plan: outcome.plan.as_deref()?,

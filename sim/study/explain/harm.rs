@@ -44,9 +44,12 @@ pub fn caveats(baseline: &Outcome, outcome: &Outcome) -> Vec<String> {
     let unmoved = ["lost", "failed"].into_iter().filter(|&it| after.get(it) > 0.0 && !judged(it));
     let mut remaining: Vec<String> =
         unmoved.map(|it| format!("{} {it}", count(after.get(it)))).collect();
-    let [had, has] =
-        [&before, &after].map(|it| it.each("worker", "kills").iter().map(|it| it.1).sum::<f64>());
-    remaining.extend((had >= 20.0 && has >= 0.2 * had).then(|| counted(has, "kill")));
+    // Kills that a fault deals out are not a mitigation's to prevent.
+    let sum =
+        |of: &Figures, section, stat| of.each(section, stat).iter().map(|it| it.1).sum::<f64>();
+    let [had, has] = [&before, &after].map(|it| sum(it, "worker", "kills"));
+    let dealt = sum(&after, "fault", "hits");
+    remaining.extend((had >= 20.0 && has - dealt >= 0.2 * had).then(|| counted(has, "kill")));
 
     let still = (!remaining.is_empty()).then(|| format!("still {}", list(remaining)));
     let disorder = after.total("out_of_order", |n| format!("{} out of order", count(n)));

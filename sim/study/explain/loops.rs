@@ -152,6 +152,9 @@ pub fn retries(e: &Evidence) -> Vec<Finding> {
 /// A route's attempts, and how many of them were first attempts.
 fn tries(e: &Evidence, id: RouteId) -> Option<(f64, f64)> {
     let (all, first) = match e.plan.routes[id].owner {
+        Part::Source(id) if e.plan.measured == (Time::ZERO..Time::ZERO + e.plan.duration) => {
+            (e.get(id, ItemStat::Attempts), e.get(id, ItemStat::Offered))
+        }
         // `offered` covers the measured span only, so attempts must too.
         Part::Source(id) => {
             let span = &e.plan.measured;

@@ -58,7 +58,7 @@ impl Study {
         report.replay = self.arguments("explain");
 
         let outcome = &report.variants[0];
-        let e = Evidence::of(outcome).expect("a watched run has its plan and its series");
+        let e = Evidence::of(outcome).expect("a fresh outcome has its plan");
         let faults: Vec<Removal> = report.variants[1..].iter().map(Removal::of).collect();
         let mut harm = harm(outcome);
         if harm.is_empty() && faults.iter().any(|fault| fault.mattered) {
