@@ -52,7 +52,10 @@ function ink(page, variant) {
     const hex = button.style.getPropertyValue("--hue");
     const hue = [1, 3, 5].map((at) => parseInt(hex.slice(at, at + 2), 16));
     return [...document.querySelectorAll("canvas")].filter((canvas) => canvas.checkVisibility()).map((canvas) => {
-      const pixels = canvas.getContext("2d")?.getImageData(0, 0, canvas.width, canvas.height).data ?? [];
+      // Reading a copy, since Chromium warns of a canvas that is read twice.
+      const copy = new OffscreenCanvas(canvas.width, canvas.height).getContext("2d");
+      copy?.drawImage(canvas, 0, 0);
+      const pixels = copy?.getImageData(0, 0, canvas.width, canvas.height).data ?? [];
       let count = 0;
       for (let at = 0; at < pixels.length; at += 4) {
         const near = hue.every((channel, index) => Math.abs(pixels[at + index] - channel) < 12);
