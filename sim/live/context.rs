@@ -124,7 +124,7 @@ impl Context {
     /// A `rand` generator, keyed by the seed and this try of this item, so that every variant meets
     /// the same numbers. Each call gives a new one.
     pub fn rng(&self) -> Draw {
-        let draw = self.scope.world.turn(|world| world.engine.draw_for(self.scope.job));
+        let draw = self.scope.world.look(|world| world.engine.draw_for(self.scope.job));
         draw.expect("a context is used within its run")
     }
 

@@ -28,24 +28,32 @@ struct Hand {
     offer: Option<(JobId, Parcel)>,
     is_cancelled: bool,
     waker: Option<Waker>,
+    /// Whether its task is running, and will look for its next job unprompted.
+    is_looking: bool,
+}
+
+impl Hand {
+    fn prompt(&self) {
+        self.waker.iter().filter(|_| !self.is_looking).for_each(Waker::wake_by_ref);
+    }
 }
 
 impl Crew {
     pub fn assign(&mut self, job: JobId, parcel: Parcel) {
         let id = self.idle.pop().unwrap_or_else(|| {
-            wake(&mut self.spawner);
+            self.spawner.take().into_iter().for_each(Waker::wake);
             self.hands.push(Hand::default())
         });
         self.busy.insert(job, id);
         let hand = &mut self.hands[id];
         (hand.offer, hand.is_cancelled) = (Some((job, parcel)), false);
-        wake(&mut hand.waker);
+        hand.prompt();
     }
 
     pub fn cancel(&mut self, job: JobId) {
         if let Some(id) = self.busy.swap_remove(&job) {
             self.hands[id].is_cancelled = true;
-            wake(&mut self.hands[id].waker);
+            self.hands[id].prompt();
         }
     }
 
@@ -62,6 +70,7 @@ impl Crew {
     pub fn pick_up(&mut self, id: HandId, waker: &Waker) -> Option<(JobId, Parcel)> {
         let hand = &mut self.hands[id];
         hand.waker.get_or_insert_with(|| waker.clone());
+        hand.is_looking = false;
         hand.offer.take()
     }
 
@@ -72,8 +81,7 @@ impl Crew {
     /// Frees a hand, and says whether its job's run is still open.
     pub fn stand_down(&mut self, id: HandId, job: JobId) -> bool {
         self.idle.push(id);
-        // Its task is running, and will look for its next job unprompted.
-        self.hands[id].waker = None;
+        self.hands[id].is_looking = true;
         !self.is_cancelled(id) && self.busy.swap_remove(&job).is_some()
     }
 
@@ -81,11 +89,5 @@ impl Crew {
     pub fn disband(self) -> Vec<JobId> {
         let offered = self.hands.iter().filter_map(|hand| Some(hand.offer?.0));
         offered.chain(self.startup).collect()
-    }
-}
-
-fn wake(waker: &mut Option<Waker>) {
-    if let Some(waker) = waker.take() {
-        waker.wake();
     }
 }

@@ -1,14 +1,14 @@
 //! One run on madsim: its thread, its clock, and a node for each replica.
 
 use std::future::poll_fn;
-use std::pin::pin;
+use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{self, Waker};
 use std::time::{Duration, Instant};
 
 use madsim::runtime::{Handle, Runtime};
 use madsim::task::NodeId;
-use madsim::time::TimeHandle;
+use madsim::time::{Sleep, TimeHandle};
 
 use super::Handler;
 use super::handler::Body;
@@ -47,7 +47,8 @@ async fn drive(plan: &Arc<Plan>, seed: u64, options: &Options, handlers: &[Handl
     let (world, clock) = (Shared::default(), TimeHandle::current());
     let executor = Madsim {
         handle: Handle::current(),
-        origin: clock.now_instant(),
+        origin: clock.now_instant() - clock.elapsed(),
+        alarm: clock.sleep(Duration::ZERO),
         clock: clock.clone(),
         driver: poll_fn(|cx| cx.waker().clone().into()).await,
         world: world.clone(),
@@ -66,6 +67,7 @@ struct Madsim {
     handle: Handle,
     clock: TimeHandle,
     origin: Instant,
+    alarm: Sleep,
     driver: Waker,
     world: Shared,
     handlers: Map<WorkerId, Handler>,
@@ -75,12 +77,12 @@ struct Madsim {
 
 impl Executor for Madsim {
     fn now(&self) -> Time {
-        Time((self.clock.now_instant() - self.origin).as_nanos() as u64)
+        Time(self.clock.elapsed().as_nanos() as u64)
     }
 
     fn set_alarm(&mut self, time: Time) {
         // A new sleep lasts at least 1 ms, but one that is reset has no such floor.
-        let mut sleep = pin!(self.clock.sleep_until(self.origin));
+        let mut sleep = Pin::new(&mut self.alarm);
         sleep.as_mut().reset(self.origin + Duration::from_nanos(time.0));
         if sleep.poll(&mut task::Context::from_waker(&self.driver)).is_ready() {
             self.driver.wake_by_ref();

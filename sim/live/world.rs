@@ -78,8 +78,13 @@ impl Shared {
         Some(result)
     }
 
-    pub fn poll<T>(&self, act: impl FnOnce(&mut World) -> Option<T>) -> Poll<T> {
-        self.turn(act).flatten().map_or(Poll::Pending, Poll::Ready)
+    /// Cheaper than a turn, for what neither reads the time nor makes anything happen.
+    pub fn look<T>(&self, read: impl FnOnce(&mut World) -> T) -> Option<T> {
+        self.0.lock().ok()?.as_mut().map(read)
+    }
+
+    pub fn poll<T>(&self, read: impl FnOnce(&mut World) -> Option<T>) -> Poll<T> {
+        self.look(read).flatten().map_or(Poll::Pending, Poll::Ready)
     }
 
     /// Moves the engine on, and gives up the world when the run is over.
@@ -157,21 +162,26 @@ impl World {
         }
     }
 
+    #[inline]
     fn pass_on_notices(&mut self, now: Time) {
         while let Some(notice) = self.engine.next_notice() {
             self.last_turn = now;
-            match notice {
-                Notice::Starting(process, job) => self.crew(process).startup = Some(job),
-                Notice::Assigned(process, job, parcel) => self.crew(process).assign(job, parcel),
-                Notice::Cancelled(process, job) => {
-                    self.crews.entry(process).and_modify(|crew| crew.cancel(job));
-                }
-                Notice::Concluded(id) => {
-                    self.waiters.swap_remove(&id).into_iter().for_each(Waker::wake)
-                }
-                Notice::Frozen(process, is_frozen) => self.executor.freeze(process, is_frozen),
-                Notice::Died(process) => self.bury(process),
+            self.pass_on(notice);
+        }
+    }
+
+    fn pass_on(&mut self, notice: Notice) {
+        match notice {
+            Notice::Starting(process, job) => self.crew(process).startup = Some(job),
+            Notice::Assigned(process, job, parcel) => self.crew(process).assign(job, parcel),
+            Notice::Cancelled(process, job) => {
+                self.crews.entry(process).and_modify(|crew| crew.cancel(job));
             }
+            Notice::Concluded(id) => {
+                self.waiters.swap_remove(&id).into_iter().for_each(Waker::wake)
+            }
+            Notice::Frozen(process, is_frozen) => self.executor.freeze(process, is_frozen),
+            Notice::Died(process) => self.bury(process),
         }
     }
 
