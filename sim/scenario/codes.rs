@@ -58,8 +58,8 @@ impl Codes {
                 );
             }
         }
-        let idle =
-            mentions.retried.into_iter().filter(|it| !names.iter().any(|code| matches(it, code)));
+        let wanted = mentions.retried.into_iter().filter(|it| !it.starts_with(NOT));
+        let idle = wanted.filter(|it| !names.iter().any(|code| matches(it, code)));
         Ok(Codes { idle: idle.map(String::from).collect(), names })
     }
 
@@ -71,18 +71,26 @@ impl Codes {
         position.map(Code::new).ok_or_else(|| node.expected("an error code such as \"503\""))
     }
 
-    /// The codes that a list such as `["5xx", "timeout"]` covers.
+    /// The codes that a list such as `["5xx", "timeout", "not 501"]` covers.
     pub fn matching(&self, list: &Node) -> Result<Arc<[Code]>> {
         let patterns = list.items().iter().map(|item| item.text("an error code such as \"503\""));
         let patterns = patterns.collect::<Result<Vec<_>>>()?;
-        let covered = |code: &str| patterns.iter().any(|pattern| matches(pattern, code));
+        let barred: Vec<&str> = patterns.iter().filter_map(|it| it.strip_prefix(NOT)).collect();
+        let only_bars = !barred.is_empty() && barred.len() == patterns.len();
+        let any = |patterns: &[&str], code: &str| patterns.iter().any(|it| matches(it, code));
+        let covered = |code: &str| (only_bars || any(&patterns, code)) && !any(&barred, code);
         let found = self.names.iter().enumerate().filter(|(_, code)| covered(code));
         Ok(found.map(|(position, _)| Code::new(position)).collect())
     }
 }
 
-/// An `x` stands for any digit.
+const NOT: &str = "not ";
+
+/// An `x` stands for any digit, and `error` for any code but `timeout`.
 fn matches(pattern: &str, code: &str) -> bool {
+    if pattern.eq_ignore_ascii_case("error") {
+        return code != "timeout";
+    }
     let alike = |(wanted, found): (u8, u8)| {
         wanted.eq_ignore_ascii_case(&found) || (b"xX".contains(&wanted) && found.is_ascii_digit())
     };

@@ -206,3 +206,22 @@ fn a_worker_that_calls_itself_on_its_only_slot_is_deadlocked() {
     let selfish = chain().set("worker.front.steps.ask.call=front");
     selfish.gives("deadlocked == 1; pending == 5").warns("worker.front.steps.ask for queue.front");
 }
+
+#[test]
+fn retrying_on_error_covers_every_code_but_a_timeout_and_those_left_out() {
+    let failing = case(
+        "duration = '1m'
+        source.s = { every = '1h', call = 'w', timeout = '2s', retry.attempts = 3 }
+        worker.w = { concurrency = 3, steps = [{ work = '1s' }, { fail = '503' }] }",
+    );
+    for (codes, on_503, on_timeout) in [
+        ("['error']", 3, 1),
+        ("['error', 'timeout', 'not 5xx']", 1, 3),
+        ("['not 429']", 3, 3),
+        ("['not timeout']", 3, 1),
+    ] {
+        let retrying = failing.set(&format!("source.s.retry.on={codes}"));
+        retrying.gives(&format!("attempts == {on_503}")).never_warns("retry.on");
+        retrying.set("worker.w.steps.1.work=3s").gives(&format!("attempts == {on_timeout}"));
+    }
+}
