@@ -123,8 +123,13 @@ fn gather(
         _ if path == "redeliver" && node.is("lease") => {
             gather(vocabulary, &inner("lease"), &node.with(Data::Flag(true)), found)?;
         }
-        (Some(_), Data::List(_)) if vocabulary.get(&inner("delays")).is_some() => {
-            gather(vocabulary, &inner("delays"), node, found)?;
+        (Some(_), data) if vocabulary.get(&inner("delays")).is_some() => {
+            // A plain wait is the whole backoff, whatever a preset or the baseline had.
+            for key in ["factor", "cap", "jitter"] {
+                gather(vocabulary, &inner(key), &node.with_text("none"), found)?;
+            }
+            let key = if matches!(data, Data::List(_)) { "delays" } else { "backoff" };
+            gather(vocabulary, &inner(key), node, found)?;
         }
         (Some(entry), _) => found.push((entry, node.clone())),
         (None, _) => {

@@ -2,6 +2,7 @@
 
 use super::{line, one_job};
 use crate::support::Case;
+use crate::support::case;
 
 /// Each run fails after a second, and there are three deliveries.
 fn failing() -> Case {
@@ -138,4 +139,20 @@ fn an_item_delivered_seventy_thousand_times_is_always_a_redelivery() {
     one_job().set(steps).set("duration=70s").gives(
         "queue.q.deliveries == 70000; queue.q.redeliveries == 69999; worker.w.steps.new.runs == 1",
     );
+}
+
+#[test]
+fn a_plain_wait_replaces_a_growing_backoff() {
+    let failing = case(
+        "duration = '100s'
+        source.s = { every = '1h', send = 'q' }
+        queue.q.redeliver = { backoff = '1s', factor = 2 }
+        worker.q.steps = [{ fail = '500' }]",
+    );
+    failing.set("queue.q.redeliver=10s").gives("queue.q.deliveries == 10");
+    // At 0, 10, 30 and 70 seconds.
+    failing.set("queue.q.redeliver.backoff=10s").gives("queue.q.deliveries == 4");
+    failing
+        .and("rule.r = { at = '0s', set.queue.q.redeliver = '10s' }")
+        .gives("queue.q.deliveries == 10");
 }
