@@ -25,6 +25,9 @@ pub struct Options {
     pub dates: Option<DateOrder>,
     pub decimal: Option<char>,
     pub bucket: Option<Span>,
+    /// The source's own `size` and `keys` come before a column that only looks like them.
+    pub has_own_size: bool,
+    pub has_own_keys: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -75,8 +78,10 @@ impl Columns {
         };
         let sized =
             |title: &String| title.to_lowercase().starts_with("size") || plain(title) == "bytes";
-        let size = named(&options.size)?.or(sheet.header.iter().position(sized).filter(|_| events));
-        let key = named(&options.key)?.or(headed(&["key"]));
+        let likely_size = sheet.header.iter().position(sized).filter(|_| !options.has_own_size);
+        let size = named(&options.size)?.or(likely_size.filter(|_| events));
+        let likely_key = headed(&["key"]).filter(|_| !(events && options.has_own_keys));
+        let key = named(&options.key)?.or(likely_key);
         let value = match named(&options.value)? {
             None if !events => Some(only_series(sheet, &[date, Some(time), size, key])?),
             Some(_) if events => {

@@ -86,6 +86,8 @@ impl Recording {
             dates: word("replay.dates")?.map(|it| [DateOrder::DayFirst, DateOrder::MonthFirst][it]),
             decimal: word("replay.decimal")?.map(|it| ['.', ','][it]),
             bucket: keys.get("replay.bucket").map(value::span).transpose()?,
+            has_own_size: keys.has("size"),
+            has_own_keys: keys.has("keys.count"),
         })
     }
 

@@ -174,3 +174,16 @@ fn samples_take_their_unit_from_the_key_the_header_or_the_cell() {
     }
     assert_has(&samples("t\n20", "").unwrap_err().to_string(), "row 2: `20` has no unit");
 }
+
+#[test]
+fn a_sources_own_size_and_keys_come_before_columns_that_it_did_not_name() {
+    let folder = tempfile::tempdir().unwrap();
+    let first = |keys: &str| {
+        let more = source(keys) + "\nsize = '1KB'\nkeys = 3";
+        let scenario = load(folder.path(), b"time,size,key\n0,5,7\n", &more).unwrap();
+        let arrival = stream(&scenario).next().unwrap().unwrap();
+        (arrival.size, arrival.key.is_some())
+    };
+    assert_eq!(first("rows = 'events'"), (None, false));
+    assert_eq!(first("rows = 'events', size = 'size', key = 'key'"), (Some(Bytes(5)), true));
+}
