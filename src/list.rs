@@ -37,6 +37,6 @@ fn listing() -> Result<Document> {
     });
     document.section("Presets", [Block::Terms(presets.collect())]);
     document.push(Block::Command("Run one".into(), "sim run NAME".into()));
-    document.push(Block::Command("Copy one".into(), "sim new --from NAME".into()));
+    document.push(Block::Command("Copy one".into(), "sim new mine.toml --from NAME".into()));
     Ok(document)
 }

@@ -14,7 +14,7 @@ const STARTER: &str = include_str!("starter.toml");
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// The file to make, or - for stdout [default: scenario.toml, or NAME.toml with --from]
+    /// The file to make [default: print the scenario]
     file: Option<PathBuf>,
     /// Copy this built-in scenario
     #[arg(long, value_name = "NAME")]
@@ -26,11 +26,9 @@ pub struct Args {
 
 pub fn run(args: Args) -> Result {
     let text = args.from.as_deref().map(built_in).transpose()?.map_or(STARTER, |it| it.text);
-    let named = || format!("{}.toml", args.from.as_deref().unwrap_or("scenario")).into();
-    let path = args.file.or(args.out).unwrap_or_else(named);
-    if path == Path::new("-") {
+    let Some(path) = args.file.or(args.out).filter(|path| path != Path::new("-")) else {
         return Output::Stdout.write(text).map(|()| Exit::Held);
-    }
+    };
     let name = path.to_string_lossy();
     create(&path, text).map_err(|error| match error.kind() {
         ErrorKind::AlreadyExists => format!("{name} exists already: give another name"),

@@ -10,7 +10,7 @@ use super::{Variant, dist, limits};
 use crate::plan::*;
 use crate::units::*;
 
-/// A worker, one direction of a link, or a token bucket.
+/// A worker, one direction of a link, a pool or a token bucket.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Stage {
     pub path: String,
@@ -93,7 +93,8 @@ struct Network<'a> {
     /// With the slot time that the mean flow takes each second.
     workers: IndexMap<WorkerId, (Flow, f64)>,
     links: IndexMap<(LinkId, &'static str), Flow>,
-    buckets: IndexMap<ResourceId, Flow>,
+    /// With the time for which the mean flow holds units each second.
+    resources: IndexMap<ResourceId, (Flow, f64)>,
     /// Per second.
     timed_steps: f64,
 }
@@ -125,8 +126,8 @@ impl<'a> Network<'a> {
                 order.extend((feeders[next] == 0).then_some(next));
             }
         }
-        let (workers, links, buckets) = Default::default();
-        Network { plan, consumers, order, workers, links, buckets, timed_steps: 0.0 }
+        let (workers, links, resources) = Default::default();
+        Network { plan, consumers, order, workers, links, resources, timed_steps: 0.0 }
     }
 
     fn follow(&mut self, from: Option<SourceId>, sources: &[(RouteId, Flow)]) {
@@ -162,7 +163,7 @@ impl<'a> Network<'a> {
                             .or_default()
                             .add(flow, taken),
                         Verb::Acquire => {
-                            self.buckets.entry(step.resource).or_default().add(flow, taken)
+                            self.resources.entry(step.resource).or_default().0.add(flow, taken)
                         }
                         _ => {}
                     }
@@ -173,16 +174,39 @@ impl<'a> Network<'a> {
         // A caller's slot is held for as long as its callee works.
         let mut service: IndexMap<QueueId, f64> = IndexMap::new();
         for (queue, id, flow, share) in visits.into_iter().rev() {
-            let steps = taken_steps(plan, id, from, flow.size());
-            let seconds: f64 = steps
-                .iter()
-                .map(|(step, taken)| taken * seconds(plan, step, flow.size(), &service))
-                .sum();
+            let seconds = self.run(id, from, flow, &service);
             *service.entry(queue).or_default() += share * seconds;
             let (total, busy) = self.workers.entry(id).or_default();
             total.add(flow, 1.0);
             *busy += flow.mean * seconds;
         }
+    }
+
+    /// The mean length of a run. Each step's time also counts against the units then held.
+    fn run(
+        &mut self,
+        id: WorkerId,
+        from: Option<SourceId>,
+        flow: Flow,
+        service: &IndexMap<QueueId, f64>,
+    ) -> f64 {
+        let (mut total, mut held) = (0.0, IndexMap::<ResourceId, f64>::new());
+        for (step, taken) in taken_steps(self.plan, id, from, flow.size()) {
+            match step.verb {
+                Verb::Acquire => *held.entry(step.resource).or_default() += taken,
+                Verb::Release => {
+                    held.entry(step.resource).and_modify(|it| *it = (*it - taken).max(0.0));
+                }
+                _ => {}
+            }
+            let seconds = seconds(self.plan, step, flow.size(), service);
+            for (resource, units) in held.iter().filter(|_| seconds > 0.0) {
+                let holding = if *units < 1.0 { units.min(taken) } else { units * taken };
+                self.resources[resource].1 += flow.mean * holding * seconds;
+            }
+            total += taken * seconds;
+        }
+        total
     }
 
     fn stages(mut self) -> Vec<Stage> {
@@ -209,12 +233,15 @@ impl<'a> Network<'a> {
                 ..stage(path, bytes, amount(plan.links[id].bandwidth.0) / 8.0)
             });
         }
-        for (id, flow) in self.buckets.sorted_unstable_by(|a, _, b, _| a.cmp(b)) {
-            if let Resource { rate: Some(Rate(rate)), by: ResourceBy::All, enabled: true, .. } =
-                plan.resources[id]
-            {
-                stages.push(stage(plan.path(Part::Resource(id)), flow, rate));
-            }
+        for (id, (flow, held)) in self.resources.sorted_unstable_by(|a, _, b, _| a.cmp(b)) {
+            let resource = &plan.resources[id];
+            let capacity = match (resource.rate, resource.capacity) {
+                _ if !resource.enabled || resource.by != ResourceBy::All => continue,
+                (Some(Rate(rate)), _) => rate,
+                (None, Some(units)) if held > 0.0 => amount(units) * flow.mean / held,
+                _ => continue,
+            };
+            stages.push(stage(plan.path(Part::Resource(id)), flow, capacity));
         }
         stages
     }

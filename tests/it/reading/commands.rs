@@ -19,15 +19,17 @@ fn sim(folder: &Path, args: &str) -> (i32, String, String) {
 fn new_writes_a_scenario_that_runs_and_never_overwrites() {
     let folder = tempfile::tempdir().unwrap();
     let folder = folder.path();
-    assert_eq!(sim(folder, "new").0, 0);
+    assert_eq!(sim(folder, "new scenario.toml").0, 0);
+    let written = std::fs::read_to_string(folder.join("scenario.toml")).unwrap();
+    assert_eq!(sim(folder, "new"), (0, written, String::new()));
     assert_eq!(sim(folder, "run scenario.toml --seeds 5").0, 0);
 
     std::fs::write(folder.join("scenario.toml"), "mine").unwrap();
-    let (code, _, error) = sim(folder, "new");
+    let (code, _, error) = sim(folder, "new scenario.toml");
     assert_eq!(code, 2);
     assert_has(&error, "scenario.toml exists already");
     assert_eq!(std::fs::read_to_string(folder.join("scenario.toml")).unwrap(), "mine");
-    assert_eq!(sim(folder, "new --from no-such-thing").0, 2);
+    assert_eq!(sim(folder, "new other.toml --from no-such-thing").0, 2);
     assert_eq!(std::fs::read_dir(folder).unwrap().count(), 1);
 }
 
@@ -38,9 +40,8 @@ fn every_built_in_is_listed_and_can_be_copied() {
     assert_eq!(code, 0);
     for built_in in built_ins() {
         assert_has(&listing, built_in.name);
-        assert_eq!(sim(folder.path(), &format!("new --from {}", built_in.name)).0, 0);
-        let copy = folder.path().join(format!("{}.toml", built_in.name));
-        assert_eq!(std::fs::read_to_string(copy).unwrap(), built_in.text);
+        let (code, copy, _) = sim(folder.path(), &format!("new --from {}", built_in.name));
+        assert_eq!((code, copy.as_str()), (0, built_in.text));
     }
 }
 
@@ -64,6 +65,23 @@ fn check_compares_load_with_capacity_and_exits_2_on_bad_input() {
         let (code, text, error) = sim(folder.path(), args);
         assert_eq!((code, text.as_str()), (2, ""));
         assert_has(&error, reason);
+    }
+}
+
+#[test]
+fn check_counts_a_pool_as_busy_until_its_unit_is_released() {
+    let folder = tempfile::tempdir().unwrap();
+    let text = "duration = '1m'
+        source.s = { rate = '40/s', send = 'api' }
+        resource.db.capacity = 20
+        worker.psp = { concurrency = 100, steps = [{ work = '180ms' }] }
+        worker.api.concurrency = 100
+        worker.api.steps = [{ acquire = 'db' }, { work = '20ms' }, { release = 'db' }, { call = 'psp' }]";
+    std::fs::write(folder.path().join("a.toml"), text).unwrap();
+    for (released, row) in [(true, "40/s 40/s 1,000/s 4%"), (false, "40/s 40/s 100/s 40%")] {
+        let args = format!("check a.toml --set worker.api.steps.3.enabled={released}");
+        let words = sim(folder.path(), &args).1.split_whitespace().collect::<Vec<_>>().join(" ");
+        assert_has(&words, &format!("resource.db {row}"));
     }
 }
 
