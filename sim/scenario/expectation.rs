@@ -94,6 +94,32 @@ impl Conditions<'_> {
         Ok(all)
     }
 
+    /// For each variant, the user's metrics that read another. One that a variant cannot give is
+    /// null there, and one that none can give is an error.
+    pub fn comparisons(&mut self) -> Result<Vec<Vec<(String, Expr<Reading>)>>> {
+        let variants: Vec<String> = self.plans.keys().cloned().collect();
+        let mut all = vec![Vec::new(); variants.len()];
+        for (name, node) in self.formulas.comparing() {
+            let mut errors = Vec::new();
+            for (variant, own) in variants.iter().zip(&mut all) {
+                match self.reading(variant, &Syntax::Name(name.clone()), None) {
+                    Ok(Typed { expr, dimension }) => {
+                        let customs = self.plans[variant].custom.iter_mut();
+                        customs
+                            .filter(|it| it.name == *name)
+                            .for_each(|it| it.dimension = dimension);
+                        own.push((name.clone(), expr));
+                    }
+                    Err(error) => errors.push(error),
+                }
+            }
+            if errors.len() == variants.len() {
+                return Err(errors.swap_remove(0).at(&node.at));
+            }
+        }
+        Ok(all)
+    }
+
     pub fn read(&mut self, variant: &str, node: &Node) -> Result<Expectation> {
         let found = comparison(&parse(node)?, &mut |term, over| match term {
             Syntax::Mean(inner) => {
@@ -114,7 +140,7 @@ impl Conditions<'_> {
         over: Option<&Over>,
     ) -> Result<Typed<Reading>> {
         let Syntax::Name(name) = term else {
-            return Err(Error::new("a `mean` cannot be inside another"));
+            return Err(Error::new("a `mean` cannot be inside another, or in a `[metric]`"));
         };
         let is_own = self.plans[judged].catalog.contains_key(name);
         let prefixed = name.split_once('.').filter(|_| !is_own);
@@ -130,6 +156,11 @@ impl Conditions<'_> {
             _ => (None, name.as_str()),
         };
         let variant = other.unwrap_or(judged);
+        if let Some(syntax) = self.formulas.comparison_named(name) {
+            let found = typed(syntax, over, &mut |term, over| self.reading(variant, term, over))?;
+            let owner = |it: &Reading| it.variant.clone().or(other.map(String::from));
+            return Ok(found.map(|it| Reading { variant: owner(it), ..it.clone() }));
+        }
         let plan = &mut self.plans[variant];
         let found = self
             .formulas

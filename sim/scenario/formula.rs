@@ -2,11 +2,12 @@
 
 use std::sync::Arc;
 
-use indexmap::IndexMap;
+use indexmap::{IndexMap, IndexSet};
 
 use super::document::{Document, table_of};
 use super::node::Node;
 use super::spec::check_name;
+use super::vocabulary::Section;
 use super::{Error, Result};
 use crate::metric::*;
 use crate::plan::{Custom, Formula, Plan, Probe};
@@ -123,6 +124,8 @@ pub struct Formulas {
     /// The names of `defined`, each after those that it uses, with its terms once they are spelled
     /// out.
     order: IndexMap<String, usize>,
+    /// Those that read another variant. They are null until every variant has run.
+    comparing: IndexSet<String>,
 }
 
 impl Formulas {
@@ -143,7 +146,32 @@ impl Formulas {
         for name in formulas.defined.keys() {
             formulas.sort(name, &mut Vec::new(), &mut order)?;
         }
+        let is_variant = |first: &str| {
+            let is_metric = built_in.iter().any(|it| it.split('.').next() == Some(first));
+            !is_metric
+                && Section::named(first).is_none()
+                && document.variants().any(|it| it == first)
+        };
+        for name in order.keys() {
+            let compares = |used: &&str| match used.split_once('.') {
+                Some((first, _)) => is_variant(first),
+                None => formulas.comparing.contains(*used),
+            };
+            if formulas.defined[name].0.names().iter().any(compares) {
+                formulas.comparing.insert(name.clone());
+            }
+        }
         Ok(Formulas { order, ..formulas })
+    }
+
+    /// The metrics that read another variant, each with its place in the file.
+    pub fn comparing(&self) -> impl Iterator<Item = (&String, &Node)> {
+        self.comparing.iter().map(|name| (name, &self.defined[name].1))
+    }
+
+    /// A metric's expression, if it reads another variant.
+    pub fn comparison_named(&self, name: &str) -> Option<&Syntax> {
+        self.comparing.contains(name).then(|| &self.defined[name].0)
     }
 
     fn sort<'a>(
@@ -183,14 +211,15 @@ impl Formulas {
         let mut lacking = IndexMap::new();
         loop {
             let kept = self.defined.keys().filter(|name| !lacking.contains_key(*name));
-            let (formula, dimension) = (Expr::Number(0.0), Dimension::COUNT);
+            let null = Expr::Binary(Operator::Divide, Box::new([0.0; 2].map(Expr::Number)));
+            let dimension = Dimension::COUNT;
             plan.custom = kept
-                .map(|it| Custom { name: it.clone(), formula: formula.clone(), dimension })
+                .map(|it| Custom { name: it.clone(), formula: null.clone(), dimension })
                 .collect();
             plan.probes = List::default();
             plan.index_metrics();
             let lacked = lacking.len();
-            for name in self.order.keys() {
+            for name in self.order.keys().filter(|name| !self.comparing.contains(*name)) {
                 let Some(&Metric::Custom(id)) = plan.catalog.get(name) else { continue };
                 let (syntax, node) = &self.defined[name];
                 let inherited = syntax.names().iter().find_map(|used| lacking.get(*used).cloned());
@@ -237,6 +266,9 @@ impl Formulas {
 
     fn term(&self, plan: &mut Plan, term: &Syntax, over: Option<&Over>) -> Result<Typed<Metric>> {
         match term {
+            Syntax::Name(name) if self.comparing.contains(name) => Err(Error::new(format!(
+                "`{name}` reads another variant, so it has no value during a run"
+            ))),
             Syntax::Name(name) => self.metric(plan, name, over),
             _ => Err(Error::new("`mean` is over seeds, so only an expectation can use it")),
         }

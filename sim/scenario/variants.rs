@@ -13,7 +13,8 @@ use super::files::{Files, Shelf, Used};
 use super::formula::Formulas;
 use super::node::{File, Node, Role};
 
-use super::{BASELINE, Error, Expectation, Result, Search, files, limits, lint};
+use super::{BASELINE, Error, Expectation, Reading, Result, Search, files, limits, lint};
+use crate::metric::Expr;
 use crate::plan::Plan;
 
 /// The baseline, or one mitigation.
@@ -26,6 +27,8 @@ pub struct Variant {
     pub plan: Arc<Plan>,
     /// Those keyed `all`, then its own.
     pub expectations: Vec<Expectation>,
+    /// The user's metrics that read another variant, and so are worked out after the runs.
+    pub comparisons: Vec<(String, Expr<Reading>)>,
     /// The paths that it sets or adds, with those of the mitigations in its `with`.
     pub overrides: Vec<String>,
 }
@@ -99,11 +102,13 @@ impl Input {
         warnings.extend(used.warnings.iter().cloned());
 
         let mut reader = Conditions { formulas: &formulas, plans: &mut plans };
+        let comparisons = reader.comparisons()?;
         let expectations = reader.expectations(&document, &mut warnings)?;
         let conditions = self.conditions.iter().map(|(variant, node)| reader.read(variant, node));
         let conditions = conditions.collect::<Result<_>>()?;
         let mut variants = Vec::new();
-        for ((name, plan), expectations) in plans.into_iter().zip(expectations) {
+        let readings = expectations.into_iter().zip(comparisons);
+        for ((name, plan), (expectations, comparisons)) in plans.into_iter().zip(readings) {
             let mitigation = document.mitigations.get(&name);
             variants.push(Variant {
                 about: mitigation.map(|it| it.about.clone()).unwrap_or_default(),
@@ -111,6 +116,7 @@ impl Input {
                 overrides: document.overrides(&name)?,
                 plan: Arc::new(plan),
                 expectations,
+                comparisons,
                 name,
             });
         }
@@ -161,7 +167,7 @@ fn plans(shared: &Shared) -> Result<(IndexMap<String, Plan>, Search)> {
             "{} has no source, so nothing would happen",
             document.root.at.file.name
         ));
-        return Err(error.help("`sim new` writes a small scenario to start from"));
+        return Err(error.help("`sim new` gives a small scenario to start from"));
     }
     Ok((plans, Search::read(document, &system)?))
 }

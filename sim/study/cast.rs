@@ -40,7 +40,9 @@ impl<'a> Cast<'a> {
     pub fn new(study: &'a Study, mut actors: Vec<Actor>, mut others: Vec<Actor>) -> Result<Self> {
         let shown = actors.len();
         let expectations = actors.iter().flat_map(|actor| &actor.variant.expectations);
-        let readings = expectations.flat_map(Expectation::readings);
+        let comparisons = actors.iter().flat_map(|actor| &actor.variant.comparisons);
+        let compared = comparisons.flat_map(|(_, expr)| expr.terms());
+        let readings = expectations.flat_map(Expectation::readings).chain(compared);
         let read: Vec<&String> = readings.filter_map(|reading| reading.variant.as_ref()).collect();
         others.retain(|other| read.contains(&&other.variant.name));
         actors.append(&mut others);
@@ -80,7 +82,9 @@ impl<'a> Cast<'a> {
 
     pub fn round(&self, seed: u64) -> Result<Round<'_>> {
         let runs = self.actors.par_iter().map(|actor| self.run(actor, seed));
-        Ok(Round { actors: &self.actors, seed, runs: runs.collect::<Result<_>>()? })
+        let mut round = Round { actors: &self.actors, seed, runs: runs.collect::<Result<_>>()? };
+        round.compare();
+        Ok(round)
     }
 
     fn run(&self, actor: &Actor, seed: u64) -> Result<Run> {
@@ -102,6 +106,18 @@ impl<'a> Cast<'a> {
 }
 
 impl Round<'_> {
+    /// Fills in the user's metrics that read another variant.
+    fn compare(&mut self) {
+        for (index, actor) in self.actors.iter().enumerate() {
+            for (name, expr) in &actor.variant.comparisons {
+                let value = expr.value(&mut |reading| self.read(index, reading));
+                let metrics = &mut self.runs[index].metrics;
+                let position = metrics.catalog.get_index_of(name).expect("every variant has it");
+                metrics.values[position] = value;
+            }
+        }
+    }
+
     /// A metric as actor `judged` sees it. A stopped run's figures meet no expectation.
     pub fn read(&self, judged: usize, reading: &Reading) -> Option<f64> {
         let index = match &reading.variant {

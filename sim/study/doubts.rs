@@ -15,7 +15,7 @@ pub fn warnings(report: &Report, all: &[Figures], shown: usize) -> Vec<String> {
         let mut own = from_runs(variant, report.seeds);
         own.extend(gaps(report, variant));
         if index > 0 && baseline.finished() && variant.finished() {
-            own.extend(unchanged(variant, baseline));
+            own.extend(unchanged(report, variant, baseline));
         }
         if index > 0 && baseline.finished() && ranked(&variant) {
             own.extend(differing_load(variant, baseline));
@@ -76,9 +76,11 @@ fn unread(variant: Figures) -> Option<String> {
     Some(format!("{name}: it stopped, so expectations that read it miss: {reason}"))
 }
 
-fn unchanged(variant: Figures, baseline: Figures) -> Option<String> {
-    (variant.totals.fingerprint == baseline.totals.fingerprint)
-        .then(|| "changed nothing: every item, kill and bill is as in the baseline".to_owned())
+fn unchanged(report: &Report, variant: Figures, baseline: Figures) -> Option<String> {
+    let same = |metric: &String| variant.mean(metric) == baseline.mean(metric);
+    (variant.totals.fingerprint == baseline.totals.fingerprint
+        && report.custom_metrics.iter().all(same))
+    .then(|| "changed nothing: every item, kill and bill is as in the baseline".to_owned())
 }
 
 fn differing_load(variant: Figures, baseline: Figures) -> Option<String> {

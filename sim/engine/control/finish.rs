@@ -55,7 +55,8 @@ impl Engine<'_> {
     /// A sum, so that it depends on what happened and not on the order of the plan's lists.
     fn fingerprint(&mut self) -> u64 {
         let pending = self.control.census.iter().flat_map(|it| it.iter()).map(|it| it.pending);
-        let kills = self.workers.iter().map(|worker| worker.kills());
+        let hosts = self.hosts.iter().map(|host| host.group.deaths()).filter(|&deaths| deaths > 0);
+        let kills = self.workers.iter().map(|worker| worker.kills()).chain(hosts);
         let duplicates = self.workers.iter().map(|worker| worker.counts.duplicates);
         let items = duplicates.fold(self.ledger.digest, u64::wrapping_add);
         let mut parts = vec![items, pending.sum(), kills.map(mix).fold(0, u64::wrapping_add)];
@@ -112,6 +113,7 @@ impl Engine<'_> {
         let is_growing = depth > trends.last()?[id.index()].0 && trends.iter().any(grew);
         let path = self.plan.path(Part::Queue(id));
         is_growing.then(|| {
+            let depth = format::count(depth as f64);
             format!("the backlog of {path} was still growing at the end, with {depth} waiting")
         })
     }

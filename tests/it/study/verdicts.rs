@@ -2,6 +2,7 @@ use incident_sim::engine::Limits;
 use incident_sim::{Report, Verdict};
 
 use super::{STEADY, assert_says, run, study};
+use crate::support::case;
 
 fn mitigated(overlay: &str) -> Report {
     run(&[STEADY, "[mitigation.m]", overlay])
@@ -111,4 +112,42 @@ fn a_report_with_only_the_first_keys_still_opens() {
     assert_eq!((report.seeds, report.variants[0].verdict), (1, Verdict::TradeOff));
     let again = serde_json::to_string(&report).unwrap();
     assert_says(again, r#"{"cost":null,"lost":0,"latency.p99":41.2}"#);
+}
+
+#[test]
+fn a_metric_of_ones_own_may_read_another_variant() {
+    let text = "duration = '100s'
+        source.s = { every = '1s', send = 'w' }
+        worker.w = {}
+        meter.m = { usage = 'completed', price = '$1' }
+        mitigation.cheap.set.meter.m.price = '$0.25'
+        metric = { saving = 'baseline.cost - cost', each = 'saving / completed' }
+        expect.baseline = ['saving == $0', 'cheap.each == $0.75', 'cheap.saving[..20s] == $15']";
+    let report = case(text).run();
+    assert!(report.held(), "{report}");
+    assert_eq!(report.metric("cheap", "saving"), Some(75.0));
+    assert_eq!(report.metric("cheap", "each"), Some(0.75));
+    assert!(report.to_string().contains("$75.00"));
+
+    let refusal = |more| case(text).and(more).read().unwrap_err();
+    assert!(refusal("rule.r.when = 'each > $1'").contains("`each` reads another variant"));
+    let mistyped = case(&text.replace("baseline.cost", "baseline.costs")).read().unwrap_err();
+    assert!(mistyped.contains("unknown metric `costs`"), "{mistyped}");
+}
+
+#[test]
+fn sparing_a_host_or_moving_a_metric_of_ones_own_is_not_called_nothing() {
+    let filling = case(
+        "duration = '10s'
+        source.s = { every = '1s', size = '1MB', send = 't' }
+        topic.t.queues = ['w', 'unread']
+        worker.w = {}
+        queue.unread = { host = 'h', optional = true, durable = false }
+        host.h = { memory = '5MB', restart = '1ms' }
+        mitigation.unbind.set.topic.t.queues = ['w']",
+    );
+    filling.never_warns("changed nothing");
+    let roomy = filling.set("host.h.memory=1GB");
+    roomy.warns("changed nothing");
+    roomy.and("metric.held = 'host.h.memory.max'").never_warns("changed nothing");
 }
