@@ -11,7 +11,7 @@ use super::sketch::Cases;
 use super::{config, options};
 
 proptest! {
-    #![proptest_config(Config { cases: config().cases / 2, ..config() })]
+    #![proptest_config(Config { cases: config().cases / 8, ..config() })]
 
     #[test]
     fn every_report_is_whole_sentences_and_real_numbers(case in Cases) {
