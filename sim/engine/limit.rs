@@ -68,8 +68,8 @@ impl Engine<'_> {
             cycle.sort();
             cycle.dedup();
             self.stop(format!(
-                "a loop that takes no time made over {} hops at one instant, in the cycle \
-                 through {}; give it some work, a backoff or a limit",
+                "a loop that takes no time, or a fan-out that keeps growing, made over {} hops at \
+                 one instant, in the cycle through {}; give it some work, a backoff or a limit",
                 format::count(most as f64),
                 cycle.join(", ")
             ));
