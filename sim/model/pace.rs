@@ -17,6 +17,8 @@ pub struct Pace {
     /// What was left of the present gap at `from`.
     units: f64,
     from: Time,
+    /// The gap after the present one, drawn early so that the next event does not wait for it.
+    upcoming: f64,
     /// When the next arrival of `every` is due, if the source is on by then.
     next_tick: Time,
     /// Fractions of a nanosecond carried over, so that even spacing does not drift.
@@ -25,12 +27,13 @@ pub struct Pace {
 
 impl Pace {
     pub fn new(spec: &Source, site: Site) -> Pace {
-        let first = site.draw(Purpose::Gap, Lineage::nth(0)).exponential();
+        let gap = |nth| site.draw(Purpose::Gap, Lineage::nth(nth)).exponential();
         Pace {
             arrivals: 0,
             gap: f64::INFINITY,
             is_poisson: false,
-            units: if spec.even { 0.0 } else { first },
+            units: if spec.even { 0.0 } else { gap(0) },
+            upcoming: gap(1),
             from: Time::ZERO,
             next_tick: Time::ZERO + spec.start,
             carry: 0.0,
@@ -45,8 +48,10 @@ impl Pace {
         if !self.is_poisson {
             return self.advance_evenly(now, spec, site);
         }
-        self.units = site.draw(Purpose::Gap, Lineage::nth(self.arrivals)).exponential();
-        now + Span(whole(self.units * self.gap))
+        self.units = self.upcoming;
+        let next = now + Span(whole(self.units * self.gap));
+        self.upcoming = site.draw(Purpose::Gap, Lineage::nth(self.arrivals + 1)).exponential();
+        next
     }
 
     #[inline(never)]

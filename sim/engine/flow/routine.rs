@@ -46,6 +46,7 @@ impl Engine<'_> {
             && queue.backlog.is_fresh()
             && slot.holds_nothing();
         if !is_routine {
+            slot.program.start = slot.program.end;
             return self.finish_run(id);
         }
         let (done, worker) = (slot.delivery.message, &mut self.workers[worker_id]);

@@ -185,13 +185,7 @@ impl Ledger {
     /// Finishes and releases the only copy of an item's only stage, and says whether it was that.
     #[inline(always)]
     pub fn finish_alone(&mut self, now: Time, id: StageId) -> bool {
-        let stage = &mut self.stages[id];
-        if !stage.is_all_that_is_owed() {
-            return false;
-        }
-        stage.holds = 0;
-        let stage = *stage;
-        self.stages.free(id);
+        let Some(stage) = self.stages.take_if(id, Stage::is_all_that_is_owed) else { return false };
         self.copies -= 1;
         self.count_completion(now, &stage);
         true

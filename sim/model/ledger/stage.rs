@@ -201,8 +201,16 @@ impl Stages {
 
     #[inline(always)]
     pub fn free(&mut self, id: StageId) {
+        self.take_if(id, |_| true);
+    }
+
+    #[inline(always)]
+    pub fn take_if(&mut self, id: StageId, is_done: impl FnOnce(&Stage) -> bool) -> Option<Stage> {
+        let record = Some(&mut self.records[id]).filter(|record| is_done(record))?;
+        let stage = *record;
+        (record.holds, record.key) = (0, self.free.replace(id).bits());
         self.live -= 1;
-        self.records[id].key = self.free.replace(id).bits();
+        Some(stage)
     }
 
     pub fn live(&self) -> u64 {
