@@ -86,7 +86,8 @@ keyed! {
         "slow" slow: Arc<[Part]> = Arc::new([]), Kind::Paths(&["worker", "host"]);
         /// How many times slower.
         "factor" factor: f64 = 10.0, Kind::Number, Positive;
-        /// Makes `share` of the runs that these begin fail at once with `code`.
+        /// Makes `share` of the runs that these begin fail with `code`. Such a run takes the time of
+        /// its first `work` step, and does nothing else.
         "error" error: Arc<[Part]> = Arc::new([]), Kind::Paths(&["worker", "host"]);
         /// The error code for `error`.
         "code" code: Code = Code::ERROR, Kind::Code;

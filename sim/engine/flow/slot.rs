@@ -21,6 +21,8 @@ pub enum Wait {
     /// It has a run whose first step is yet to begin.
     Start,
     Work,
+    /// The time that a run takes to fail with an injected error.
+    Failing(Code),
     /// Work, with this much left to do.
     Frozen(Span),
     /// A link's latency, and then its bandwidth.
@@ -178,23 +180,38 @@ impl Engine<'_> {
     fn start_terms(&mut self, id: SlotId) {
         let (epoch, slot) = (self.next_epoch(), &mut self.slots[id]);
         let worker = &self.workers[slot.worker];
-        for (trigger, share, code) in
-            worker.effects.errors(self.replicas[slot.replica].index.into())
-        {
-            if self.triggers[trigger].site.draw(Purpose::Chance, slot.lineage).happens(share) {
-                self.triggers[trigger].hits += 1;
-                slot.program.start = slot.program.end;
-                slot.wait = Wait::Done(Err(code.into()));
-                return;
-            }
-        }
+        let mut errors = worker.effects.errors(self.replicas[slot.replica].index.into());
+        let error = errors.find(|&(trigger, share, _)| {
+            self.triggers[trigger].site.draw(Purpose::Chance, slot.lineage).happens(share)
+        });
+        drop(errors);
         let is_live = worker.live.is_some();
         if worker.spec.timeout != Span::FOREVER {
             slot.run_epoch = Some(epoch);
             self.arm_deadline(id, worker.spec.timeout, epoch);
         }
-        if is_live {
-            self.open_job(id);
+        match error {
+            Some((trigger, _, code)) => {
+                self.triggers[trigger].hits += 1;
+                self.doom_run(id, code);
+            }
+            None if is_live => self.open_job(id),
+            None => {}
+        }
+    }
+
+    /// The run takes no step, but fails only after the time of its first plain `work`. Were it to
+    /// fail at once, a queue with no backoff would redeliver it for ever at one instant.
+    fn doom_run(&mut self, id: SlotId, code: Code) {
+        let slot = &mut self.slots[id];
+        let mut steps = slot.program.steps().map(|step| &self.steps[step]);
+        let time = steps.find_map(|step| step.plain_time(slot.lineage)).unwrap_or_default();
+        slot.program.start = slot.program.end;
+        if time == Span::ZERO {
+            slot.wait = Wait::Done(Err(code.into()));
+        } else {
+            slot.wait = Wait::Failing(code);
+            self.calendar.set(&mut slot.timer, self.now + time);
         }
     }
 
@@ -368,7 +385,9 @@ impl Engine<'_> {
         match std::mem::replace(&mut self.slots[id].wait, Wait::Start) {
             Wait::Free | Wait::Start | Wait::Frozen(_) | Wait::Done(_) | Wait::Kept => {}
             Wait::Handler(job) => self.cancel_job(job),
-            Wait::Work => self.calendar.set(&mut self.slots[id].timer, Time::NEVER),
+            Wait::Work | Wait::Failing(_) => {
+                self.calendar.set(&mut self.slots[id].timer, Time::NEVER)
+            }
             Wait::Latency(transfer) => {
                 self.calendar.set(&mut self.slots[id].timer, Time::NEVER);
                 self.transfers.free(transfer);

@@ -3,7 +3,7 @@
 use super::{Death, Duty, Failure, Reply, Request, Sender, SlotId, Wait};
 use crate::engine::clock::Action;
 use crate::engine::{Engine, Happening, Item, Setup};
-use crate::kernel::{Draw, Map, Purpose, Site};
+use crate::kernel::{Draw, Lineage, Map, Purpose, Site};
 use crate::model::backlog::RequestId;
 use crate::model::ledger::Branch;
 use crate::plan::{self, OnError, Outcome, Part, Per, Test, Verb};
@@ -35,6 +35,13 @@ impl Step {
         }
     }
 
+    /// The time of a `work` step that every run takes, and that grows with nothing.
+    pub fn plain_time(&self, lineage: Lineage) -> Option<Span> {
+        let plan::Step { verb, work, per, .. } = &self.spec;
+        let is_plain = self.is_plain && *verb == Verb::Work && per.is_none() && work.each.is_none();
+        is_plain.then(|| self.site.draw(Purpose::Work, lineage).span(&work.time))
+    }
+
     pub fn sync(&mut self, is_slowed: bool) {
         let spec = &self.spec;
         self.is_plain = spec.enabled
@@ -57,11 +64,17 @@ impl Engine<'_> {
     #[inline(always)]
     pub(in crate::engine) fn on_step(&mut self, id: SlotId) {
         let slot = &mut self.slots[id];
-        if let Wait::Latency(transfer) = slot.wait {
-            return self.start_flowing(transfer);
+        match slot.wait {
+            Wait::Work => {}
+            Wait::Latency(transfer) => return self.start_flowing(transfer),
+            Wait::Failing(code) => return self.resume(id, Err(code.into())),
+            _ => unreachable!("a slot's timer runs only while it waits for time"),
+        }
+        if slot.program.start.0 + 1 == slot.program.end.0 {
+            return self.turn_over(id);
         }
         slot.program.start.0 += 1;
-        if slot.program.start == slot.program.end { self.turn_over(id) } else { self.advance(id) }
+        self.advance(id);
     }
 
     /// Has a slot go on, once the present call has returned.

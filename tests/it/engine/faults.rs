@@ -117,10 +117,11 @@ fn a_slowdown_applies_to_work_that_begins_during_it() {
 }
 
 #[test]
-fn an_error_fault_fails_runs_as_they_begin() {
+fn an_error_fault_fails_runs_after_the_time_of_their_work() {
     let failing = fault("at = '5s', error = 'worker.w', code = '503'").set("source.s.call=q");
     failing.gives(
-        "completed == 1; failed[10s..10001ms] == 4; worker.w.errors.503 == 4; fault.f.hits == 4
+        "completed == 1; failed[20s..20001ms] == 1; failed == 4; worker.w.busy_time == 50s
+         worker.w.errors.503 == 4; fault.f.hits == 4
          worker.w.steps.job.runs == 1",
     );
     // A quarter of 10,000, ± 174.
@@ -128,6 +129,13 @@ fn an_error_fault_fails_runs_as_they_begin() {
         .set("fault.f.at=0s; fault.f.share=25%; worker.w.steps.job.work=1ms")
         .set("source.s.every=10ms; source.s.count=10000")
         .gives("failed > 2326; failed < 2674; fault.f.hits == failed");
+}
+
+#[test]
+fn an_error_fault_does_not_spin_on_a_queue_that_redelivers_at_once() {
+    // The runs begun at 10, 20 and 30 s fail, and the four jobs left end at 50 to 80 s.
+    fault("at = '5s', for = '30s', error = 'worker.w'")
+        .gives("worker.w.errors == 3; completed == 5; latency.max == 76s");
 }
 
 #[test]
