@@ -12,6 +12,9 @@ use crate::metric::{Expr, Metric, Over, Syntax};
 use crate::plan::Plan;
 use crate::units::{Dimension, Span};
 
+/// The user's metrics that read another variant, by name.
+pub type Comparisons = Vec<(String, Expr<Reading>)>;
+
 /// One condition of `[expect]`.
 #[derive(Clone, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
 pub struct Expectation {
@@ -96,7 +99,7 @@ impl Conditions<'_> {
 
     /// For each variant, the user's metrics that read another. One that a variant cannot give is
     /// null there, and one that none can give is an error.
-    pub fn comparisons(&mut self) -> Result<Vec<Vec<(String, Expr<Reading>)>>> {
+    pub fn comparisons(&mut self) -> Result<Vec<Comparisons>> {
         let variants: Vec<String> = self.plans.keys().cloned().collect();
         let mut all = vec![Vec::new(); variants.len()];
         for (name, node) in self.formulas.comparing() {
