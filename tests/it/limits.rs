@@ -82,3 +82,11 @@ fn many_items_at_one_instant_are_no_loop() {
     let report = Study::new(scenario).limits(TIGHT).run().expect("it can start");
     assert_eq!(report.metric("baseline", "completed"), Some(5000.0));
 }
+
+#[test]
+fn a_call_that_recurses_without_end_stops_at_the_live_limit() {
+    let changes = "set.worker.w = { concurrency = 'unlimited', steps.job.call = 'q' }";
+    // Long enough that a search for deadlocks which went link by link would never finish.
+    let limits = Limits { max_live: 100_000, ..Limits::default() };
+    stops_with(changes, limits, &["--max-live", "queue.q"]);
+}

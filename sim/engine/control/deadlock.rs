@@ -28,26 +28,18 @@ impl Engine<'_> {
         let callees: Map<_, _> = calls.collect();
         let mut stuck: Map<_, _> =
             busy().filter_map(|(id, _)| Some((id, self.awaited(id, &callees)?))).collect();
-        let operations = self.awaited_operations();
-        while !stuck.is_empty() {
-            // For each thing waited on: whether anything behind it is still moving.
-            let mut moves: Map<Awaited, bool> = Map::default();
-            for (id, slot) in busy() {
-                let pools =
-                    slot.holdings.iter().map(|&(resource, key)| Awaited::Pool(resource, key));
-                for behind in pools.chain([Awaited::Run(id), Awaited::Queue(slot.delivery.queue)]) {
-                    *moves.entry(behind).or_default() |=
-                        !stuck.contains_key(operations.get(&id).unwrap_or(&id));
-                }
-            }
-            let before = stuck.len();
-            stuck.retain(|_, awaited| {
-                matches!(awaited, Awaited::Nothing(_)) || moves.get(awaited) == Some(&false)
-            });
-            if stuck.len() == before {
-                break;
-            }
+        if stuck.is_empty() {
+            return stuck;
         }
+        let operations = self.awaited_operations();
+        // What each slot would let go on, if it moved.
+        let mut behind: Map<SlotId, Vec<Awaited>> = Map::default();
+        for (id, slot) in busy() {
+            let pools = slot.holdings.iter().map(|&(resource, key)| Awaited::Pool(resource, key));
+            let own = pools.chain([Awaited::Run(id), Awaited::Queue(slot.delivery.queue)]);
+            behind.entry(*operations.get(&id).unwrap_or(&id)).or_default().extend(own);
+        }
+        free(&mut stuck, &behind);
         stuck
     }
 
@@ -104,5 +96,23 @@ impl Engine<'_> {
             format!("deadlock: {slots} {waits} for ever at {step} for {cause}")
         };
         groups.into_iter().map(describe).collect()
+    }
+}
+
+/// Each slot is visited once, since a chain of calls may be millions long.
+fn free(stuck: &mut Map<SlotId, Awaited>, behind: &Map<SlotId, Vec<Awaited>>) {
+    let mut waiters: Map<Awaited, Vec<SlotId>> = Map::default();
+    for (&id, &awaited) in stuck.iter().filter(|it| !matches!(it.1, Awaited::Nothing(_))) {
+        waiters.entry(awaited).or_default().push(id);
+    }
+    let held: Map<Awaited, ()> = behind.values().flatten().map(|&it| (it, ())).collect();
+    let unheld = waiters.keys().filter(|it| !held.contains_key(*it));
+    let free = behind.iter().filter(|(id, _)| !stuck.contains_key(*id)).flat_map(|(_, it)| it);
+    let mut moving: Vec<Awaited> = unheld.chain(free).copied().collect();
+    while let Some(awaited) = moving.pop() {
+        for id in waiters.swap_remove(&awaited).into_iter().flatten() {
+            stuck.swap_remove(&id);
+            moving.extend(behind.get(&id).into_iter().flatten());
+        }
     }
 }
