@@ -98,19 +98,28 @@ pub fn check_name(name: &str, at: &Place) -> Result<()> {
     Ok(())
 }
 
-/// A list replaces the steps whole. A table changes or adds steps by name.
+/// A list replaces the steps whole, unless it is added and says where. A table changes or adds steps by name.
 fn edit_steps(steps: &mut Vec<StepSpec>, node: &Node, mode: Mode) -> Result<()> {
     match &node.data {
         Data::Table(edits) => {
             let adds = |edit: &Node| match mode {
-                Mode::Define => edit.get("before").or(edit.get("after")).is_some(),
+                Mode::Define => is_placed(edit),
                 _ => mode == Mode::Add,
             };
-            insert_steps(steps, edits.iter().filter(|(_, edit)| adds(edit)).collect())?;
+            let mut added = Vec::new();
+            for (name, body) in edits.iter().filter(|(_, edit)| adds(edit)) {
+                refuse_keys(body, &["name"], "an added step is named by its key")?;
+                added.push((name.as_str(), body));
+            }
+            insert_steps(steps, added)?;
             for (name, edit) in edits.iter().filter(|(_, edit)| !adds(edit)) {
                 let position = position_of(steps, name, &edit.key)?;
                 steps[position].apply(edit)?;
             }
+        }
+        Data::List(list) if mode == Mode::Add && list.iter().any(is_placed) => {
+            let named = list.iter().map(|body| Ok((body.require("name")?.text("a name")?, body)));
+            insert_steps(steps, named.collect::<Result<_>>()?)?;
         }
         _ if mode == Mode::Add && !steps.is_empty() => {
             let error = exists(&node.key, "this list of steps");
@@ -121,6 +130,10 @@ fn edit_steps(steps: &mut Vec<StepSpec>, node: &Node, mode: Mode) -> Result<()> 
         _ => return Err(node.expected("a list of steps such as [{ work = \"20ms\" }]")),
     }
     Ok(())
+}
+
+fn is_placed(step: &Node) -> bool {
+    step.get("before").or(step.get("after")).is_some()
 }
 
 fn list_steps(list: &[Node]) -> Result<Vec<StepSpec>> {
@@ -140,10 +153,10 @@ fn list_steps(list: &[Node]) -> Result<Vec<StepSpec>> {
 }
 
 /// Added steps may be placed by one another, whatever their order in the file.
-fn insert_steps(steps: &mut Vec<StepSpec>, mut waiting: Vec<(&String, &Node)>) -> Result<()> {
-    let mut added: Vec<&String> = Vec::new();
+fn insert_steps(steps: &mut Vec<StepSpec>, mut waiting: Vec<(&str, &Node)>) -> Result<()> {
+    let mut added: Vec<&str> = Vec::new();
     while !waiting.is_empty() {
-        let placeable = |(_, body): &(&String, &Node)| {
+        let placeable = |(_, body): &(&str, &Node)| {
             let anchor = body.get("before").or(body.get("after")).and_then(Node::as_text);
             anchor.is_none_or(|anchor| steps.iter().any(|step| step.name == anchor))
         };
@@ -151,7 +164,6 @@ fn insert_steps(steps: &mut Vec<StepSpec>, mut waiting: Vec<(&String, &Node)>) -
         if steps.iter().any(|step| step.name == *name) {
             return Err(exists(&body.key, &format!("the step `{name}`")));
         }
-        refuse_keys(body, &["name"], "an added step is named by its key")?;
         let step = StepSpec::new(name, body)?;
         let find = |anchor: &Node| position_of(steps, anchor.text("a step's name")?, &anchor.at);
         let position = match (body.get("before"), body.get("after")) {
@@ -159,7 +171,7 @@ fn insert_steps(steps: &mut Vec<StepSpec>, mut waiting: Vec<(&String, &Node)>) -
             (None, Some(anchor)) => {
                 // Several after one step keep the file's order.
                 let next = find(anchor)? + 1;
-                next + steps[next..].iter().take_while(|step| added.contains(&&step.name)).count()
+                next + steps[next..].iter().take_while(|step| added.contains(&&*step.name)).count()
             }
             (None, None) if steps.is_empty() => 0,
             _ => return Err(body.key.error("an added step needs either `before` or `after`")),

@@ -363,3 +363,12 @@ fn a_long_chain_of_copies_needs_no_deep_stack() {
     let plan = plan(&format!("[host]\n{hosts}h20000.memory = '1KB'"));
     assert!(plan.hosts.iter().all(|host| host.memory == Bytes(1000)));
 }
+
+#[test]
+fn steps_may_be_added_as_a_list() {
+    let list =
+        "[mitigation.m]\nadd.worker.api.steps = [{ name = 'a', work = '1s', after = 'parse' }";
+    let added = plan(&format!("{list}, {{ name = 'b', work = '1s', before = 'parse' }}]"));
+    assert_eq!(names(&added), ["b", "parse", "a", "query"]);
+    assert_has(&super::refusal(&format!("{list}, {{ work = '1s', before = 'parse' }}]")), "`name`");
+}
