@@ -71,6 +71,12 @@ fn entries(path: &Path, flags: &StudyFlags) -> Result<Vec<(String, Entry)>> {
         return cases.map(|case| Ok((case.name, Entry::Unrun(flags.load(case.file)?)))).collect();
     }
     let is = |wanted: &str| path.extension().is_some_and(|it| it.eq_ignore_ascii_case(wanted));
+    if ["txt", "md", "html", "csv", "snap"].into_iter().any(is) {
+        let name = path.display();
+        return Err(
+            format!("{name} is not a scenario, or a result saved with --format json").into()
+        );
+    }
     if is("json") || (!is("toml") && path.exists()) {
         let mut text = String::new();
         let file = std::fs::File::open(path).map_err(unreadable)?;

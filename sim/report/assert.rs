@@ -1,22 +1,28 @@
 //! A report as the verdict of a Rust test.
 
+use super::escape::plain;
 use super::run::{command, expectation};
 use super::shell;
 use crate::study::{REPLAY_SEED, Report};
 
 impl Report {
-    /// Passes the report on if every run finished and every expectation held.
-    ///
-    /// # Panics
-    /// Otherwise, with what went wrong, its seed and the command that replays it.
-    #[track_caller]
-    pub fn assert_held(&self) -> &Report {
+    /// A line for each run that stopped and each expectation that missed.
+    pub fn failures(&self) -> Vec<String> {
         let mut lines = Vec::new();
         for outcome in &self.variants {
             let stop = outcome.stopped.as_ref();
             lines.extend(stop.map(|stop| format!("{} stopped: {}", outcome.name, stop.reason)));
             lines.extend(outcome.misses().map(|check| expectation(self, outcome, check).words));
         }
+        lines.iter().map(|line| plain(line)).collect()
+    }
+
+    /// Passes the report on if every run finished and every expectation held.
+    ///
+    /// # Panics
+    /// Otherwise, with what went wrong, its seed and the command that replays it.
+    #[track_caller]
+    pub fn assert_held(&self) -> &Report {
         let failing = self.failing_seed();
         let (seed, replay) = failing.map_or((self.seed, &self.replay), |it| (it.seed, &it.replay));
         let replay = match replay.is_empty() {
@@ -27,7 +33,7 @@ impl Report {
             self.held(),
             "{} failed on seed {seed}:\n  {}\nreplay it with: {replay}\n",
             self.scenario,
-            lines.join("\n  "),
+            self.failures().join("\n  "),
         );
         self
     }

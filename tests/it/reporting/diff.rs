@@ -88,3 +88,10 @@ fn what_is_not_a_result_is_refused_by_name() {
     folder.refuses("diff s.toml missing.json", "missing.json");
     folder.refuses("diff s.toml new.toml --out new.toml", "an input");
 }
+
+#[test]
+fn a_report_for_people_is_refused_with_what_to_save() {
+    let folder = changed();
+    folder.sim("run s.toml --out s.md");
+    folder.refuses("diff s.md new.toml", "--format json");
+}

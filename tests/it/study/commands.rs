@@ -18,6 +18,16 @@ fn the_exit_code_says_how_it_went() {
 }
 
 #[test]
+fn a_failure_is_told_on_stderr_when_the_report_goes_elsewhere() {
+    let folder = Folder::with(&[STEADY, "[expect]\nall = ['pending == 0']"]);
+    let stalled = |flags| folder.sim(&format!("run s.toml --set worker.w.replicas=0 {flags}")).err;
+    assert_says(stalled("--out r.txt"), "baseline missed pending == 0");
+    assert_says(stalled("--format csv --max-live 10"), "baseline stopped: ");
+    assert_eq!(stalled("--format text"), "");
+    assert_eq!(folder.sim("run s.toml --format json").err, "");
+}
+
+#[test]
 fn bad_input_is_refused_with_its_cause() {
     let folder = Folder::with(&[STEADY, "[mitigation.pair]\nset.worker.w.replicas = 2"]);
     folder.refuses("run s.toml --mitigation piar", "pair");
