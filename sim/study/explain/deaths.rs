@@ -144,7 +144,9 @@ fn slow_callee(e: &Evidence, plan: &Plan, call: &Step) -> Option<String> {
     };
     let at_once = match (slots(callee), slots(call.worker)) {
         (UNLIMITED, _) => "serves them all at once".to_owned(),
-        (serving, UNLIMITED) => format!("serves {} at a time", count(serving as f64)),
+        (serving, calling) if calling == UNLIMITED || calling <= serving => {
+            format!("serves {} at a time", spelled(serving))
+        }
         (serving, calling) => {
             format!("serves {} {} at a time", counted(calling as f64, "caller"), spelled(serving))
         }

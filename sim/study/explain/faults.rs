@@ -7,7 +7,7 @@ use super::finding::{Finding, Mechanism};
 use super::wiring::steps;
 use super::words::{list, times};
 use crate::metric::*;
-use crate::plan::{Change, Origin, Part, Setting, Trigger, Value, Verb};
+use crate::plan::{Change, Kind, Origin, Part, Setting, Trigger, Value, Verb, Work};
 use crate::units::format::{self, figures, share};
 use crate::units::*;
 
@@ -55,6 +55,9 @@ fn assignment(plan: &mut crate::plan::Plan, change: &Change) -> String {
         Value::Share(share) => share.to_string(),
         Value::Span(span) => span.to_string(),
         Value::Bytes(bytes) => bytes.to_string(),
+        Value::Dist(Dist::Fixed(size)) if key.kind == Kind::BytesDist => Bytes(*size).to_string(),
+        Value::Dist(Dist::Fixed(time))
+        | Value::Work(Work { time: Dist::Fixed(time), each: None }) => Span(*time).to_string(),
         Value::Rate(rate) => rate.to_string(),
         Value::Bandwidth(speed) => speed.to_string(),
         _ => return path,

@@ -85,5 +85,12 @@ pub fn findings(evidence: &Evidence) -> Vec<Finding> {
 /// The root cause, if there was harm. A loop that doubles the work counts as harm in itself.
 pub fn cause(evidence: &Evidence, harm: &[String]) -> Option<Finding> {
     let matters = |finding: &Finding| !harm.is_empty() || finding.amplification >= Some(2.0);
-    findings(evidence).into_iter().find(matters)
+    let all = findings(evidence);
+    let mut cause = all.iter().find(|it| matters(it))?.clone();
+    // A fault alone does not say how it came to do harm.
+    let how = all.iter().find(|it| it.mechanism == Mechanism::Errors);
+    if let Some(how) = how.filter(|_| cause.mechanism == Mechanism::Fault) {
+        cause.text = format!("{} {}", cause.text, how.text);
+    }
+    Some(cause)
 }

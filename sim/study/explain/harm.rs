@@ -144,7 +144,8 @@ impl Figures<'_> {
             format!("{} {}", if at_limit { "ran out of memory" } else { "died" }, times(kills))
         };
         let workers = self.each("worker", "kills");
-        let alike = workers.chunk_by(|a, b| how(a) == how(b));
+        let dead = if workers.is_empty() { self.each("host", "kills") } else { workers };
+        let alike = dead.chunk_by(|a, b| how(a) == how(b));
         let say = |alike: &[(&str, f64)]| {
             let each = if alike.len() > 1 { " each" } else { "" };
             format!("{} {}{each}", list(alike.iter().map(|it| it.0)), how(&alike[0]))

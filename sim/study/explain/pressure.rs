@@ -21,8 +21,9 @@ pub fn deadlocks(e: &Evidence) -> Vec<Finding> {
         pools if pools.is_empty() => "a reply that only a waiting slot could give".to_owned(),
         pools => format!("{pools}, which only waiting slots hold"),
     };
+    let wait = if slots == 1.0 { "waits" } else { "wait" };
     let text =
-        format!("Deadlock: {} of {} wait for {wanted}.", counted(slots, "slot"), list(&workers));
+        format!("Deadlock: {} of {} {wait} for {wanted}.", counted(slots, "slot"), list(&workers));
     let root = workers.into_iter().next().unwrap_or_default();
     vec![Finding::new(Mechanism::Deadlock, root, e.total(ItemStat::Offered), text)]
 }

@@ -290,3 +290,25 @@ fn the_command_explains_one_variant_on_one_seed() {
     assert_says(&stopped.out, "stopped early");
     assert_eq!(stopped.code, 3);
 }
+
+#[test]
+fn a_fault_is_told_with_its_value_and_with_how_it_did_harm() {
+    let pooled = "duration = '100s'
+        source.s = { every = '1s', call = 'api' }
+        resource.db.capacity = 1
+        worker.api.concurrency = 9
+        worker.api.steps = [{ name = 'connect', acquire = 'db', timeout = '0s' }, { work = '1ms' }]
+        fault.f = { at = '10s', for = '20s', set.worker.api.steps.2.work = '1.5s' }";
+    let words = "work to 1.5s. worker.api.steps.connect could not get resource.db 10 times.";
+    assert_cause(&explain(&[pooled]), Mechanism::Fault, "fault.f", &[words]);
+}
+
+#[test]
+fn a_host_that_dies_with_no_worker_on_it_is_harm() {
+    let hosted = "duration = '10s'
+        source.s = { every = '1h', send = 'w' }
+        worker.w = {}
+        host.h = {}
+        fault.f = { at = '1s', kill = 'host.h' }";
+    assert_eq!(explain(&[hosted]).harm, ["host.h died once."]);
+}
