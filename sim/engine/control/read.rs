@@ -315,6 +315,10 @@ impl Engine<'_> {
     }
 
     fn read_peak(&mut self, metric: Metric) -> Option<f64> {
+        // Only a transfer makes memory grow unnoticed, and finding the level takes every replica.
+        if let (Metric::Worker(id, WorkerStat::MemoryMax), true) = (metric, self.links.is_empty()) {
+            return count(self.workers[id].counts.memory_peak.overall());
+        }
         let (peak, level) = self.peak(metric);
         count(peak.overall().max(level))
     }

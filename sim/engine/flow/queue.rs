@@ -175,15 +175,20 @@ impl Queue {
         }
     }
 
-    /// Replicas with room take turns.
+    /// The replica that must take the next copy. Those with room take turns, and one that fills up
+    /// joins again at the back, however it came by its copies.
     #[inline(always)]
     pub fn next_replica(&mut self, id: QueueId, replicas: &mut Replicas) -> Option<ReplicaId> {
-        let replica = self.ready_replica(id, replicas)?;
-        if self.ready.len() > 1 {
+        let taker = self.ready_replica(id, replicas)?;
+        let replica = &mut replicas[taker];
+        replica.is_listed = replica.held + 1 < replica.room;
+        if !replica.is_listed {
             self.ready.pop_front();
-            self.ready.push_back(replica);
+        } else if self.ready.len() > 1 {
+            self.ready.pop_front();
+            self.ready.push_back(taker);
         }
-        Some(replica)
+        Some(taker)
     }
 
     #[inline(always)]

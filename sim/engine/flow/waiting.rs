@@ -105,8 +105,9 @@ impl Engine<'_> {
     pub(in crate::engine) fn wake(&mut self, id: QueueId) {
         while self.queues[id].is_giving
             && self.queues[id].backlog.has_next()
-            && let Some(replica) = self.queues[id].next_replica(id, &mut self.replicas)
+            && self.queues[id].ready_replica(id, &mut self.replicas).is_some()
             && let Some(message) = self.take(id)
+            && let Some(replica) = self.queues[id].next_replica(id, &mut self.replicas)
         {
             self.deliver(id, replica, message, true);
         }

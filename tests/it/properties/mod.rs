@@ -70,15 +70,6 @@ fn assert_edit_changes_nothing(case: &Case, excused: &[&str], edit: impl Fn(&mut
     }
 }
 
-fn has_one_replica_a_queue(case: &Case) -> bool {
-    let (text, workers) = (format!("{case:?}"), &case.plan.workers);
-    let queues: BTreeSet<_> = workers.iter().map(|worker| worker.consume).collect();
-    queues.len() == workers.len()
-        && workers.iter().all(|worker| worker.replicas <= 1)
-        && !text.contains(".replicas =")
-        && !text.contains(".consume =")
-}
-
 /// These are about the whole system and all its faults.
 const TIMINGS: &[&str] = &["time_to_detect", "time_to_recover"];
 
@@ -136,8 +127,6 @@ proptest! {
     /// Such limits take the engine off its fast paths, so this compares those with the general ones.
     #[test]
     fn a_limit_never_reached_changes_nothing(case in Cases) {
-        // The paths may differ in which of several idle replicas has the next turn.
-        prop_assume!(has_one_replica_a_queue(&case));
         // A run that will time out is not deadlocked.
         assert_edit_changes_nothing(&case, &["deadlocked"], |tables| {
             for table in tables {
