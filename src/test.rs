@@ -73,7 +73,7 @@ fn accept(test: &mut Tested) -> Result<()> {
 
 fn exit(ending: &Ending) -> Exit {
     match ending {
-        Ending::Passed | Ending::Saved | Ending::Deleted | Ending::New { .. } => Exit::Held,
+        Ending::Passed | Ending::Saved | Ending::Deleted => Exit::Held,
         Ending::Invalid(_) => Exit::BadInput,
         Ending::Stopped(_) => Exit::Stopped,
         _ => Exit::Missed,

@@ -40,7 +40,7 @@ impl Ending {
     }
 
     fn passed(&self) -> bool {
-        matches!(self, Ending::Passed | Ending::Saved | Ending::Deleted | Ending::New { .. })
+        matches!(self, Ending::Passed | Ending::Saved | Ending::Deleted)
     }
 
     /// A word for its column, and the rest of its line.
@@ -49,7 +49,7 @@ impl Ending {
             Ending::Passed => ("ok", ""),
             Ending::Saved => ("saved", ""),
             Ending::Deleted => ("deleted", ""),
-            Ending::New { .. } => ("new", "it has no saved report yet; --accept saves one"),
+            Ending::New { .. } => ("MISSING", "it has no saved report"),
             Ending::Changed { .. } => ("CHANGED", "its report differs from the saved one"),
             Ending::Orphaned => ("ORPHAN", "a saved report with no scenario"),
             Ending::Missed(_) => ("FAILED", "an expectation missed"),

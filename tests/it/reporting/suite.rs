@@ -7,8 +7,8 @@ fn accepted() -> Folder {
     folder.write("scenarios/calls.toml", CALLS);
     folder.write("scenarios/more/poison.toml", POISON);
     let first = folder.sim("test scenarios");
-    assert_says(&first.out, "calls: it has no saved report");
-    assert_eq!((first.code, folder.path("reports").exists()), (0, false));
+    assert_says(&first.out, "MISSING calls");
+    assert_eq!((first.code, folder.path("reports").exists()), (1, false));
     assert_eq!(folder.sim("test scenarios --accept").code, 0);
     folder
 }
