@@ -147,7 +147,6 @@ pub(super) fn comparison(report: &Report) -> Table {
         ("completed", true),
         ("failed", !some("failed")),
         ("cost", !any(&|it| it.metric("cost").is_some())),
-        ("lost", !some("lost")),
         ("duplicates", true),
     ];
     let position = |metric| Some(1 + columns.iter().position(|column| column.0 == metric)?);

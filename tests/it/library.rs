@@ -82,6 +82,18 @@ fn the_tutorial_is_what_happens() {
     assert!(commands > 0);
 }
 
+#[test]
+fn the_readme_is_what_happens() {
+    let block = |info: &str| {
+        let (_, rest) = include_str!("../../README.md").split_once(info).unwrap();
+        rest.split_once("```").unwrap().0
+    };
+    let folder = tempfile::tempdir().unwrap();
+    assert_shows(block("```text"), &output_of(folder.path(), "run oom-retry-loop --seed 7"));
+    std::fs::write(folder.path().join("uploads.toml"), block("```toml")).unwrap();
+    assert_shows("... All 4 held. ...", &output_of(folder.path(), "run uploads.toml"));
+}
+
 fn output_of(folder: &Path, command: &str) -> String {
     let mut sim = Command::new(env!("CARGO_BIN_EXE_sim"));
     let output = sim.current_dir(folder).args(shlex::split(command).unwrap()).output().unwrap();
