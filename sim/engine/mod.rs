@@ -181,7 +181,7 @@ impl<'a> Engine<'a> {
     fn sync(&mut self, part: Part) {
         match part {
             Part::Source(id) => self.sync_source(id),
-            Part::Route(id) => self.routes[id].sync(),
+            Part::Route(id) => self.routes[id].sync(self.tracer.is_some()),
             Part::Queue(id) => self.sync_queue(id),
             Part::Worker(id) => self.sync_worker(id),
             Part::Step(id) => self.sync_step(id),

@@ -96,10 +96,10 @@ impl Backlog {
         }
     }
 
-    /// Whether it is one line of copies that have never been out.
+    /// Whether a copy that came back waits in a backlog of one line.
     #[inline(always)]
-    pub fn is_fresh(&self) -> bool {
-        self.lines.is_none() && self.returned.is_empty()
+    pub fn has_returned(&self) -> bool {
+        !self.returned.is_empty()
     }
 
     #[inline(always)]
@@ -108,7 +108,7 @@ impl Backlog {
     }
 
     pub fn pop(&mut self, newest_first: bool) -> Option<Message> {
-        if self.is_fresh() {
+        if !self.is_in_lines() && !self.has_returned() {
             self.pop_fresh(newest_first)
         } else {
             self.pop_ahead_of_fresh(newest_first)

@@ -19,6 +19,13 @@ pub struct Delivery {
     pub is_first_of_batch: bool,
 }
 
+impl Delivery {
+    #[inline(always)]
+    pub fn new(queue: QueueId, message: Message) -> Delivery {
+        Delivery { message, queue, lease: Optional::NONE, ack: None, is_first_of_batch: true }
+    }
+}
+
 impl Engine<'_> {
     #[inline(never)]
     pub(super) fn deliver(
@@ -40,8 +47,7 @@ impl Engine<'_> {
             Part::Queue(id),
             Happening::Delivered { worker, replica, delivery },
         );
-        let delivery =
-            Delivery { message, queue: id, lease: Optional::NONE, ack: None, is_first_of_batch };
+        let delivery = Delivery { is_first_of_batch, ..Delivery::new(id, message) };
         if is_plain { self.assign(to, delivery) } else { self.deliver_with_terms(to, delivery) }
     }
 

@@ -217,12 +217,12 @@ impl Queue {
         message.counted = message.counted.saturating_add(1);
     }
 
-    /// A delivery from a plain queue, whose run starts at once.
+    /// A plain queue's answer to a run that is starting, if that is when it is acknowledged.
     #[inline(always)]
-    pub fn plain_delivery(&mut self, id: QueueId, message: Message) -> Delivery {
-        let ack = (self.spec.ack == Ack::Before).then_some(true);
-        self.counts.acks += u64::from(ack.is_some());
-        Delivery { message, queue: id, lease: Optional::NONE, ack, is_first_of_batch: true }
+    pub fn early_ack(&mut self) -> Option<bool> {
+        let is_early = self.spec.ack == Ack::Before;
+        self.counts.acks += u64::from(is_early);
+        is_early.then_some(true)
     }
 
     pub fn holding(&self) -> u64 {

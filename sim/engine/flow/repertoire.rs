@@ -100,7 +100,7 @@ impl Engine<'_> {
         self.steps.push(Step::new(&setup, id));
         if is_request {
             self.routes.push(Route::new(&setup, route));
-            self.routes[route].sync();
+            self.routes[route].sync(false);
         }
         id
     }

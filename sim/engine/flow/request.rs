@@ -4,7 +4,7 @@ use super::target::Offer;
 use super::{Blocker, Failure, Reply, SlotId};
 use crate::engine::clock::{Action, Event};
 use crate::engine::{Engine, Fate, Happening, Setup, StageId};
-use crate::kernel::{Lane, Lineage, Map, Phase, Purpose, Site};
+use crate::kernel::{Calendar, Lane, Lineage, Map, Phase, Purpose, Site, Slab};
 use crate::model::backlog::{Message, RequestId};
 use crate::model::gauge::Occurrences;
 use crate::model::retry::{self, Restraint};
@@ -15,8 +15,10 @@ use crate::units::*;
 pub struct Route {
     pub spec: plan::Route,
     site: Site,
-    /// Its one queue, if it is a `send` with nothing to stand between a sender and that queue.
+    /// Its one queue, if nothing can stand between a sender and that queue: for a send, and for a
+    /// call that is not being traced.
     pub direct_send: Option<QueueId>,
+    direct_call: Option<QueueId>,
     turn: usize,
     /// By [`Scope`]; empty unless the route has a budget or a breaker.
     restraints: Map<u32, Restraint>,
@@ -36,6 +38,7 @@ impl Route {
             spec: setup.plan.routes[id].clone(),
             site: setup.site(part),
             direct_send: None,
+            direct_call: None,
             turn: 0,
             restraints: Map::default(),
             is_restrained: false,
@@ -47,20 +50,36 @@ impl Route {
         }
     }
 
-    pub fn sync(&mut self) {
-        self.turn %= self.spec.targets.len().max(1);
+    pub fn sync(&mut self, is_traced: bool) {
         self.is_restrained = Restraint::is_needed(&self.spec);
-        let is_direct = !self.spec.waits && !self.is_restrained && self.spec.via.is_none();
-        self.direct_send = match *self.spec.targets {
-            [Part::Queue(queue)] if is_direct => Some(queue),
+        let direct = match *self.spec.targets {
+            [Part::Queue(queue)] if !self.is_restrained && self.spec.via.is_none() => Some(queue),
             _ => None,
         };
+        self.direct_send = direct.filter(|_| !self.spec.waits);
+        self.direct_call = direct.filter(|_| self.spec.waits && !is_traced);
     }
 
     fn next_target(&mut self) -> Option<Part> {
-        let target = self.spec.targets.get(self.turn).copied();
-        self.turn = if self.turn + 1 < self.spec.targets.len() { self.turn + 1 } else { 0 };
-        target
+        if self.spec.targets.len() < 2 {
+            return self.spec.targets.first().copied();
+        }
+        self.turn = if self.turn < self.spec.targets.len() { self.turn + 1 } else { 1 };
+        Some(self.spec.targets[self.turn - 1])
+    }
+
+    #[inline(always)]
+    fn arm(
+        &mut self,
+        id: RequestId,
+        requests: &Slab<RequestId, Request>,
+        calendar: &mut Calendar<Event>,
+    ) {
+        let Request { deadline, epoch, .. } = requests[id];
+        if deadline != Time::NEVER {
+            self.deadlines.sweep(|&(id, epoch)| requests[id].is_at(epoch));
+            self.deadlines.push(calendar, deadline, (id, epoch));
+        }
     }
 }
 
@@ -167,19 +186,38 @@ impl Engine<'_> {
         let route = &mut self.routes[request.route];
         request.attempt = request.attempt.saturating_add(1);
         request.salt = request.salt.wrapping_add(1);
-        request.target = route.next_target();
         (request.epoch, request.began, request.deadline) = (epoch, now, now + route.spec.timeout);
-        let Request { stage, route: route_id, attempt, deadline, .. } = *request;
+        // Most calls are accepted on the spot.
+        let Some(queue_id) = route.direct_call else { return self.attempt_with_checks(id) };
+        let queue = &mut self.queues[queue_id];
+        if !queue.accepts_anything() || queue.spec.optional {
+            return self.attempt_with_checks(id);
+        }
+        (request.target, request.status) = (Some(Part::Queue(queue_id)), Status::Waiting);
+        let message = request.message(now, Optional::some(id));
+        route.attempts += 1;
+        route.arm(id, &self.requests, &mut self.calendar);
+        let size = self.ledger[message.stage].size;
+        self.ledger.hold(message.stage);
+        if let Some(replica) = queue.place(now, queue_id, message, size, &mut self.replicas) {
+            self.hand_over(queue_id, replica, message);
+        }
+    }
+
+    #[inline(never)]
+    fn attempt_with_checks(&mut self, id: RequestId) {
+        let (now, request) = (self.now, &mut self.requests[id]);
+        let route = &mut self.routes[request.route];
+        request.target = route.next_target();
+        let Request { stage, route: route_id, attempt, .. } = *request;
         if route.is_restrained && !self.restrain(id, |it, spec| it.admit(now, spec, attempt == 1)) {
             return self.retry_or_fail(id, Code::OPEN.into());
         }
         self.routes[route_id].attempts += 1;
         self.trace(stage, Part::Route(route_id), Happening::Attempted { attempt });
         let offer = self.submit(id);
-        if self.follow(id, offer) && deadline != Time::NEVER {
-            let deadlines = &mut self.routes[route_id].deadlines;
-            deadlines.sweep(|&(id, epoch)| self.requests[id].is_at(epoch));
-            deadlines.push(&mut self.calendar, deadline, (id, epoch));
+        if self.follow(id, offer) {
+            self.routes[route_id].arm(id, &self.requests, &mut self.calendar);
         }
     }
 

@@ -5,6 +5,7 @@
 //! and come to the same as the steps in `delivery` and `slot`, less those that would cancel out.
 //! A traced run takes every step, so the test that tracing changes no result holds the two together.
 
+use super::delivery::Delivery;
 use super::{ReplicaId, SlotId};
 use crate::engine::Engine;
 use crate::engine::clock::Action;
@@ -27,7 +28,7 @@ impl Engine<'_> {
         worker.counts.runs += 1;
         worker.counts.busy.rise(self.now);
         let slot = &mut self.slots[id];
-        slot.delivery = queue.plain_delivery(queue_id, message);
+        slot.delivery = Delivery { ack: queue.early_ack(), ..Delivery::new(queue_id, message) };
         slot.begin(worker.spec.steps, &self.ledger[message.stage], &self.origins);
         if !slot.begin_work(&mut self.steps, self.now, &mut self.calendar) {
             self.defer(Action::Run(id));
@@ -43,7 +44,7 @@ impl Engine<'_> {
         let is_routine = (1..=replica.routine_room).contains(&replica.held)
             && replica.queue == queue_id
             && queue.is_routine
-            && queue.backlog.is_fresh()
+            && !queue.backlog.has_returned()
             && slot.holds_nothing();
         if !is_routine {
             slot.program.start = slot.program.end;
@@ -59,7 +60,7 @@ impl Engine<'_> {
             queue.note_gone(self.now, stage.size);
             queue.note_delivery(&mut next);
             worker.counts.runs += 1;
-            slot.delivery = queue.plain_delivery(queue_id, next);
+            (slot.delivery.message, slot.delivery.ack) = (next, queue.early_ack());
             slot.begin(worker.spec.steps, stage, &self.origins);
             is_under_way = slot.begin_work(&mut self.steps, self.now, &mut self.calendar);
         } else {

@@ -220,13 +220,7 @@ impl Engine<'_> {
         let replica = &self.replicas[id];
         let ordinal = mix(u64::from(replica.index) << 32 | u64::from(replica.deaths)) as u32;
         let stage = self.ledger.chore(self.now, ordinal);
-        let delivery = Delivery {
-            message: Message::new(self.now, stage, 0),
-            queue: replica.queue,
-            lease: Optional::NONE,
-            ack: None,
-            is_first_of_batch: true,
-        };
+        let delivery = Delivery::new(replica.queue, Message::new(self.now, stage, 0));
         let worker = &self.workers[replica.worker];
         let is_live = worker.live == Some(Live::StepsAndStartup);
         let slot = self.occupy(id, delivery, worker.spec.startup, Duty::Startup);

@@ -22,7 +22,7 @@ pub struct Source {
     is_on: bool,
     /// Whether a client or a tracer waits to hear that an item was accepted.
     is_awaited: bool,
-    /// Until this ordinal, each arrival is one item and another follows it.
+    /// Until this ordinal, each arrival is one item, unsalted and unawaited, and another follows it.
     steady_until: u64,
     /// The size and key, if all its items have the same.
     constant: Option<(Bytes, u32)>,
@@ -136,8 +136,9 @@ impl Engine<'_> {
             } => Some((Bytes(size), first_key as u32)),
             _ => None,
         };
-        let is_steady = source.replay.is_none() && source.spec.batch == 1;
-        source.steady_until = if is_steady { source.spec.count.saturating_sub(1) } else { 0 };
+        let is_steady = source.replay.is_none() && source.spec.batch == 1 && !source.is_awaited;
+        let last = source.spec.count.saturating_sub(1).min(u32::MAX.into());
+        source.steady_until = if is_steady { last } else { 0 };
         (0..joining).for_each(|_| source.thinking.push(&mut self.calendar, now, ()));
     }
 
@@ -150,7 +151,7 @@ impl Engine<'_> {
         let next = source.pace.advance(self.now, &source.spec, source.site);
         self.calendar.set(&mut source.timer, next);
         let newborn = source.next_item(self.now, id);
-        self.offer_item(newborn);
+        self.offer_item(Newborn { salt: 0, is_awaited: false, ..newborn });
     }
 
     #[inline(never)]

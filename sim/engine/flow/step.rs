@@ -1,9 +1,11 @@
 //! Interprets a worker's steps.
 
+use rustc_hash::FxHashMap;
+
 use super::{Death, Duty, Failure, Reply, Request, Sender, SlotId, Wait};
 use crate::engine::clock::Action;
 use crate::engine::{Engine, Happening, Item, Setup};
-use crate::kernel::{Draw, Lineage, Map, Purpose, Site};
+use crate::kernel::{Draw, Lineage, Purpose, Site};
 use crate::model::backlog::RequestId;
 use crate::model::ledger::Branch;
 use crate::plan::{self, OnError, Outcome, Part, Per, Test, Verb};
@@ -17,7 +19,7 @@ pub struct Step {
     /// Whether it is also `work` whose time is one draw and no more, and that no guard refers to.
     pub is_bare_work: bool,
     /// For an `ordered` step, the youngest item of each key that has passed.
-    youngest: Map<u32, (Time, Item)>,
+    youngest: FxHashMap<u32, (Time, Item)>,
     pub runs: u64,
     pub errors: u64,
 }
@@ -29,7 +31,7 @@ impl Step {
             site: setup.site(Part::Step(id)),
             is_plain: false,
             is_bare_work: false,
-            youngest: Map::default(),
+            youngest: FxHashMap::default(),
             runs: 0,
             errors: 0,
         }

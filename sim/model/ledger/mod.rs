@@ -183,6 +183,7 @@ impl Ledger {
     }
 
     /// Finishes and releases the only copy of an item's only stage, and says whether it was that.
+    /// It adds nothing to `decisions`.
     #[inline(always)]
     pub fn finish_alone(&mut self, now: Time, id: StageId) -> bool {
         let Some(stage) = self.stages.take_if(id, Stage::is_all_that_is_owed) else { return false };
@@ -285,6 +286,7 @@ impl Ledger {
         if linked || stage.holds > 1 {
             self.link(root).latency = now - stage.born;
         }
+        self.announce(&stage);
         self.count_completion(now, &stage);
     }
 
@@ -311,6 +313,7 @@ impl Ledger {
         self.stages[root].set_fate(fate);
         let stage = self.stages[root];
         self.note_fate(now, &stage, fate);
+        self.announce(&stage);
         let tally = &mut self.tallies[stage.item().source];
         if fate != Fate::Pending && tally.in_totals {
             self.harm.note(now);
@@ -328,8 +331,12 @@ impl Ledger {
         // Complemented, so that neither factor is ever zero.
         let product = u128::from(!root.born.0) * u128::from((!now.0).rotate_left(5 * fate as u32));
         self.digest = self.digest.wrapping_add((product >> 64) as u64 ^ product as u64);
+    }
+
+    #[inline(always)]
+    fn announce(&mut self, root: &Stage) {
         if let Some(decisions) = &mut self.decisions {
-            decisions.push((root.item(), fate));
+            decisions.push((root.item(), root.fate()));
         }
     }
 
