@@ -7,6 +7,7 @@ peer runs in the same rounds, so that a noisy machine slows both alike. It needs
 
 import json
 import os
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -17,7 +18,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
 SIM = ROOT / "target/release/sim"
-PEER = ROOT / "target/peer/release/peer"
+PEER = ROOT / "target/peer/target/release/peer"
 
 Word = str | Path
 
@@ -87,16 +88,15 @@ def check_answers(name: str, ours: Timing, peer: Timing) -> None:
         sys.exit(f"{name}: sim and the peer disagree; the peer printed {peer.output}")
 
 
+def build_peer() -> None:
+    """Its manifest has another name here, or `cargo install --git` would find two binaries."""
+    folder = shutil.copytree(ROOT / "benches/peer", ROOT / "target/peer", dirs_exist_ok=True)
+    (folder / "manifest.toml").replace(folder / "Cargo.toml")
+    subprocess.run(["cargo", "build", "--release", "--locked"], cwd=folder, check=True)
+
+
 def peer_table() -> None:
-    build: list[Word] = [
-        "cargo",
-        "build",
-        "--release",
-        "--locked",
-        "--target-dir",
-        ROOT / "target/peer",
-    ]
-    subprocess.run(build, cwd=ROOT / "benches/peer", check=True)
+    build_peer()
     header("Workload", "`sim`, jobs/s", "DesCartes, jobs/s", "Ratio", "Peak memory")
     for name in ("mm1", "calls", "storm"):
         ours, peer = best([sim_json(ROOT / f"benches/workloads/{name}.toml"), [PEER, name]], 7)
