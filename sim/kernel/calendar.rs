@@ -2,7 +2,7 @@
 
 use std::hint::select_unpredictable;
 
-use crate::units::Time;
+use crate::units::{Span, Time};
 
 /// The order of events at one instant. Within a phase, components go in order of name.
 #[derive(Clone, Copy, Debug)]
@@ -85,6 +85,22 @@ impl<E: Copy> Calendar<E> {
         if at == Time::NEVER || timer.leaf() == NO_LEAF {
             return self.cancel_or_add(timer, at);
         }
+        self.move_to(timer, at);
+    }
+
+    /// The same as setting it for `now + span`, with fewer tests on the way.
+    #[inline(always)]
+    pub fn set_after(&mut self, timer: &mut Timer<E>, now: Time, span: Span) {
+        // No run lasts long enough for such a sum to overflow.
+        if span.0 as i64 >= 0 && timer.leaf() != NO_LEAF {
+            self.move_to(timer, Time(now.0 + span.0));
+        } else {
+            self.cancel_or_add(timer, if (span.0 as i64) < 0 { Time::NEVER } else { now + span });
+        }
+    }
+
+    #[inline(always)]
+    fn move_to(&mut self, timer: &Timer<E>, at: Time) {
         if self.fired == timer.leaf() {
             self.fired = NO_LEAF;
         }

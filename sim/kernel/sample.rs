@@ -63,12 +63,15 @@ impl Draw {
     #[cold]
     fn exponential_edge(&mut self, layer: usize, x: f64) -> f64 {
         if layer == 0 {
-            EXPONENTIAL.edges[1] + self.exponential()
-        } else if EXPONENTIAL.height(layer, self.unit()) < libm::exp(-x) {
-            x
-        } else {
-            self.exponential()
+            return EXPONENTIAL.edges[1] + self.exponential();
         }
+        // The density lies above its tangents and below its chord, which settles most points.
+        let (inner, outer) = (EXPONENTIAL.edges[layer + 1], EXPONENTIAL.edges[layer]);
+        let fraction = self.unit();
+        let height = EXPONENTIAL.height(layer, fraction);
+        let is_under = height < EXPONENTIAL.heights[layer + 1] * (1.0 - (x - inner))
+            || fraction * (outer - inner) < outer - x && height < libm::exp(-x);
+        if is_under { x } else { self.exponential() }
     }
 
     /// Normal with mean 0 and variance 1.

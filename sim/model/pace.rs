@@ -40,28 +40,28 @@ impl Pace {
         }
     }
 
-    /// Notes an arrival, and returns the time of the next.
+    /// Notes an arrival, and returns the gap to the next.
     #[inline(always)]
-    pub fn advance(&mut self, now: Time, spec: &Source, site: Site) -> Time {
+    pub fn advance(&mut self, now: Time, spec: &Source, site: Site) -> Span {
         self.arrivals += 1;
         self.from = now;
         if !self.is_poisson {
             return self.advance_evenly(now, spec, site);
         }
         self.units = self.upcoming;
-        let next = now + Span(whole(self.units * self.gap));
+        let gap = Span(whole(self.units * self.gap));
         self.upcoming = site.draw(Purpose::Gap, Lineage::nth(self.arrivals + 1)).exponential();
-        next
+        gap
     }
 
     #[inline(never)]
-    fn advance_evenly(&mut self, now: Time, spec: &Source, site: Site) -> Time {
+    fn advance_evenly(&mut self, now: Time, spec: &Source, site: Site) -> Span {
         self.units = 1.0;
         let exact = self.carry + self.tick_length(spec, site).unwrap_or(self.gap);
         let gap = Span::from_nanos(exact);
         self.carry = (exact - gap.0 as f64).clamp(-0.5, 0.5);
         self.next_tick = now + gap;
-        self.next_tick
+        gap
     }
 
     /// Takes up the source's present keys, with its rate times `factor`, and returns the time of

@@ -29,7 +29,7 @@ impl Engine<'_> {
             let oldest = self.ledger.oldest_pending(id).unwrap_or(Time::NEVER);
             assert_eq!(oldest, census[id].oldest, "the oldest pending item");
         }
-        assert!(!self.is_drained() || self.ledger.live() == 0, "stages outlived every copy");
+        assert!(!self.is_drained() || self.ledger.is_empty(), "stages outlived every copy");
         self.queues.ids().for_each(|id| self.check_queue(id));
         self.workers.ids().for_each(|id| self.check_worker(id));
         self.replicas.ids().for_each(|id| self.check_replica(id));

@@ -112,7 +112,7 @@ impl Slot {
         }
         step.runs += 1;
         self.wait = Wait::Work;
-        calendar.set(&mut self.timer, now + time);
+        calendar.set_after(&mut self.timer, now, time);
         true
     }
 

@@ -148,8 +148,8 @@ impl Engine<'_> {
         if source.ordinal >= source.steady_until {
             return self.offer_batch(id);
         }
-        let next = source.pace.advance(self.now, &source.spec, source.site);
-        self.calendar.set(&mut source.timer, next);
+        let gap = source.pace.advance(self.now, &source.spec, source.site);
+        self.calendar.set_after(&mut source.timer, self.now, gap);
         let newborn = source.next_item(self.now, id);
         self.offer_item(Newborn { salt: 0, is_awaited: false, ..newborn });
     }
@@ -160,8 +160,8 @@ impl Engine<'_> {
         if source.replay.is_some() {
             return self.on_replayed(id);
         }
-        let next = source.pace.advance(self.now, &source.spec, source.site);
-        self.calendar.set(&mut source.timer, next);
+        let gap = source.pace.advance(self.now, &source.spec, source.site);
+        self.calendar.set_after(&mut source.timer, self.now, gap);
         for _ in 0..self.sources[id].spec.batch {
             if self.stopped.is_some() || !self.sources[id].has_more(self.now) {
                 break;

@@ -236,8 +236,13 @@ impl Ledger {
         self.copies
     }
 
+    /// The copies, or the most stages that there have ever been at once if that is more.
     pub fn live(&self) -> u64 {
-        self.copies.max(self.stages.live())
+        self.copies.max(self.stages.len() as u64)
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.copies == 0 && self.stages.are_all_free()
     }
 
     #[inline(always)]

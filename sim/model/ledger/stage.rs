@@ -187,13 +187,11 @@ impl Stage {
 pub(super) struct Stages {
     records: List<StageId, Stage>,
     free: Optional<StageId>,
-    live: u64,
 }
 
 impl Stages {
     #[inline(always)]
     pub fn insert(&mut self, stage: Stage) -> StageId {
-        self.live += 1;
         let Some(id) = self.free.get() else { return self.records.push(stage) };
         self.free = Optional::from_bits(std::mem::replace(&mut self.records[id], stage).key);
         id
@@ -209,12 +207,12 @@ impl Stages {
         let record = Some(&mut self.records[id]).filter(|record| is_done(record))?;
         let stage = *record;
         (record.holds, record.key) = (0, self.free.replace(id).bits());
-        self.live -= 1;
         Some(stage)
     }
 
-    pub fn live(&self) -> u64 {
-        self.live
+    pub fn are_all_free(&self) -> bool {
+        let next = |&id: &StageId| Optional::from_bits(self.records[id].key).get();
+        std::iter::successors(self.free.get(), next).count() == self.records.len()
     }
 }
 
