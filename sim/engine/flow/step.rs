@@ -278,7 +278,12 @@ impl Engine<'_> {
         }
         self.ledger.hold(stage);
         self.open_request(request);
-        None
+        // A send that is accepted lets its run go straight on, whatever it had to pass. Only a
+        // kill that it caused comes first.
+        let is_accepted = self.slots[id].wait == Wait::Done(Ok(()))
+            && !matches!(self.deferred.front(), Some(Action::OutOfMemory(..)))
+            && self.deferred.pop_back_if(|it| matches!(it, Action::Run(it) if *it == id)).is_some();
+        is_accepted.then_some(Ok(()))
     }
 
     #[inline(never)]

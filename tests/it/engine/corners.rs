@@ -29,3 +29,17 @@ fn an_item_expires_on_time_while_it_backs_off() {
         worker.w = { consume = 'q', steps = [{ fail = 'error' }] }";
     case(text).gives("lost.expiry[3s..4s] == 1");
 }
+
+#[test]
+fn a_run_makes_its_sends_one_after_another_whatever_the_queue_checks() {
+    // The first copy takes the consumer's slot, which does not run until the sender has finished.
+    let sends = case(
+        "duration = '1s'
+        source.s = { every = '1h', send = 'w' }
+        worker.w.steps = [{ send = 'q', fanout = 3 }]
+        queue.q = {}
+        worker.quick.consume = 'q'",
+    );
+    sends.gives("queue.q.depth.max == 2");
+    sends.set("queue.q.max_bytes=1GB").gives("queue.q.depth.max == 2");
+}
