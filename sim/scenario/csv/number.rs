@@ -70,8 +70,20 @@ pub fn proven_mark(cell: &str) -> Option<char> {
     }
 }
 
+/// Whether a cell is digits around a decimal point, as in most long files, and so is already
+/// [`normalised`].
+fn is_plain(cell: &str, mark: Mark) -> bool {
+    let are_digits = |part: &[u8]| !part.is_empty() && part.iter().all(u8::is_ascii_digit);
+    let (bytes, point) = (cell.as_bytes(), cell.bytes().position(|byte| byte == b'.'));
+    matches!(mark, Mark::Known('.') | Mark::Usual('.'))
+        && point.is_some_and(|at| are_digits(&bytes[..at]) && are_digits(&bytes[at + 1..]))
+}
+
 /// A cell as a scenario would write it. `whole` says that its column has whole numbers.
 pub fn normalised(cell: &str, mark: Mark, whole: bool) -> Result<String, Flaw> {
+    if is_plain(cell, mark) {
+        return Ok(cell.to_owned());
+    }
     let (digits, unit) = split_unit(cell.trim_start_matches('+'));
     let mark = match (mark, proven_mark(cell)) {
         (Mark::Known(mark), _) => mark,
