@@ -15,12 +15,13 @@ fn main() {
 mod comparison {
     use std::time::Duration;
 
-    use incident_sim::kernel::{Draw, Lineage, Purpose, Site};
+    use incident_sim::kernel::{Lineage, Purpose, Site};
     use incident_sim::live::{self, Context, Handler, Item};
     use incident_sim::{Scenario, Study};
     use madsim::time::{Instant, sleep};
     use nix::sys::resource::{Usage, UsageWho, getrusage};
     use nix::sys::time::TimeValLike;
+    use rand::{Rng, RngExt};
 
     const JOBS: u64 = 2_000_000;
     const ROUNDS: usize = 5;
@@ -86,8 +87,8 @@ mod comparison {
         })
     }
 
-    fn exponential(draw: &mut Draw, mean: f64) -> Duration {
-        Duration::from_secs_f64(-mean * libm::log(1.0 - draw.unit()))
+    fn exponential(draw: &mut impl Rng, mean: f64) -> Duration {
+        Duration::from_secs_f64(-mean * libm::log(1.0 - draw.random::<f64>()))
     }
 
     /// Both must agree with theory, or they are not running the same model.

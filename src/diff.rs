@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
-use encoding_rs_io::DecodeReaderBytesBuilder;
-use incident_sim::report::{Diff, Suite, escape};
+use incident_sim::report::cli::{Diff, Suite, plain};
+use incident_sim::scenario;
 use incident_sim::study::{FORMAT, Report, Study};
 use rayon::prelude::*;
 
@@ -79,9 +79,7 @@ fn entries(path: &Path, flags: &StudyFlags) -> Result<Vec<(String, Entry)>> {
     }
     if is("json") || (!is("toml") && path.exists()) {
         let mut text = String::new();
-        let file = std::fs::File::open(path).map_err(unreadable)?;
-        let mut reader = DecodeReaderBytesBuilder::new().strip_bom(true).build(file);
-        reader.read_to_string(&mut text).map_err(unreadable)?;
+        scenario::open(path).and_then(|mut it| it.read_to_string(&mut text)).map_err(unreadable)?;
         // No scenario begins with a brace, or with a bracket and then a brace.
         if is("json") || text.trim_start().trim_start_matches('[').trim_start().starts_with('{') {
             return saved(&text, flags)
@@ -102,7 +100,7 @@ fn saved(text: &str, flags: &StudyFlags) -> Result<Vec<(String, Entry)>> {
         serde_json::from_str(text).map(|report| vec![report])
     };
     let reports = reports.map_err(|error| {
-        format!("not a result of `sim run --format json`: {}", escape::plain(&error.to_string()))
+        format!("not a result of `sim run --format json`: {}", plain(&error.to_string()))
     })?;
     if let Some(later) = reports.iter().find(|report| report.format > FORMAT) {
         return Err(

@@ -5,7 +5,8 @@ use std::sync::Once;
 
 use clap::ValueEnum;
 use incident_sim::engine::Limits;
-use incident_sim::report::{Format, Screen, escape};
+use incident_sim::report::cli::plain;
+use incident_sim::report::{Format, Screen};
 use incident_sim::scenario::Scenario;
 use incident_sim::study::{Piece, Shard, Study};
 
@@ -53,7 +54,7 @@ impl StudyFlags {
         started?;
 
         let scenario = scenario.set_all(&self.set)?;
-        scenario.notes().iter().for_each(|line| note(&escape::plain(line)));
+        scenario.notes().iter().for_each(|line| note(&plain(line)));
         let study = Study::new(scenario)
             .only(&self.mitigation)?
             .seeds(self.seeds)

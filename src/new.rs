@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io::{ErrorKind, Write};
 use std::path::{Path, PathBuf};
 
-use incident_sim::report::shell;
+use incident_sim::report::cli::shell;
 use incident_sim::scenario::built_in;
 
 use crate::exit::{Exit, Result, note};

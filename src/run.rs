@@ -34,7 +34,7 @@ pub fn run(args: Args) -> Result {
         None => (incidents(&args.study)?, args.output.open()?),
     };
     // A shard cannot know which format it will be merged into.
-    let format = if args.shard.shard.is_some() { Format::Html } else { destination.format() };
+    let format = if args.shard.shard.is_some() { Format::Series } else { destination.format() };
     let studies: Vec<Study> = studies.into_iter().map(|study| format.prepare(study)).collect();
     let runs = studies.iter().map(Study::runs).sum();
     check_runs(runs)?;

@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use incident_sim::report::{Case, Ending, Suite, Tested};
+use incident_sim::report::cli::{Case, Ending, Suite, Tested};
 use incident_sim::study::Study;
 use rayon::prelude::*;
 

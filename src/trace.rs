@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use incident_sim::report::{TraceFormat, escape};
+use incident_sim::report::cli::{TraceFormat, plain};
 use incident_sim::study::explain::{Subject, Whom, item_name};
 use incident_sim::units::{Span, Time};
 
@@ -58,7 +58,7 @@ pub fn run(args: Args) -> Result {
         }
     })?;
     let stopped = traced.and_then(|traced| traced.stopped);
-    stopped.iter().for_each(|reason| note(&format!("stopped early: {}", escape::plain(reason))));
+    stopped.iter().for_each(|reason| note(&format!("stopped early: {}", plain(reason))));
     Ok(Exit::new(stopped.is_some(), true))
 }
 

@@ -5,7 +5,7 @@
 use std::path::Path;
 use std::process::ExitCode;
 
-use incident_sim::report::{Case, Suite};
+use incident_sim::report::cli::{Case, Suite};
 use incident_sim::study::Study;
 use libtest_mimic::{Arguments, Failed, Trial};
 

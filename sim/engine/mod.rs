@@ -1,15 +1,18 @@
-//! Owns the models and routes between them.
-//!
-//! `flow` follows an item from its source to its last step, one file for each leg. `control`
-//! stands outside the flow of items: it injects faults, fires rules and takes readings.
-//!
-//! The engine calls straight along offer, delivery and step. Whatever would re-enter that path (a
-//! reply, a wake-up, a retry, a kill) is an [`Action`], and those are drained before time moves on.
+//! The [`Limits`] of a run, and its [`Progress`].
+
+// The engine owns the models and routes between them.
+//
+// `flow` follows an item from its source to its last step, one file for each leg. `control`
+// stands outside the flow of items: it injects faults, fires rules and takes readings.
+//
+// The engine calls straight along offer, delivery and step. Whatever would re-enter that path (a
+// reply, a wake-up, a retry, a kill) is an `Action`, and those are drained before time moves on.
 
 mod clock;
 mod control;
 mod flow;
 mod limit;
+#[warn(missing_docs)]
 mod options;
 mod trace;
 
@@ -19,28 +22,35 @@ use std::sync::Arc;
 use clock::{Action, Event};
 use control::{Control, Meter};
 use flow::*;
+#[doc(hidden)]
 pub use flow::{
     Chunk, Failure, JobId, Live, Loan, Notice, Operation, OperationId, Parcel, Process, ReplicaId,
     Reply, Terms, Yield,
 };
 use limit::Hops;
-pub use options::{Limits, Options, Progress};
+#[doc(hidden)]
+pub use options::Options;
+pub use options::{Limits, Progress};
+#[doc(hidden)]
 pub use trace::{Happening, Trace, Tracer};
 
 use crate::kernel::{Calendar, Lane, Map, Phase, Site, Slab, Timer};
 use crate::metric::Run;
 use crate::model::backlog::RequestId;
 use crate::model::ledger::Ledger;
+#[doc(hidden)]
 pub use crate::model::ledger::{Fate, Item, Need, StageId};
 use crate::plan::{Part, Plan};
 use crate::units::*;
 
 /// Runs one plan to its end.
+#[doc(hidden)]
 pub fn run(plan: &Arc<Plan>, seed: u64, options: &Options) -> Run {
     Engine::new(plan, seed, options, None).finish()
 }
 
 /// One run in progress. Whoever owns it decides when time passes.
+#[doc(hidden)]
 pub struct Engine<'a> {
     plan: Arc<Plan>,
     seed: u64,

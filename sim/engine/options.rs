@@ -7,6 +7,7 @@ use crate::metric::Metric;
 
 /// No option changes a result, unless it stops the run.
 #[derive(Clone, Debug, Default)]
+#[doc(hidden)]
 pub struct Options {
     pub limits: Limits,
     /// Metrics to follow over time. Neither probes nor the user's own.
@@ -16,9 +17,10 @@ pub struct Options {
     pub progress: Option<Arc<Progress>>,
 }
 
-/// Counted, never timed, so a run that stops does so at the same point everywhere.
+/// Where a run is stopped. These are counted, never timed, so it stops at the same point everywhere.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Limits {
+    /// Events in one run.
     pub max_events: u64,
     /// Live items and copies.
     pub max_live: u64,
@@ -32,7 +34,7 @@ impl Default for Limits {
     }
 }
 
-/// Shared between any number of runs and whoever waits for them.
+/// How far runs have got. It is shared between any number of runs and whoever waits for them.
 #[derive(Debug, Default)]
 pub struct Progress {
     /// Each run adds [`Progress::PER_RUN`] in all, as its simulated time passes.
@@ -42,5 +44,6 @@ pub struct Progress {
 }
 
 impl Progress {
+    /// What one whole run adds to [`done`](Self::done).
     pub const PER_RUN: u64 = 1000;
 }

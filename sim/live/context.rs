@@ -1,17 +1,20 @@
 //! What a handler is given: the item, and the means to do what steps do.
 
+use std::fmt::Debug;
 use std::future::poll_fn;
 use std::sync::Arc;
 use std::task::{Poll, Waker, ready};
 use std::time::Duration;
 
+use rand::Rng;
+
 use super::world::Shared;
 use super::{Download, Error, Memory, Permit, Result};
 use crate::engine::{JobId, Operation, OperationId, Terms};
-use crate::kernel::Draw;
 use crate::plan::{Direction, Verb};
 use crate::units::{Bytes, Span};
 
+/// One piece of work, as a handler receives it.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Item {
@@ -19,6 +22,7 @@ pub struct Item {
     pub source: Arc<str>,
     /// How many items that source had offered before.
     pub number: u32,
+    /// What partitions, tables and subscriptions go by.
     pub key: u32,
     /// In bytes.
     pub size: u64,
@@ -123,7 +127,7 @@ impl Context {
 
     /// A `rand` generator, keyed by the seed and this try of this item, so that every variant meets
     /// the same numbers. Each call gives a new one.
-    pub fn rng(&self) -> Draw {
+    pub fn rng(&self) -> impl Rng + Clone + Debug + use<> {
         let draw = self.scope.world.look(|world| world.engine.draw_for(self.scope.job));
         draw.expect("a context is used within its run")
     }

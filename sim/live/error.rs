@@ -7,6 +7,7 @@ use crate::engine::Failure;
 use crate::plan::Plan;
 use crate::units::{Code, Id};
 
+/// What a handler or an operation gives.
 pub type Result<T = (), E = Error> = std::result::Result<T, E>;
 
 /// An error code of the scenario's. It survives a trip through [`io::Error`].
@@ -35,6 +36,7 @@ impl Error {
         Error { is_final: true, ..self }
     }
 
+    /// The code, such as `timeout`.
     pub fn code(&self) -> &str {
         &self.code
     }

@@ -20,6 +20,7 @@ use crate::units::Bytes;
 pub struct Memory(pub(super) Option<(Shared, Loan)>);
 
 impl Memory {
+    /// How much it is.
     pub fn bytes(&self) -> u64 {
         self.0.as_ref().map_or(0, |(_, loan)| loan.bytes.0)
     }

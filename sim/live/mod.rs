@@ -1,6 +1,6 @@
 //! Runs real async Rust in the place of a modelled worker, on madsim.
 //!
-//! ```no_run
+//! ```
 //! use incident_sim::Study;
 //! use incident_sim::live::{self, Context, Handler, Item};
 //!
@@ -13,15 +13,16 @@
 //! }
 //!
 //! # fn main() -> incident_sim::Result<()> {
-//! let study = Study::load("oom-retry-loop")?;
+//! # if cfg!(windows) { return Ok(()); }
+//! let study = Study::load("oom-retry-loop")?.only(["stream"])?;
 //! let report = study.live("ours", [Handler::new("uploader", back_up)])?.run()?;
 //! assert_eq!(report.metric("ours", "worker.uploader.kills"), Some(0.0));
 //! # Ok(())
 //! # }
 //! ```
 //!
-//! The engine still owns every queue, link, limit and meter. A `World` holds it, keeps its clock in
-//! step with madsim's, and passes its notices to the tasks of each replica.
+//! The engine still owns every queue, link, limit and meter. This needs Linux or macOS, and the flag
+//! `--cfg madsim`.
 
 // Without madsim the types remain, so that a forgotten flag is one clear error when a test runs.
 #![cfg_attr(not(madsim), allow(dead_code))]

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{Origin, Part, Plan, Verb, Window};
+use super::{Origin, Part, Plan, Window};
 use crate::metric::*;
 use crate::units::Dimension;
 
@@ -33,7 +33,7 @@ impl Plan {
         }
         add_section!(queues Queue QueueStat, topics Topic TopicStat, workers Worker WorkerStat);
         for (id, step) in self.steps.entries() {
-            let routed = matches!(step.verb, Verb::Send | Verb::Call);
+            let routed = step.verb.is_routed();
             let stats = if routed { StepStat::ALL } else { &[StepStat::Runs, StepStat::Errors] };
             let prefix = prefix(Part::Step(id));
             stats.iter().for_each(|&stat| add(&prefix, Metric::Step(id, stat)));

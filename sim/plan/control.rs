@@ -120,7 +120,7 @@ keyed! {
     /// A percentile meter prices usage per second; any other prices its total in each period.
     Meter {
         name: String = String::new(),
-        /// One formula, or one for each direction of a link.
+        /// One formula, or one for each direction of a link. The user's own metrics are spelled out.
         usage: Vec<Formula> = Vec::new(),
         /// In ascending order, the first from zero.
         tiers: Vec<Tier> = Vec::new(),

@@ -2,6 +2,7 @@
 //! work from it, so a key is declared once.
 
 use super::{Parameter, Value};
+use crate::units::Dimension;
 
 /// How a key's value is written, and the [`Value`] that it is read into. `"none"` restores any
 /// key's default.
@@ -48,6 +49,25 @@ pub enum Kind {
     Per,
     /// A queue's name or `"discard"`.
     DeadLetter,
+}
+
+impl Kind {
+    /// What a numeric kind measures.
+    pub fn dimension(self) -> Dimension {
+        match self {
+            Kind::Span | Kind::SpanDist | Kind::Work => Dimension::TIME,
+            Kind::Bytes | Kind::Buffer | Kind::BytesDist => Dimension::BYTES,
+            Kind::Rate => Dimension::RATE,
+            Kind::Bandwidth => Dimension::BYTES / Dimension::TIME,
+            Kind::Money => Dimension::MONEY,
+            _ => Dimension::COUNT,
+        }
+    }
+
+    /// Whether its value can be one number, and so be worked out by a formula or swept.
+    pub fn is_numeric(self) -> bool {
+        Value::from_number(self, 0.0).is_some()
+    }
 }
 
 #[derive(Clone, Copy, Debug)]

@@ -62,6 +62,15 @@ keyed! {
     }
 }
 
+impl Source {
+    /// Items per second from `rate` or `every`, before any curve or burst.
+    pub fn nominal_rate(&self) -> f64 {
+        let each = if self.each_key { self.keys as f64 } else { 1.0 };
+        let ticks = self.every.as_ref().map_or(0.0, |every| each * 1e9 / every.mean());
+        self.rate.map_or(ticks, |Rate(rate)| rate) * self.batch as f64
+    }
+}
+
 /// Recorded traffic, already checked. Each run streams it anew.
 pub trait Replay: Debug + Send + Sync {
     /// The arrivals in order of time. An error, such as a file that has changed, stops the run.

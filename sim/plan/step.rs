@@ -14,6 +14,13 @@ words! {
     Direction { In "in", Out "out" }
 }
 
+impl Verb {
+    /// Whether it hands the item on, and so has a route.
+    pub fn is_routed(self) -> bool {
+        matches!(self, Verb::Send | Verb::Call)
+    }
+}
+
 /// Consecutive steps of a plan.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Program {

@@ -1,8 +1,7 @@
 //! A report as the verdict of a Rust test.
 
-use super::escape::plain;
-use super::run::{command, expectation};
-use super::shell;
+use super::escape::{plain, shell};
+use super::results::run::{command, expectation};
 use crate::study::{REPLAY_SEED, Report};
 
 impl Report {

@@ -28,6 +28,10 @@ impl From<Option<f64>> for Datum {
 
 /// The first row is the header, and every row is as long as it.
 pub fn csv(rows: impl IntoIterator<Item: IntoIterator<Item = Datum>>) -> String {
+    write_rows(&mut rows.into_iter().map(|row| row.into_iter().collect()))
+}
+
+fn write_rows(rows: &mut dyn Iterator<Item = Vec<Datum>>) -> String {
     let mut writer = csv::Writer::from_writer(Vec::new());
     for row in rows {
         let cells = row.into_iter().map(|datum| match datum {

@@ -1,17 +1,21 @@
 //! The formats that `sim run` writes.
 
-use indexmap::IndexSet;
+use super::data::json;
+use super::document::{Document, Screen};
+use super::results::{rows, run};
+use crate::study::{Report, Study, Watch};
 
-use super::{Datum, Document, Screen, csv, json, run};
-use crate::study::{Outcome, Report, Study, explain};
-
+/// A form that a result can take.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[cfg_attr(feature = "cli", derive(clap::ValueEnum))]
 pub enum Format {
+    /// For a terminal or a file
     #[default]
     Text,
+    /// For a pull request or a wiki
     #[cfg_attr(feature = "cli", value(alias = "md"))]
     Markdown,
+    /// Every figure, unrounded
     Json,
     /// A row for each variant, with every metric
     Csv,
@@ -22,17 +26,18 @@ pub enum Format {
 }
 
 impl Format {
-    /// Asks a study for the series that this format shows. Call it last, just before the run.
+    /// Asks a study for the series that this format shows.
     pub fn prepare(self, study: Study) -> Study {
-        match self {
-            Format::Json | Format::Csv => study,
-            Format::Text | Format::Markdown => explain::baseline_watched(study),
-            Format::Html | Format::Series => explain::watched(study),
-        }
+        study.watching(match self {
+            Format::Json | Format::Csv => Watch::Nothing,
+            Format::Text | Format::Markdown => Watch::Cause,
+            Format::Html => Watch::Charts,
+            Format::Series => Watch::Everything,
+        })
     }
 
     /// Markdown or HTML if that is the format, and otherwise text.
-    pub fn document(self, document: &Document, screen: Screen) -> String {
+    pub(super) fn document(self, document: &Document, screen: Screen) -> String {
         match self {
             Format::Markdown => document.markdown(),
             Format::Html => document.html(),
@@ -41,14 +46,14 @@ impl Format {
     }
 }
 
-/// In JSON one report is an object, and several are a list.
+/// Reports as `sim run` writes them. In JSON one report is an object, and several are a list.
 pub fn render(reports: &[Report], format: Format, screen: Screen) -> String {
     let documents = || reports.iter().map(|report| run::document(report, format));
     match (format, reports) {
         (Format::Json, [report]) => json(report),
         (Format::Json, _) => json(&reports),
-        (Format::Csv, _) => figures(reports),
-        (Format::Series, _) => series(reports),
+        (Format::Csv, _) => rows::figures(reports),
+        (Format::Series, _) => rows::series(reports),
         (Format::Html, [_, _, ..]) => Document::page("Incidents", &documents().collect::<Vec<_>>()),
         _ => documents().map(|it| format.document(&it, screen)).collect::<Vec<_>>().join("\n\n"),
     }
@@ -59,85 +64,4 @@ impl std::fmt::Display for Report {
     fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
         f.write_str(&run::document(self, Format::Text).text(Screen::PLAIN))
     }
-}
-
-fn outcomes(reports: &[Report]) -> impl Iterator<Item = (&Report, &Outcome)> {
-    reports.iter().flat_map(|report| report.variants.iter().map(move |outcome| (report, outcome)))
-}
-
-/// A CSV column for each metric, and for the ends of its intervals if there are any.
-pub(super) struct Columns<'a> {
-    metrics: IndexSet<&'a String>,
-    intervals: bool,
-}
-
-impl<'a> Columns<'a> {
-    pub fn of(outcomes: impl Iterator<Item = &'a Outcome> + Clone) -> Columns<'a> {
-        Columns {
-            intervals: outcomes.clone().any(|outcome| !outcome.intervals.is_empty()),
-            metrics: outcomes.flat_map(|outcome| outcome.metrics.keys()).collect(),
-        }
-    }
-
-    pub fn header(&self) -> Vec<Datum> {
-        let ends = ["", ":low", ":high", ":delta_low", ":delta_high"];
-        let ends = if self.intervals { &ends[..] } else { &ends[..1] };
-        let names =
-            self.metrics.iter().flat_map(|it| ends.iter().map(move |end| format!("{it}{end}")));
-        ["variant", "verdict"].map(Datum::from).into_iter().chain(names.map(Datum::Text)).collect()
-    }
-
-    pub fn cells(&self, outcome: &Outcome) -> Vec<Datum> {
-        let mut row = vec![outcome.name.as_str().into(), outcome.verdict.word().into()];
-        for &metric in &self.metrics {
-            row.push(outcome.metric(metric).into());
-            for intervals in [&outcome.intervals, &outcome.deltas].iter().filter(|_| self.intervals)
-            {
-                let interval = intervals.get(metric).copied().flatten();
-                row.extend([0, 1].map(|end| Datum::from(interval.map(|it| it[end]))));
-            }
-        }
-        row
-    }
-}
-
-fn figures(reports: &[Report]) -> String {
-    let columns = Columns::of(reports.iter().flat_map(|report| &report.variants));
-    let header = [["scenario", "seed", "seeds"].map(Datum::from).to_vec(), columns.header()];
-    let rows = outcomes(reports).map(|(report, outcome)| {
-        let Report { scenario, seed, seeds, .. } = report;
-        let study = vec![scenario.as_str().into(), Datum::Whole(*seed), Datum::Whole(*seeds)];
-        [study, columns.cells(outcome)].concat()
-    });
-    csv([header.concat()].into_iter().chain(rows))
-}
-
-/// A row for each variant and window.
-fn series(reports: &[Report]) -> String {
-    let metrics: IndexSet<&String> =
-        outcomes(reports).flat_map(|(_, it)| it.series.keys()).collect();
-    let names = ["scenario", "variant", "from", "until"]
-        .into_iter()
-        .chain(metrics.iter().map(|it| it.as_str()));
-    let rows = outcomes(reports).flat_map(|(report, outcome)| {
-        let (step, windows) =
-            outcome.series.first().map_or((0, 0), |(_, it)| (it.step.0, it.values.len()));
-        let end = outcome.metric("time").unwrap_or(report.duration);
-        let time =
-            move |window: usize| Datum::from(Some(((step * window as u64) as f64 / 1e9).min(end)));
-        let columns: Vec<_> = metrics.iter().map(|&metric| outcome.series.get(metric)).collect();
-        (0..windows).map(move |window| {
-            let mut row = vec![
-                report.scenario.as_str().into(),
-                outcome.name.as_str().into(),
-                time(window),
-                time(window + 1),
-            ];
-            row.extend(
-                columns.iter().map(|series| Datum::from(series.and_then(|it| it.values[window]))),
-            );
-            row
-        })
-    });
-    csv([names.map(Datum::from).collect()].into_iter().chain(rows))
 }

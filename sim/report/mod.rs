@@ -1,47 +1,30 @@
 //! Results as people and programs read them.
 //!
-//! Each kind of result is laid out once as a [`Document`], which has a text, a Markdown and an HTML
-//! form. Those three escape everything, so no layout has to.
+//! [`render`] writes reports. The results of a sweep, a bisection and a search have a `render` of
+//! their own.
+//!
+//! ```
+//! use incident_sim::Study;
+//! use incident_sim::report::{Format, Screen, render};
+//!
+//! let study = Study::load("oom-retry-loop")?.only(["stream"])?;
+//! let report = Format::Markdown.prepare(study).run()?;
+//! assert!(render(&[report], Format::Markdown, Screen::PLAIN).contains("### What works"));
+//! # Ok::<(), incident_sim::Error>(())
+//! ```
 
-// Documents and their forms.
-mod chart;
+// The forms: a document for people, and data for programs.
 mod data;
-mod diagram;
 mod document;
-pub mod escape;
-mod html;
-mod markdown;
-mod table;
-mod text;
+mod escape;
 
-// The layout of each kind of result.
+// Each kind of result in those forms.
 mod assert;
-mod bisect;
-mod diff;
-mod explanation;
-mod figures;
+#[doc(hidden)]
+#[cfg(feature = "cli")]
+pub mod cli;
 mod format;
-mod label;
-mod run;
-mod search;
-mod sensitivity;
-mod suite;
-mod sweep;
-mod tested;
-mod timelines;
-mod topology;
-mod trace;
+mod results;
 
-pub use chart::{Chart, Charts, Line, Mark};
-pub use data::{Datum, csv, json};
-pub use diagram::{Diagram, Edge, Node};
-pub use diff::Diff;
-pub use document::{Block, Document, Text, Tone};
-pub use escape::shell;
-pub use figures::figure;
+pub use document::Screen;
 pub use format::{Format, render};
-pub use suite::{Case, Suite};
-pub use table::{Align, Table};
-pub use tested::{Ending, Tested};
-pub use text::Screen;
-pub use trace::{TraceFormat, Traced};

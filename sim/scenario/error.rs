@@ -4,8 +4,10 @@ use std::fmt;
 
 use annotate_snippets::{AnnotationKind, Group, Level, Renderer, Snippet};
 
-use super::node::Place;
+use super::BASELINE;
+use super::text::node::Place;
 
+/// What reading a scenario gives.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 const SUGGESTION: &str = "did you mean";
@@ -23,7 +25,7 @@ struct Details {
 }
 
 impl Error {
-    pub fn new(message: impl Into<String>) -> Error {
+    pub(crate) fn new(message: impl Into<String>) -> Error {
         Error(Box::new(Details { message: message.into(), ..Details::default() }))
     }
 
@@ -42,6 +44,11 @@ impl Error {
         self
     }
 
+    /// Says which mitigation it arose in, since its line may be in the baseline's tables.
+    pub(super) fn in_variant(self, variant: &str) -> Error {
+        if variant == BASELINE { self } else { self.note(format!("in the mitigation `{variant}`")) }
+    }
+
     pub(super) fn suggests(&self) -> bool {
         self.0.help.as_ref().is_some_and(|help| help.starts_with(SUGGESTION))
     }
@@ -53,8 +60,11 @@ impl Error {
         choices: impl IntoIterator<Item: AsRef<str>>,
     ) -> Error {
         let choices: Vec<_> = choices.into_iter().collect();
-        let choices: Vec<&str> = choices.iter().map(AsRef::as_ref).collect();
-        match nearest(typed, &choices) {
+        self.suggest_among(typed, &choices.iter().map(AsRef::as_ref).collect::<Vec<_>>())
+    }
+
+    fn suggest_among(self, typed: &str, choices: &[&str]) -> Error {
+        match nearest(typed, choices) {
             Some(nearest) => self.help(format!("{SUGGESTION} `{nearest}`?")),
             None if (1..=40).contains(&choices.len()) => {
                 self.help(format!("the choices are {}", choices.join(", ")))
@@ -113,3 +123,13 @@ impl fmt::Debug for Error {
 }
 
 impl std::error::Error for Error {}
+
+/// A name that is not among the `known` ones of its kind.
+pub(super) fn missing(
+    section: &str,
+    name: &str,
+    at: &Place,
+    known: impl Iterator<Item: AsRef<str>>,
+) -> Error {
+    at.error(format!("there is no {section} `{name}`")).suggest(name, known)
+}

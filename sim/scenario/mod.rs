@@ -1,66 +1,72 @@
-//! From TOML text, through overlays and validation, to one [`Plan`] for each variant.
-//!
-//! ```text
-//! text -> node -> document -> system (overlays, like, presets, deploy) -> compile -> plan
-//! ```
+//! Scenario files, read and checked.
 
-mod assignment;
-mod capacity;
-mod changes;
-mod codes;
+// The path from a file to a plan for each variant, which `variants` leads.
+#[doc(hidden)]
+mod text;
+
+#[doc(hidden)]
+mod resolve;
+
+#[doc(hidden)]
 mod compile;
-mod csv;
-mod deploy;
-mod dist;
-mod document;
-mod embedded;
-mod error;
-mod expectation;
-mod files;
-mod formula;
-mod guard;
-mod keys;
-mod leaf;
-mod limits;
-mod lint;
-mod load;
-mod meter;
-mod names;
-mod needs;
-mod node;
-mod preset;
-mod schema;
-mod search;
-mod show;
-mod spec;
-mod system;
-mod value;
+
+#[doc(hidden)]
 mod variants;
-mod vocabulary;
-mod wiring;
+
+// Beside that path.
+#[doc(hidden)]
+mod built_in;
+mod csv;
+mod error;
+#[doc(hidden)]
+mod inspect;
+mod limits;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-pub use capacity::Stage;
-pub use embedded::{BuiltIn, Preset, built_in, built_ins, presets};
 pub use error::{Error, Result};
-pub use expectation::{Expectation, Reading, Term};
-pub(crate) use files::open;
-pub use leaf::Leaf;
-pub use schema::{KeyInfo, keys, schema};
-pub use search::Search;
-pub(crate) use value::spell;
-pub use variants::Variant;
 
-use files::Files;
-use node::{Data, File, Node, Role, quoted};
+#[doc(hidden)]
+#[cfg(feature = "cli")]
+pub use inspect::schema::{KeyInfo, keys, schema};
+#[doc(hidden)]
+pub use {
+    built_in::{BuiltIn, built_in, built_ins},
+    compile::expectation::{Expectation, Reading, Term},
+    resolve::preset::{Preset, presets},
+    text::file::open,
+    variants::Variant,
+};
+
+#[cfg(feature = "cli")]
+pub(crate) use inspect::capacity::Load;
+pub(crate) use {compile::search::Search, inspect::leaf::Leaf, text::scalar::spell};
+
+use compile::files::Files;
+use text::node::{Data, File, Node, Role, quoted};
 use variants::{Built, Input};
 
 /// The name of the variant with no mitigation.
 pub const BASELINE: &str = "baseline";
 
-/// A scenario file, read and checked, with every variant compiled.
+/// A scenario file, read and checked, with every variant compiled. A [`Study`](crate::Study) runs it.
+///
+/// ```
+/// use incident_sim::Scenario;
+///
+/// let text = r#"
+///     duration = "1h"
+///     source.web = { rate = "5/s", send = "api" }
+///     worker.api.steps = [{ work = "100ms" }]
+/// "#;
+/// let scenario = Scenario::from_toml("api", text)?;
+/// assert!(scenario.set("worker.api.replicas=4").is_ok());
+///
+/// let misspelt = scenario.set("worker.api.replica=4").unwrap_err();
+/// assert!(misspelt.to_string().contains("did you mean `replicas`?"));
+/// # Ok::<(), incident_sim::Error>(())
+/// ```
 #[derive(Clone, Debug)]
 pub struct Scenario {
     name: String,
@@ -82,16 +88,12 @@ impl Scenario {
         }
         let name = path.file_stem().unwrap_or_default().to_string_lossy();
         let files = Files::beside(path.parent().unwrap_or(Path::new("")));
-        Scenario::build(&name, Input::new(&origin, &files::read_text(path)?, Arc::new(files))?)
+        Scenario::build(&name, Input::new(&origin, &text::file::read_text(path)?, Arc::new(files))?)
     }
 
-    /// Any files that it names are found from the current folder.
+    /// Reads a scenario's text. Any files that it names are found from the current folder.
     pub fn from_toml(name: &str, text: &str) -> Result<Scenario> {
         Scenario::build(name, Input::new(name, text, Arc::default())?)
-    }
-
-    fn build(name: &str, input: Input) -> Result<Scenario> {
-        Ok(Scenario { name: name.to_owned(), built: Arc::new(input.build()?), input })
     }
 
     /// Applies one `PATH=VALUE` to every variant that has the path.
@@ -107,6 +109,62 @@ impl Scenario {
             return Ok(self.clone());
         }
         Scenario::build(&self.name, input)
+    }
+
+    /// The name of the built-in scenario, or of the file without its extension.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// The name, if the file gives no title.
+    pub fn title(&self) -> &str {
+        self.built.document.title.as_deref().unwrap_or(&self.name)
+    }
+
+    /// The file's description of itself.
+    pub fn about(&self) -> &str {
+        &self.built.document.about
+    }
+
+    /// The seed that a study uses unless it is given another.
+    pub fn seed(&self) -> u64 {
+        self.built.document.seed
+    }
+
+    /// What looks like a mistake but can be run, as sentences.
+    pub fn warnings(&self) -> &[String] {
+        &self.built.warnings
+    }
+}
+
+#[doc(hidden)]
+impl Scenario {
+    /// The path as it was typed, or the name of a built-in.
+    pub fn origin(&self) -> &str {
+        &self.input.root.at.file.name
+    }
+
+    /// The replay and sample files that it reads.
+    pub fn files(&self) -> Vec<PathBuf> {
+        self.built.used.paths.iter().cloned().collect()
+    }
+
+    /// The total and the span that each replay file gave, as sentences.
+    pub fn notes(&self) -> Vec<String> {
+        self.built.used.notes.iter().cloned().collect()
+    }
+
+    /// The baseline, then the mitigations in the file's order.
+    pub fn variants(&self) -> &[Variant] {
+        &self.built.variants
+    }
+
+    /// An unknown name is an error that suggests the nearest.
+    pub fn variant(&self, name: &str) -> Result<&Variant> {
+        self.variants().iter().find(|variant| variant.name == name).ok_or_else(|| {
+            let error = Error::new(format!("{} has no mitigation `{name}`", self.name));
+            error.suggest(name, self.built.document.variants())
+        })
     }
 
     /// Reads one more condition, to be judged on `variant`. The scenario that comes back, and any
@@ -125,28 +183,6 @@ impl Scenario {
     pub fn with_text(&self, text: &str) -> Result<Scenario> {
         let Input { root, .. } = Input::new(self.origin(), text, Arc::default())?;
         Scenario::build(&self.name, Input { root, ..self.input.clone() })
-    }
-
-    pub fn name(&self) -> &str {
-        &self.name
-    }
-
-    /// The path as it was typed, or the name of a built-in.
-    pub fn origin(&self) -> &str {
-        &self.input.root.at.file.name
-    }
-
-    /// The name, if the file gives no title.
-    pub fn title(&self) -> &str {
-        self.built.document.title.as_deref().unwrap_or(&self.name)
-    }
-
-    pub fn about(&self) -> &str {
-        &self.built.document.about
-    }
-
-    pub fn seed(&self) -> u64 {
-        self.built.document.seed
     }
 
     /// The file as it was read, with plain line ends.
@@ -173,26 +209,8 @@ impl Scenario {
     }
 
     /// The `PATH=VALUE`s that have been set on it, in order.
-    pub fn assignments(&self) -> &[String] {
+    pub(crate) fn assignments(&self) -> &[String] {
         &self.input.assignments
-    }
-
-    /// The replay and sample files that it reads.
-    pub fn files(&self) -> Vec<PathBuf> {
-        self.built.used.paths.iter().cloned().collect()
-    }
-
-    /// The baseline, then the mitigations in the file's order.
-    pub fn variants(&self) -> &[Variant] {
-        &self.built.variants
-    }
-
-    /// An unknown name is an error that suggests the nearest.
-    pub fn variant(&self, name: &str) -> Result<&Variant> {
-        self.variants().iter().find(|variant| variant.name == name).ok_or_else(|| {
-            let error = Error::new(format!("{} has no mitigation `{name}`", self.name));
-            error.suggest(name, self.built.document.variants())
-        })
     }
 
     /// One more variant, which changes nothing and has only the expectations keyed `all`.
@@ -204,17 +222,11 @@ impl Scenario {
         variant
     }
 
-    /// What looks like a mistake but can be run, as sentences.
-    pub fn warnings(&self) -> &[String] {
-        &self.built.warnings
-    }
-
-    /// The total and the span that each replay file gave, as sentences.
-    pub fn notes(&self) -> Vec<String> {
-        self.built.used.notes.iter().cloned().collect()
-    }
-
-    pub fn search(&self) -> &Search {
+    pub(crate) fn search(&self) -> &Search {
         &self.built.search
+    }
+
+    fn build(name: &str, input: Input) -> Result<Scenario> {
+        Ok(Scenario { name: name.to_owned(), built: Arc::new(input.build()?), input })
     }
 }

@@ -4,16 +4,19 @@ use std::sync::Arc;
 
 use indexmap::IndexMap;
 
-use super::assignment::Assignment;
-use super::codes::Codes;
+use super::compile::codes::Codes;
+use super::compile::expectation::Conditions;
+use super::compile::files::{Files, Shelf, Used};
+use super::compile::formula::Formulas;
 use super::compile::{Shared, compile};
-use super::document::Document;
-use super::expectation::Conditions;
-use super::files::{Files, Shelf, Used};
-use super::formula::Formulas;
-use super::node::{File, Node, Role};
+use super::resolve::document::{Document, table_of};
+use super::text::assignment::Assignment;
+use super::text::file;
+use super::text::node::{File, Node, Role};
+use crate::units::format::count;
 
-use super::{BASELINE, Error, Expectation, Reading, Result, Search, files, limits, lint};
+use super::inspect::lint;
+use super::{BASELINE, Error, Expectation, Reading, Result, Search, limits};
 use crate::metric::Expr;
 use crate::plan::Plan;
 
@@ -53,11 +56,6 @@ pub(super) struct Built {
     pub used: Used,
 }
 
-/// Says which mitigation an error arose in, since its line may be in the baseline's tables.
-pub(super) fn blame(error: Error, variant: &str) -> Error {
-    if variant == BASELINE { error } else { error.note(format!("in the mitigation `{variant}`")) }
-}
-
 /// The errors that stand only if every variant has them.
 struct Unanimous<K>(Option<IndexMap<K, Error>>);
 
@@ -84,7 +82,7 @@ impl<K: std::hash::Hash + Eq> Unanimous<K> {
 impl Input {
     pub fn new(origin: &str, text: &str, files: Arc<Files>) -> Result<Input> {
         if text.len() as u64 > limits::MAX_FILE {
-            return Err(files::too_large(origin));
+            return Err(file::too_large(origin));
         }
         let root = File::new(origin, text, Role::Scenario).parse()?;
         Ok(Input { root, assignments: Vec::new(), conditions: Vec::new(), files })
@@ -150,11 +148,11 @@ fn plans(shared: &Shared) -> Result<(IndexMap<String, Plan>, Search)> {
         Ok((compiled, system))
     };
     let (baseline, system) = build(BASELINE, None)?;
-    limits::check_variants(document, baseline.outline.len())?;
+    check_count(document, baseline.outline.len())?;
     let mut mitigated = Vec::new();
     for variant in document.mitigations.keys() {
         let (compiled, _) =
-            build(variant, Some(&baseline)).map_err(|error| blame(error, variant))?;
+            build(variant, Some(&baseline)).map_err(|error: Error| error.in_variant(variant))?;
         mitigated.push(compiled.plan);
     }
     let names = document.variants().map(String::from);
@@ -170,4 +168,16 @@ fn plans(shared: &Shared) -> Result<(IndexMap<String, Plan>, Search)> {
         return Err(error.help("`sim new` gives a small scenario to start from"));
     }
     Ok((plans, Search::read(document, &system)?))
+}
+
+/// `parts` are the baseline's components and steps.
+fn check_count(document: &Document, parts: usize) -> Result<()> {
+    let most = limits::MAX_MITIGATIONS.min((limits::MAX_PARTS / parts.max(1)).saturating_sub(1));
+    match table_of(&document.root, "mitigation")?.get_index(most) {
+        Some((_, node)) => Err(node.key.error(format!(
+            "a scenario of this size may have at most {} mitigations",
+            count(most as f64)
+        ))),
+        None => Ok(()),
+    }
 }

@@ -1,5 +1,6 @@
 //! The values of one path, as `--vary` writes them.
 
+use indexmap::IndexSet;
 use serde::{Deserialize, Serialize};
 
 use super::Result;
@@ -12,12 +13,14 @@ use crate::units::Dimension;
 /// One path of a sweep.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Axis {
+    /// The key that is varied.
     pub path: String,
     /// As `--set` takes them.
     pub values: Vec<String>,
     /// The same in seconds, bytes and dollars, if they are all finite numbers.
     #[serde(serialize_with = "whole_numbers")]
     pub numbers: Option<Vec<f64>>,
+    /// What the values measure.
     pub dimension: Dimension,
 }
 
@@ -79,7 +82,7 @@ fn split_list(list: &str) -> Vec<String> {
 }
 
 fn check_list(text: &str, values: &[String]) -> Result<()> {
-    let mut seen = std::collections::BTreeSet::new();
+    let mut seen = IndexSet::new();
     if values.is_empty() || values.iter().any(String::is_empty) {
         refuse!("--vary {text}: a value is missing");
     }

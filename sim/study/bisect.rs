@@ -7,8 +7,8 @@ use super::axis::{Range, Setting};
 use super::cast::Cast;
 use super::error::refuse;
 use super::json::whole_numbers;
-use super::outline::Outline;
 use super::setup::check_runs;
+use super::tally::outline::heading;
 use super::{Label, Result, Shard, Status, Study};
 use crate::scenario::Expectation;
 use crate::units::Dimension;
@@ -24,14 +24,19 @@ pub struct Bisection {
     probes: usize,
 }
 
+/// Where a condition flips, and every value that was tried.
 #[derive(Clone, Debug, Serialize)]
 pub struct BisectReport {
+    /// The scenario, the seeds and the warnings.
     #[serde(flatten)]
     pub label: Label,
+    /// The one that was judged.
     pub variant: String,
+    /// The key that was varied.
     pub path: String,
     /// What the path's values measure.
     pub dimension: Dimension,
+    /// As written.
     pub condition: String,
     /// What the two sides of the condition measure.
     pub condition_dimension: Dimension,
@@ -49,14 +54,18 @@ pub struct BisectReport {
     pub probes: Vec<Probe>,
 }
 
+/// Two neighbouring values on which the condition differs.
 #[derive(Clone, Debug, Serialize)]
 pub struct Flip {
+    /// The value at which it is false.
     pub good: f64,
+    /// The value at which it is true.
     pub bad: f64,
     /// Whether runs between the two stopped, so that they are further apart than was asked for.
     pub uncertain: bool,
 }
 
+/// One value that was tried.
 #[derive(Clone, Debug, Serialize)]
 pub struct Probe {
     /// In seconds, bytes and dollars.
@@ -67,14 +76,29 @@ pub struct Probe {
     pub holds: Option<bool>,
     /// On how many seeds it is.
     pub held: u64,
-    /// The two sides of the comparison.
+    /// The left side of the comparison.
     pub left: Option<f64>,
+    /// The right side.
     pub right: Option<f64>,
 }
 
 impl Study {
     /// Looks over `PATH=LOW..HIGH` for the values at which the condition `until` flips, on the
     /// baseline or on the one chosen mitigation.
+    ///
+    /// ```
+    /// # use incident_sim::{Scenario, Study};
+    /// let text = r#"
+    ///     duration = "10min"
+    ///     source.jobs = { every = "1s", send = "jobs" }
+    ///     queue.jobs = { capacity = 1 }
+    ///     worker.w = { consume = "jobs", steps = [{ work = "500ms" }] }
+    /// "#;
+    /// let study = Study::new(Scenario::from_toml("jobs", text)?);
+    /// let tipping = study.bisect("worker.w.steps.1.work=100ms..5s", "failed > 0")?.run()?;
+    /// assert!(tipping.good >= Some(0.99) && tipping.bad <= Some(1.02));
+    /// # Ok::<(), incident_sim::Error>(())
+    /// ```
     pub fn bisect(&self, vary: &str, until: &str) -> Result<Bisection> {
         let (scenario, condition) = self.scenario.with_condition(self.subject()?, until)?;
         if condition.has_mean() && self.seeds == 1 {
@@ -88,7 +112,9 @@ impl Study {
 }
 
 impl Bisection {
+    /// The default [`tolerance`](Self::tolerance).
     pub const TOLERANCE: f64 = 0.01;
+    /// The default number of [`probes`](Self::probes).
     pub const PROBES: usize = 17;
 
     /// How close `good` and `bad` must be, as a share of the smaller.
@@ -107,11 +133,12 @@ impl Bisection {
         each.saturating_mul((self.probes as u64).saturating_add(4))
     }
 
+    /// Tries the values, in parallel.
     pub fn run(&self) -> Result<BisectReport> {
         check_runs(self.runs())?;
         // What is wrong with either end is found before anything runs.
         let low_end = self.at(&self.range.low)?;
-        let mut warnings = Outline::new(&self.cast(&low_end)?).heading.warnings;
+        let mut warnings = heading(&self.cast(&low_end)?).warnings;
         self.cast(&self.at(&self.range.high)?)?;
 
         let mut probes = Vec::new();
@@ -225,6 +252,7 @@ fn flips(probes: &[Probe]) -> Vec<Flip> {
 }
 
 impl BisectReport {
+    /// Whether any run hit a limit.
     pub fn stopped(&self) -> bool {
         self.probes.iter().any(|probe| probe.holds.is_none())
     }

@@ -1,15 +1,18 @@
-//! Runs variants on seeds, in parallel.
+//! Runs variants on seeds, in parallel. An *actor* is a variant with whatever runs it, the *cast* is
+//! every actor that a study needs, and a *round* is all their runs on one seed.
 
 use std::sync::atomic::Ordering;
 
+use indexmap::IndexSet;
 use rayon::prelude::*;
 
-use super::outline::Outline;
 use super::setup::{Runner, check_runs};
-use super::summary::Partial;
 use super::tally::Tally;
+use super::tally::outline::Outline;
+use super::tally::summary::Partial;
+use super::watch::{Watch, windows};
 use super::{Error, Result, Shard, Study};
-use crate::engine::{self, Options};
+use crate::engine;
 use crate::metric::Run;
 use crate::scenario::{Expectation, Reading, Variant};
 
@@ -43,8 +46,9 @@ impl<'a> Cast<'a> {
         let comparisons = actors.iter().flat_map(|actor| &actor.variant.comparisons);
         let compared = comparisons.flat_map(|(_, expr)| expr.terms());
         let readings = expectations.flat_map(Expectation::readings).chain(compared);
-        let read: Vec<&String> = readings.filter_map(|reading| reading.variant.as_ref()).collect();
-        others.retain(|other| read.contains(&&other.variant.name));
+        let read: IndexSet<&String> =
+            readings.filter_map(|reading| reading.variant.as_ref()).collect();
+        others.retain(|other| read.contains(&other.variant.name));
         actors.append(&mut others);
 
         let cast = Cast { study, actors, shown };
@@ -80,20 +84,20 @@ impl<'a> Cast<'a> {
         Ok(Partial { outline, tally })
     }
 
-    pub fn round(&self, seed: u64) -> Result<Round<'_>> {
-        let runs = self.actors.par_iter().map(|actor| self.run(actor, seed));
+    fn round(&self, seed: u64) -> Result<Round<'_>> {
+        let runs = (0..self.actors.len()).into_par_iter().map(|index| self.run(index, seed));
         let mut round = Round { actors: &self.actors, seed, runs: runs.collect::<Result<_>>()? };
         round.compare();
         Ok(round)
     }
 
-    fn run(&self, actor: &Actor, seed: u64) -> Result<Run> {
-        let plan = &actor.variant.plan;
-        let series = match &self.study.series {
-            Some(choose) if seed == self.study.first_seed() => choose(plan),
-            _ => Vec::new(),
-        };
-        let options = Options { series, ..self.study.options.clone() };
+    fn run(&self, index: usize, seed: u64) -> Result<Run> {
+        let (study, actor) = (self.study, &self.actors[index]);
+        let (plan, mut options) = (&actor.variant.plan, study.options.clone());
+        if seed == study.first_seed() && study.watch != Watch::Nothing {
+            options.series = study.watch.series(plan, index == 0);
+            options.buckets = windows(&study.scenario.variants()[0].plan);
+        }
         let run = match &actor.runner {
             Some(runner) => runner(plan, seed, &options),
             None => engine::run(plan, seed, &options),

@@ -4,8 +4,10 @@ use std::fmt;
 
 use crate::scenario;
 
+/// What a study gives.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
+/// Why a study gave no result.
 #[derive(Clone, thiserror::Error)]
 pub enum Error {
     /// Bad input, with its file and line where it has them.

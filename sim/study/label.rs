@@ -4,15 +4,22 @@ use serde::{Deserialize, Serialize};
 
 use super::{FORMAT, Study};
 
+/// What the result of a sweep, a bisection or a search starts with.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Label {
+    /// The version of the JSON: [`FORMAT`].
     pub format: u32,
+    /// The scenario's name.
     pub scenario: String,
+    /// The scenario's title, or else its name.
     pub title: String,
+    /// The first seed.
     pub seed: u64,
+    /// How many consecutive seeds ran.
     pub seeds: u64,
     /// The arguments after `sim` that give this result again, unquoted.
     pub replay: Vec<String>,
+    /// Reasons to doubt the result, as sentences.
     pub warnings: Vec<String>,
 }
 

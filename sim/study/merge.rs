@@ -1,13 +1,15 @@
 //! Shard files, and the result that they add up to.
 
-use std::collections::BTreeMap;
+use std::hash::Hasher;
 use std::io::{self, Read, Write};
 use std::path::Path;
 
+use fnv::FnvHasher;
+use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 
 use super::error::refuse;
-use super::summary::Partial;
+use super::tally::summary::Partial;
 use super::{Report, Result, SearchReport, Shard, Study, SweepReport};
 use crate::scenario::{self, Scenario};
 
@@ -50,8 +52,11 @@ pub(super) enum Work {
 /// What the command would have given on one machine.
 #[derive(Clone, Debug)]
 pub enum Merged {
+    /// A report for each scenario.
     Run(Vec<Report>),
+    /// From [`Sweep::run_shard`](super::Sweep::run_shard).
     Sweep(SweepReport),
+    /// From [`FaultSearch::run_shard`](super::FaultSearch::run_shard).
     Search(SearchReport),
 }
 
@@ -62,6 +67,7 @@ impl Study {
     }
 
     /// The same share of several studies, as one piece.
+    #[doc(hidden)]
     pub fn run_shard_of_each(studies: &[Study], shard: Shard) -> Result<Piece> {
         let partials = studies.iter().map(|study| study.cast()?.play(shard));
         let work = Work::Run(partials.collect::<Result<_>>()?);
@@ -86,12 +92,13 @@ impl Piece {
         digest.finish()
     }
 
-    fn read(path: &Path) -> Result<Piece> {
+    /// Generic, so that only a program that merges has to compile the readers of all that is in one.
+    fn read(path: impl AsRef<Path>) -> Result<Piece> {
         #[derive(Deserialize)]
         struct Stamp {
             release: String,
         }
-        let name = path.display();
+        let (path, name) = (path.as_ref(), path.as_ref().display());
         let mut json = Vec::new();
         if let Err(error) = scenario::open(path).and_then(|mut file| file.read_to_end(&mut json)) {
             refuse!("cannot read {name}: {}", error.kind());
@@ -158,11 +165,26 @@ impl Piece {
 }
 
 /// Adds up the files that [`Piece`]s were saved in. They must be all the shards of one study.
+///
+/// ```
+/// use incident_sim::Study;
+/// use incident_sim::study::{Merged, merge};
+///
+/// let study = Study::load("oom-retry-loop")?.only(["stream"])?.seeds(4);
+/// let folder = tempfile::tempdir()?;
+/// let files = [0, 1].map(|index| folder.path().join(format!("{index}.json")));
+/// for (file, shard) in files.iter().zip(["0/2", "1/2"]) {
+///     std::fs::write(file, serde_json::to_vec(&study.run_shard(shard.parse()?)?)?)?;
+/// }
+/// let Merged::Run(reports) = merge(files)? else { unreachable!() };
+/// assert_eq!(reports[0].to_string(), study.run()?.to_string());
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 pub fn merge(files: impl IntoIterator<Item: AsRef<Path>>) -> Result<Merged> {
-    let mut names = BTreeMap::<u32, String>::new();
+    let mut names = IndexMap::<u32, String>::new();
     let mut whole: Option<Piece> = None;
     for file in files {
-        let (piece, name) = (Piece::read(file.as_ref())?, file.as_ref().display().to_string());
+        let (piece, name) = (Piece::read(&file)?, file.as_ref().display().to_string());
         if let Some(whole) = &whole
             && let Some(reason) = whole.mismatch(&piece)
         {
@@ -187,7 +209,7 @@ pub fn merge(files: impl IntoIterator<Item: AsRef<Path>>) -> Result<Merged> {
 impl Source {
     fn new(scenario: &Scenario) -> Result<Source> {
         let mut digest = Digest::default();
-        digest.add(scenario.text().replace("\r\n", "\n").as_bytes());
+        digest.0.write(scenario.text().as_bytes());
         for path in scenario.files() {
             let copied =
                 std::fs::File::open(&path).and_then(|mut it| io::copy(&mut it, &mut digest));
@@ -218,28 +240,18 @@ impl Source {
 }
 
 /// FNV-1a, which is the same on every platform. It guards against accidents, not forgery.
-struct Digest(u64);
-
-impl Default for Digest {
-    fn default() -> Digest {
-        Digest(0xcbf2_9ce4_8422_2325)
-    }
-}
+#[derive(Default)]
+struct Digest(FnvHasher);
 
 impl Digest {
-    fn add(&mut self, bytes: &[u8]) {
-        let step = |hash: u64, &byte: &u8| (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3);
-        self.0 = bytes.iter().fold(self.0, step);
-    }
-
     fn finish(self) -> String {
-        format!("{:016x}", self.0)
+        format!("{:016x}", self.0.finish())
     }
 }
 
 impl Write for Digest {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        self.add(bytes);
+        self.0.write(bytes);
         Ok(bytes.len())
     }
 

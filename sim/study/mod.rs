@@ -1,4 +1,14 @@
 //! Many runs turned into decisions: variants on seeds, sweeps, tipping points and fault search.
+//!
+//! | Question | Asked with | Answered by |
+//! |---|---|---|
+//! | Which mitigation works? | [`Study::run`] | [`Report`] |
+//! | How does it change with these values? | [`Study::sweep`] | [`SweepReport`] |
+//! | Which numbers matter? | [`Study::sensitivity`] | [`SweepReport`] |
+//! | Where is the tipping point? | [`Study::bisect`] | [`BisectReport`] |
+//! | What would break it? | [`Study::search`] | [`SearchReport`] |
+//!
+//! Every figure is in seconds, bytes and dollars, and every result is `Serialize`.
 
 // What to run.
 mod cast;
@@ -6,23 +16,18 @@ mod error;
 mod live;
 mod setup;
 mod shard;
+mod watch;
 
-// From runs to a report.
-mod doubts;
-mod exact;
+// From runs to a report, and why they went as they did.
+#[doc(hidden)]
+pub mod explain;
 mod json;
-mod judge;
-mod outline;
 mod result;
-mod sample;
-mod summary;
 mod tally;
-mod verdict;
 
 // Studies made of studies.
 mod axis;
 mod bisect;
-pub mod explain;
 mod label;
 mod merge;
 mod search;
@@ -33,12 +38,20 @@ pub use axis::Axis;
 pub use bisect::{BisectReport, Bisection, Flip, Probe};
 pub use error::{Error, Result};
 pub use label::Label;
-pub use live::REPLAY_SEED;
 pub use merge::{Merged, Piece, merge};
 pub use result::{Check, FORMAT, Interval, Outcome, Report, Status, Stop, Verdict, Worst};
 pub use search::{Coverage, Fault, FaultSearch, Finding, Halt, SearchReport, Tried};
 pub use sensitivity::{Influence, Nudge, Sensitivity};
-pub use setup::{MAX_RUNS, Study, check_runs};
+pub use setup::Study;
 pub use shard::Shard;
 pub use sweep::{Point, Sweep, SweepReport};
-pub use verdict::RANKED;
+
+#[doc(inline)]
+pub use crate::units::Dimension;
+
+#[doc(hidden)]
+pub use setup::check_runs;
+
+pub(crate) use live::REPLAY_SEED;
+pub(crate) use tally::verdict::RANKED;
+pub(crate) use watch::{Watch, late_start};

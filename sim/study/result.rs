@@ -20,10 +20,14 @@ pub type Interval = [f64; 2];
 /// What a scenario's variants did over one seed or many. Figures are in seconds, bytes and dollars.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Report {
+    /// The version of the JSON: [`FORMAT`].
     pub format: u32,
+    /// The scenario's name.
     pub scenario: String,
+    /// The scenario's title, or else its name.
     #[serde(default)]
     pub title: String,
+    /// The scenario's description of itself.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub about: String,
     /// The first seed.
@@ -59,17 +63,22 @@ fn one() -> u64 {
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Outcome {
+    /// `baseline`, or the mitigation's name.
     pub name: String,
+    /// The mitigation's description of itself.
     #[serde(skip_serializing_if = "String::is_empty")]
     pub about: String,
+    /// How it compares with the baseline.
     pub verdict: Verdict,
     /// The ranked metrics that are better than the baseline's, by enough to count.
     pub improved: Vec<String>,
+    /// Those that are worse.
     pub worsened: Vec<String>,
     /// Sixteen hexadecimal digits that digest the outcomes on every seed.
     pub fingerprint: String,
     /// The engine's work over all seeds, as `--max-events` counts it. It may differ between releases.
     pub events: u64,
+    /// Set if any run hit a limit.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub stopped: Option<Stop>,
     /// Means over the seeds that finished. If none did, the first seed's partial figures.
@@ -80,30 +89,39 @@ pub struct Outcome {
     /// The difference from the baseline, paired by seed. Empty on one seed.
     #[serde(skip_serializing_if = "IndexMap::is_empty")]
     pub deltas: IndexMap<String, Option<Interval>>,
+    /// Those keyed `all`, then its own.
     pub expectations: Vec<Check>,
     /// With several seeds, the one to look at first.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub worst: Option<Worst>,
     /// The turning points of the first seed.
+    #[doc(hidden)]
     #[serde(skip)]
     pub timeline: Vec<Moment>,
     /// The series that were asked for, on the first seed, by metric name.
+    #[doc(hidden)]
     #[serde(skip)]
     pub series: IndexMap<String, Series>,
     /// What was run. Like the two above, it is not saved.
+    #[doc(hidden)]
     #[serde(skip)]
     pub plan: Option<Arc<Plan>>,
 }
 
+/// How a variant compares with the baseline on the ranked metrics.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Verdict {
+    /// It is the baseline.
     #[default]
     Baseline,
     /// It improves a ranked metric and worsens none.
     Better,
+    /// It improves one and worsens another.
     TradeOff,
+    /// It worsens one and improves none.
     Worse,
+    /// None differs by enough to count.
     NoEffect,
     /// Reported, never ranked. So is a mitigation whose baseline stopped.
     WhatIf,
@@ -112,6 +130,7 @@ pub enum Verdict {
 }
 
 impl Verdict {
+    /// As JSON and reports write it, such as `trade-off`.
     pub fn word(self) -> &'static str {
         match self {
             Verdict::Baseline => "baseline",
@@ -143,11 +162,13 @@ pub struct Stop {
 pub struct Check {
     /// As written.
     pub condition: String,
+    /// Whether it held on every seed.
     pub status: Status,
     /// On how many seeds it held. A condition on `mean(...)` holds on all or none.
     pub held: u64,
-    /// The two sides of the comparison: on `missed_on` if there is one, otherwise on the first seed.
+    /// The left side of the comparison: on `missed_on` if there is one, otherwise on the first seed.
     pub left: Option<f64>,
+    /// The right side, on the same seed.
     pub right: Option<f64>,
     /// What the two sides measure.
     pub dimension: Dimension,
@@ -156,10 +177,13 @@ pub struct Check {
     pub missed_on: Option<u64>,
 }
 
+/// Whether an expectation held.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Status {
+    /// On every seed.
     Held,
+    /// On at least one.
     Missed,
     /// It has a `mean(...)`, and only one seed ran.
     #[default]
@@ -171,12 +195,14 @@ pub enum Status {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Worst {
+    /// The seed itself.
     pub seed: u64,
     /// The arguments after `sim` that run it alone, unquoted.
     pub replay: Vec<String>,
 }
 
 impl Report {
+    /// `None` if no variant of this name was reported.
     pub fn variant(&self, name: &str) -> Option<&Outcome> {
         self.variants.iter().find(|variant| variant.name == name)
     }
@@ -194,6 +220,7 @@ impl Report {
         }
     }
 
+    /// What a metric measures.
     pub fn dimension(&self, metric: &str) -> Dimension {
         self.dimensions.get(metric).copied().unwrap_or_default()
     }
@@ -204,13 +231,14 @@ impl Report {
     }
 
     /// With several seeds, the worst of the first variant that stopped or missed on one of them.
-    pub fn failing_seed(&self) -> Option<&Worst> {
+    pub(crate) fn failing_seed(&self) -> Option<&Worst> {
         let failed = |outcome: &&Outcome| {
             outcome.stopped.is_some() || outcome.misses().any(|check| check.missed_on.is_some())
         };
         self.variants.iter().find(failed)?.worst.as_ref()
     }
 
+    /// Whether any run hit a limit.
     pub fn stopped(&self) -> bool {
         self.variants.iter().any(|variant| variant.stopped.is_some())
     }
@@ -222,6 +250,7 @@ impl Report {
 }
 
 impl Outcome {
+    /// The expectations that missed.
     pub fn misses(&self) -> impl Iterator<Item = &Check> {
         self.expectations.iter().filter(|check| check.status == Status::Missed)
     }

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::axis::Setting;
 use super::error::refuse;
-use super::outline::overrides;
+use super::tally::outline::overrides;
 use super::{Point, Result, Study, Sweep, SweepReport};
 use crate::plan::Kind;
 use crate::scenario::Leaf;
@@ -15,8 +15,10 @@ const NUDGE: f64 = 0.1;
 /// With no metric named, the first of these that is not zero stands for the result.
 const HEADLINES: [&str; 5] = ["cost", "lost", "failed", "dead_lettered", "latency.p99"];
 
+/// A scenario's numbers, ranked by how far a small change in each moves one result.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Sensitivity {
+    /// The one whose numbers were moved.
     pub variant: String,
     /// The result that the numbers are ranked by.
     pub metric: String,
@@ -28,13 +30,16 @@ pub struct Sensitivity {
     pub untried: Vec<String>,
 }
 
+/// What moving one number does.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Influence {
+    /// The number's key.
     pub path: String,
     /// As `--set` takes it.
     pub value: String,
-    /// `None` where the key cannot go that way.
+    /// Moved downwards. `None` where the key cannot go that way.
     pub lower: Option<Nudge>,
+    /// The same, upwards.
     pub higher: Option<Nudge>,
     /// From the lowest result to the highest. Null if one of them is null, or its run stopped.
     pub swing: Option<f64>,
@@ -44,9 +49,12 @@ pub struct Influence {
     pub undone: Vec<String>,
 }
 
+/// One number, moved one way.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Nudge {
+    /// As `--set` takes it.
     pub value: String,
+    /// [`Sensitivity::metric`] at that value.
     pub result: Option<f64>,
     /// Its position among the sweep's points.
     pub point: usize,

@@ -6,20 +6,28 @@ use std::sync::Arc;
 use super::cast::{Actor, Cast};
 use super::error::refuse;
 use super::live::StandIn;
-use super::{Report, Result, Shard};
+use super::{Report, Result, Shard, Watch};
 use crate::engine::{Limits, Options, Progress};
-use crate::metric::{Metric, Run};
+use crate::metric::Run;
 use crate::plan::Plan;
 use crate::scenario::{BASELINE, Scenario, Variant};
 use crate::units::format::count;
 
 /// The most runs in one study, sweep or search.
-pub const MAX_RUNS: u64 = 10_000_000;
+const MAX_RUNS: u64 = 10_000_000;
 
 pub(super) type Runner = Arc<dyn Fn(&Arc<Plan>, u64, &Options) -> Run + Send + Sync>;
-type Chooser = Arc<dyn Fn(&Plan) -> Vec<Metric> + Send + Sync>;
 
 /// A scenario's variants, each on the same consecutive seeds.
+///
+/// ```
+/// use incident_sim::{Study, Verdict};
+///
+/// let report = Study::load("oom-retry-loop")?.only(["stream"])?.seed(7).run()?;
+/// assert_eq!(report.variants[1].verdict, Verdict::Better);
+/// println!("{report}");
+/// # Ok::<(), incident_sim::Error>(())
+/// ```
 #[derive(Clone)]
 pub struct Study {
     pub(super) scenario: Scenario,
@@ -28,7 +36,7 @@ pub struct Study {
     /// Empty for every variant.
     pub(super) only: Vec<String>,
     pub(super) options: Options,
-    pub(super) series: Option<Chooser>,
+    pub(super) watch: Watch,
     pub(super) stand_ins: Vec<StandIn>,
     /// The one seed of a live study that is being replayed.
     pub(super) replayed: Option<u64>,
@@ -43,7 +51,7 @@ impl Study {
             seeds: 1,
             only: Vec::new(),
             options: Options::default(),
-            series: None,
+            watch: Watch::Nothing,
             stand_ins: Vec::new(),
             replayed: None,
         }
@@ -54,6 +62,7 @@ impl Study {
         Ok(Study::new(Scenario::load(name_or_path)?))
     }
 
+    /// The scenario, with whatever has been [`set`](Self::set).
     pub fn scenario(&self) -> &Scenario {
         &self.scenario
     }
@@ -87,25 +96,32 @@ impl Study {
         Ok(self.on(self.scenario.set(assignment)?))
     }
 
+    /// Where each run is stopped, in place of the defaults.
     pub fn limits(mut self, limits: Limits) -> Study {
         self.options.limits = limits;
         self
     }
 
     /// Lets another thread follow the runs, or cancel them.
+    ///
+    /// ```
+    /// use std::sync::{Arc, atomic::Ordering};
+    ///
+    /// use incident_sim::{Error, Study, engine::Progress};
+    ///
+    /// let progress = Arc::new(Progress::default());
+    /// let study = Study::load("oom-retry-loop")?.progress(progress.clone());
+    /// progress.cancelled.store(true, Ordering::Relaxed);
+    /// assert!(matches!(study.run(), Err(Error::Cancelled)));
+    /// # Ok::<(), Error>(())
+    /// ```
     pub fn progress(mut self, progress: Arc<Progress>) -> Study {
         self.options.progress = Some(progress);
         self
     }
 
-    /// Follows the chosen metrics of each variant through the first seed, in this many windows.
-    pub fn series(
-        mut self,
-        choose: impl Fn(&Plan) -> Vec<Metric> + Send + Sync + 'static,
-        buckets: usize,
-    ) -> Study {
-        self.options.buckets = buckets;
-        Study { series: Some(Arc::new(choose)), ..self }
+    pub(crate) fn watching(self, watch: Watch) -> Study {
+        Study { watch, ..self }
     }
 
     /// How many runs it takes.
@@ -203,7 +219,8 @@ impl Study {
     }
 }
 
-/// Refuses more than [`MAX_RUNS`].
+/// Refuses more runs than one command may take.
+#[doc(hidden)]
 pub fn check_runs(runs: u64) -> Result<()> {
     if runs > MAX_RUNS {
         let (runs, limit) = (count(runs as f64), count(MAX_RUNS as f64));

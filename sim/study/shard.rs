@@ -14,6 +14,7 @@ pub struct Shard {
 }
 
 impl Shard {
+    /// All the work.
     pub const WHOLE: Shard = Shard { index: 0, count: 1 };
 
     /// `None` unless `index` is below `count`.
@@ -22,6 +23,7 @@ impl Shard {
     }
 
     /// About how many of these runs fall to it.
+    #[doc(hidden)]
     pub fn portion(self, runs: u64) -> u64 {
         runs.div_ceil(self.count.into())
     }

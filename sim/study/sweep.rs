@@ -7,10 +7,10 @@ use serde::{Deserialize, Serialize};
 use super::error::refuse;
 use super::json::whole_numbers;
 use super::merge::Work;
-use super::outline::Outline;
 use super::setup::check_runs;
-use super::summary::Partial;
 use super::tally::gists;
+use super::tally::outline::heading;
+use super::tally::summary::Partial;
 use super::{Axis, Label, Outcome, Piece, RANKED, Report, Result, Sensitivity, Shard, Study};
 use crate::metric::Expr;
 use crate::scenario::{BASELINE, Term};
@@ -29,8 +29,10 @@ pub struct Sweep {
     narrowed: bool,
 }
 
+/// What each variant did at each point.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct SweepReport {
+    /// The scenario, the seeds and the warnings.
     #[serde(flatten)]
     pub label: Label,
     /// Empty for a study of sensitivity.
@@ -39,6 +41,7 @@ pub struct SweepReport {
     pub shown: Vec<String>,
     /// Whether the user chose them. The points then hold no others.
     pub chosen: bool,
+    /// The ranking, for a study of sensitivity.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[serde(serialize_with = "whole_numbers")]
     pub sensitivity: Option<Sensitivity>,
@@ -48,16 +51,32 @@ pub struct SweepReport {
     pub dimensions: IndexMap<String, Dimension>,
 }
 
+/// One combination of values.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Point {
     /// The value of each path, as `--set` takes it.
     pub set: IndexMap<String, String>,
+    /// The baseline first.
     #[serde(serialize_with = "whole_numbers")]
     pub variants: Vec<Outcome>,
 }
 
 impl Study {
     /// Every combination of the values in each `PATH=A,B,C` or `PATH=LOW..HIGH`.
+    ///
+    /// ```
+    /// # use incident_sim::{Scenario, Study};
+    /// let text = r#"
+    ///     duration = "10min"
+    ///     source.jobs = { every = "1s", send = "jobs" }
+    ///     queue.jobs = {}
+    ///     worker.w = { consume = "jobs", steps = [{ work = "500ms" }] }
+    /// "#;
+    /// let study = Study::new(Scenario::from_toml("jobs", text)?);
+    /// let sweep = study.sweep(["source.jobs.every=1s,2s"])?.run()?;
+    /// assert_eq!(sweep.points[1].variants[0].metric("completed"), Some(300.0));
+    /// # Ok::<(), incident_sim::Error>(())
+    /// ```
     pub fn sweep(&self, vary: impl IntoIterator<Item: AsRef<str>>) -> Result<Sweep> {
         let (mut axes, mut flags) = (Vec::<Axis>::new(), Vec::new());
         for text in vary {
@@ -99,7 +118,7 @@ fn grid(axes: &[Axis]) -> Vec<Point> {
 
 impl Sweep {
     pub(super) fn new(study: &Study, points: Vec<Point>, flags: Vec<String>) -> Result<Sweep> {
-        let report = Outline::new(&study.cast()?).heading;
+        let report = heading(&study.cast()?);
         let heading = SweepReport {
             label: study.label("sweep", flags, Vec::new()),
             axes: Vec::new(),
@@ -155,10 +174,12 @@ impl Sweep {
         refuse!("--metric {name}: give one metric; an expression needs a name in [metric]")
     }
 
+    /// How many runs it takes.
     pub fn runs(&self) -> u64 {
         self.study.runs().saturating_mul(self.heading.points.len() as u64)
     }
 
+    /// Runs the points, in parallel.
     pub fn run(&self) -> Result<SweepReport> {
         let report = |point| Ok(self.heading.trim(self.at(point)?.run()?, self.narrowed));
         let reports = self.heading.points.par_iter().with_max_len(1).map(report);
@@ -183,6 +204,7 @@ impl Sweep {
 }
 
 impl Point {
+    /// Its values, each as `PATH=VALUE`.
     pub fn assignments(&self) -> Vec<String> {
         self.set.iter().map(|(path, value)| format!("{path}={value}")).collect()
     }
@@ -196,25 +218,29 @@ impl Point {
         }
     }
 
+    /// `None` if no variant of this name was reported.
     pub fn variant(&self, name: &str) -> Option<&Outcome> {
         self.variants.iter().find(|variant| variant.name == name)
     }
 }
 
 impl SweepReport {
+    /// What a metric measures.
     pub fn dimension(&self, metric: &str) -> Dimension {
         self.dimensions.get(metric).copied().unwrap_or_default()
     }
 
+    /// Whether any run hit a limit.
     pub fn stopped(&self) -> bool {
         self.points.iter().flat_map(|point| &point.variants).any(|it| it.stopped.is_some())
     }
 
     /// The points whose expectations count. Of a study of sensitivity, the scenario as written.
-    pub fn judged(&self) -> &[Point] {
+    pub(crate) fn judged(&self) -> &[Point] {
         if self.sensitivity.is_some() { &self.points[..1] } else { &self.points }
     }
 
+    /// Whether no expectation missed: at any point, or in a study of sensitivity, as written.
     pub fn held(&self) -> bool {
         self.judged()
             .iter()

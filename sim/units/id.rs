@@ -12,7 +12,7 @@ pub trait Id: Copy {
 macro_rules! ids {
     ($($(#[$doc:meta])* $name:ident),* $(,)?) => {$(
         $(#[$doc])*
-        #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, serde::Serialize, serde::Deserialize)]
+        #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
         pub struct $name(pub u32);
 
         impl $crate::units::Id for $name {
@@ -30,19 +30,29 @@ macro_rules! ids {
 }
 pub(crate) use ids;
 
-ids! {
+/// The ids of a plan, which a shard saves as part of a metric.
+macro_rules! saved_ids {
+    ($($(#[$doc:meta])* $name:ident),* $(,)?) => {
+        ids!($($(#[$doc])* #[derive(serde::Serialize, serde::Deserialize)] #[serde(transparent)] $name),*);
+    };
+}
+
+saved_ids! {
     SourceId, QueueId, TopicId, WorkerId, SupervisorId, HostId, LinkId, ResourceId, TableId,
     WebhookId, MeterId, StepId,
     /// A fault or a rule.
     TriggerId,
-    /// The place where a source, step or webhook sends or calls.
-    RouteId,
     /// A metric over a window of time.
     ProbeId,
     /// A metric of the user's own.
     CustomId,
     /// An error code.
     Code,
+}
+
+ids! {
+    /// The place where a source, step or webhook sends or calls.
+    RouteId,
 }
 
 /// An `Option` of an id in four bytes, for records that exist by the million.

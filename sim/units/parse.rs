@@ -261,6 +261,7 @@ fn size_unit(name: &str, whole: &str) -> Result<Amount, String> {
     }
 }
 
+#[doc(hidden)]
 impl Dimension {
     /// What a message calls it.
     pub fn noun(self) -> String {

@@ -66,10 +66,13 @@ impl Add for Money {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 #[serde(default)]
 pub struct Dimension {
+    /// The power of seconds: 1 for a duration, -1 for a rate.
     #[serde(skip_serializing_if = "is_zero")]
     pub seconds: i8,
+    /// The power of bytes.
     #[serde(skip_serializing_if = "is_zero")]
     pub bytes: i8,
+    /// The power of dollars.
     #[serde(skip_serializing_if = "is_zero")]
     pub dollars: i8,
 }
@@ -79,10 +82,15 @@ fn is_zero(power: &i8) -> bool {
 }
 
 impl Dimension {
+    /// A plain number.
     pub const COUNT: Dimension = Dimension { seconds: 0, bytes: 0, dollars: 0 };
+    /// Seconds.
     pub const TIME: Dimension = Dimension { seconds: 1, ..Dimension::COUNT };
+    /// Things per second.
     pub const RATE: Dimension = Dimension { seconds: -1, ..Dimension::COUNT };
+    /// Bytes.
     pub const BYTES: Dimension = Dimension { bytes: 1, ..Dimension::COUNT };
+    /// Dollars.
     pub const MONEY: Dimension = Dimension { dollars: 1, ..Dimension::COUNT };
 
     fn zip(self, other: Dimension, with: fn(i8, i8) -> i8) -> Dimension {

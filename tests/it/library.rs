@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::process::Command;
 
-use incident_sim::report::Suite;
+use incident_sim::report::cli::Suite;
 use incident_sim::scenario::{Scenario, built_ins};
 use incident_sim::study::{Report, Study};
 

@@ -1,6 +1,9 @@
 //! Which column of a replay file is which, and what one row says.
 
+use std::hash::Hasher;
 use std::str::FromStr;
+
+use fnv::FnvHasher;
 
 use super::clock::{self, Clock, DateOrder};
 use super::number::{Flaw, Mark, is_missing, normalised, proven_mark};
@@ -180,9 +183,12 @@ pub fn amount(
 
 /// A whole number is the key itself, as a source's `keys` would count it. Other text is hashed.
 fn key(cell: &str) -> Option<u32> {
-    let fnv = |hash: u64, byte: u8| (hash ^ u64::from(byte)).wrapping_mul(0x0100_0000_01b3);
-    let hash = || cell.bytes().fold(0xcbf2_9ce4_8422_2325, fnv);
-    (!cell.is_empty()).then(|| cell.parse().unwrap_or_else(|_| (hash() ^ (hash() >> 32)) as u32))
+    let hashed = |_| {
+        let mut hasher = FnvHasher::default();
+        hasher.write(cell.as_bytes());
+        (hasher.finish() ^ (hasher.finish() >> 32)) as u32
+    };
+    (!cell.is_empty()).then(|| cell.parse().unwrap_or_else(hashed))
 }
 
 /// Rates are per second, unless the header says otherwise: `requests/min`, `per hour`, `rpm`.

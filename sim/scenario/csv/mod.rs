@@ -8,5 +8,7 @@ mod samples;
 mod sheet;
 mod spread;
 
+pub use clock::DateOrder;
+pub use columns::{Options, RowKind};
 pub use recording::Recording;
 pub use samples::samples;

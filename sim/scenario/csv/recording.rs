@@ -4,15 +4,13 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::SystemTime;
 
-use super::clock::{DAY, DateOrder, Style};
+use super::clock::{DAY, Style};
 use super::columns::{Columns, Options, Row, RowKind};
 use super::number::Flaw;
 use super::sheet::{Rows, Sheet};
 use super::spread::{Bucket, Buckets, Spread};
 use crate::plan::{Arrivals, Replay};
-use crate::scenario::keys::Keys;
-use crate::scenario::vocabulary::{Form, Section};
-use crate::scenario::{Error, limits, value};
+use crate::scenario::limits;
 use crate::units::format::{count, counted};
 use crate::units::{Span, Time};
 
@@ -62,35 +60,6 @@ impl Summary {
 }
 
 impl Recording {
-    pub fn options(keys: &Keys) -> Result<Options, Error> {
-        let word = |key: &str| match (keys.get(key), Section::Source.vocabulary().entries[key].form)
-        {
-            (Some(node), Form::Value(crate::plan::Kind::Word(words))) => {
-                value::word(words, node).map(Some)
-            }
-            _ => Ok(None),
-        };
-        let column = |key| {
-            keys.get(key).map(|node| node.text("a column's name").map(String::from)).transpose()
-        };
-        let rows = word("replay.rows")?.ok_or_else(|| {
-            let error = Error::new("`replay` needs `rows`, to say what each row of the file is");
-            error.help("\"events\" for one item a row; \"counts\" or \"rates\" for buckets of time")
-        })?;
-        Ok(Options {
-            rows: [RowKind::Events, RowKind::Counts, RowKind::Rates][rows],
-            time: column("replay.time")?,
-            value: column("replay.value")?,
-            size: column("replay.size")?,
-            key: column("replay.key")?,
-            dates: word("replay.dates")?.map(|it| [DateOrder::DayFirst, DateOrder::MonthFirst][it]),
-            decimal: word("replay.decimal")?.map(|it| ['.', ','][it]),
-            bucket: keys.get("replay.bucket").map(value::span).transpose()?,
-            has_own_size: keys.has("size"),
-            has_own_keys: keys.has("keys.count"),
-        })
-    }
-
     pub fn load(path: &Path, options: &Options) -> Result<Recording, String> {
         let sheet = Sheet::open(path)?;
         let columns = Columns::choose(&sheet, options)?;

@@ -7,7 +7,8 @@ use std::path::{Path, PathBuf};
 use csv::{ByteRecord, ReaderBuilder, Terminator};
 
 use super::clock;
-use crate::scenario::{files, limits};
+use crate::scenario::limits;
+use crate::scenario::text::file;
 
 /// How much of the file its layout is judged by.
 const SAMPLE_BYTES: u64 = 1 << 16;
@@ -72,7 +73,7 @@ impl Sheet {
             return Err(format!("{} is larger than 10 GB", path.display()));
         }
         let mut start = Vec::new();
-        files::open(path)
+        file::open(path)
             .and_then(|file| file.take(SAMPLE_BYTES).read_to_end(&mut start))
             .map_err(unreadable)?;
         if start.contains(&0) {
@@ -102,7 +103,7 @@ impl Sheet {
 
     /// A row that has a time in the column `time` is data, whatever it starts with.
     pub fn rows(&self, time: Option<usize>) -> Result<Rows, String> {
-        let file = files::open(&self.path).map_err(|error| self.flaw(None, &error.to_string()))?;
+        let file = file::open(&self.path).map_err(|error| self.flaw(None, &error.to_string()))?;
         // One more line end, which a quote that is left open will swallow.
         let bytes: Box<dyn Read + Send> =
             Box::new(file.chain(std::io::repeat(self.line_end).take(1)));

@@ -132,12 +132,11 @@ fn slow_callee(e: &Evidence, plan: &Plan, call: &Step) -> Option<String> {
     let slots =
         |id: WorkerId| plan.workers[id].replicas.saturating_mul(plan.workers[id].concurrency);
     let slow = steps(plan, callee).filter(|&(id, step)| {
-        let long =
-            step.verb == Verb::Work && rare(&step.work.time) >= route.timeout.0 as f64 / 10.0;
+        let long = step.verb == Verb::Work && step.work.time.p99() >= route.timeout.0 as f64 / 10.0;
         long && e.get(id, StepStat::Runs) > 0.0
     });
     let slow = slow
-        .map(|(_, step)| format!("{} (p99 {})", step.name, duration(rare(&step.work.time) / 1e9)));
+        .map(|(_, step)| format!("{} (p99 {})", step.name, duration(step.work.time.p99() / 1e9)));
     let stalls = match list(slow) {
         steps if steps.is_empty() => String::new(),
         steps => format!(", and stalls in {steps}"),
@@ -156,23 +155,6 @@ fn slow_callee(e: &Evidence, plan: &Plan, call: &Step) -> Option<String> {
 
 fn spelled(number: u64) -> String {
     if number == 1 { "one".to_owned() } else { count(number as f64) }
-}
-
-/// The 99th percentile; for a weighted choice, the highest among the choices.
-fn rare(dist: &Dist) -> f64 {
-    match dist {
-        Dist::Fixed(value) => *value as f64,
-        Dist::Exponential { mean } => mean * libm::log(100.0),
-        Dist::Uniform { low, high } => *low as f64 + 0.99 * (high - low) as f64,
-        Dist::LogNormal { median, sigma } => median * libm::exp(2.326_348 * sigma),
-        Dist::Pareto { min, shape, max } => (min * libm::pow(100.0, 1.0 / shape)).min(*max as f64),
-        Dist::Weighted(choices) => choices.iter().map(|(_, dist)| rare(dist)).fold(0.0, f64::max),
-        Dist::Samples(samples) => {
-            let mut samples = samples.to_vec();
-            let rank = (samples.len() * 99).div_ceil(100) - 1;
-            *samples.select_nth_unstable(rank).1 as f64
-        }
-    }
 }
 
 fn escalation(e: &Evidence, worker: WorkerId) -> Option<String> {

@@ -6,7 +6,7 @@ use indexmap::IndexMap;
 
 use crate::metric::*;
 use crate::plan::{Part, Plan, Setting};
-use crate::study::{Outcome, Study};
+use crate::study::Outcome;
 use crate::units::*;
 
 /// A part of a plan that has metrics.
@@ -137,75 +137,19 @@ impl<'a> Evidence<'a> {
 
     /// The few with the highest score above zero, the highest first.
     pub fn top<I: Copy>(ids: impl Iterator<Item = I>, score: impl Fn(I) -> f64) -> Vec<I> {
-        let mut scored: Vec<_> = ids.map(|id| (score(id), id)).filter(|it| it.0 > 0.0).collect();
-        scored.sort_by(|a, b| b.0.total_cmp(&a.0));
-        scored.into_iter().take(3).map(|(_, id)| id).collect()
+        let (mut all, mut scores) = (Vec::new(), Vec::new());
+        for id in ids {
+            all.push(id);
+            scores.push(score(id));
+        }
+        highest(&scores).into_iter().map(|position| all[position]).collect()
     }
 }
 
-/// The most values that one run's series may hold.
-const VALUES: usize = 1_000_000;
-const WINDOWS: usize = 1440;
-
-/// Asks a study for the series that explanations and charts read.
-pub fn watched(study: Study) -> Study {
-    let windows = windows(&study.scenario().variants()[0].plan);
-    study.series(series, windows)
-}
-
-/// As [`watched`], sparing the mitigations. The scenario must not change after this.
-pub fn baseline_watched(study: Study) -> Study {
-    let baseline = study.scenario().variants()[0].plan.clone();
-    let windows = windows(&baseline);
-    study.series(
-        move |plan| if std::ptr::eq(plan, &*baseline) { series(plan) } else { Vec::new() },
-        windows,
-    )
-}
-
-/// A very large plan gets the totals only.
-fn series(plan: &Plan) -> Vec<Metric> {
-    fn each<I: Measured>(ids: impl Iterator<Item = I>, stats: &[I::Stat]) -> Vec<Metric> {
-        ids.flat_map(|id| stats.iter().map(move |&stat| id.metric(stat))).collect()
-    }
-    use ItemStat::{Attempts, Completed, DeadLettered, Failed, Lost, Offered};
-    let totals = [Offered, Completed, Failed, Lost, DeadLettered].map(|it| Metric::Items(None, it));
-    let parts = [
-        each(plan.sources.ids(), &[Attempts]),
-        each(plan.queues.ids(), &[QueueStat::DepthMax, QueueStat::Sends, QueueStat::Rejected]),
-        each(plan.workers.ids(), &[WorkerStat::Runs, WorkerStat::BusyTime, WorkerStat::Kills]),
-        each(plan.workers.ids(), &[WorkerStat::MemoryMax]),
-        each(plan.hosts.ids(), &[HostStat::MemoryMax]),
-        each(plan.links.ids(), &[LinkStat::BytesIn, LinkStat::BytesOut]),
-        each(plan.resources.ids(), &[ResourceStat::WaitingMax]),
-        each(plan.webhooks.ids(), &[WebhookStat::Attempts, WebhookStat::SubscriptionsMax]),
-    ];
-    let parts = Some(parts.concat()).filter(|parts| parts.len() * WINDOWS <= 4 * VALUES);
-    [&totals[..], &[Metric::Run(RunStat::Cost)], &parts.unwrap_or_default()].concat()
-}
-
-/// The start of a measured span that is a sliver at the end of the run, after a long build-up.
-pub fn late_start(plan: &Plan) -> Option<Time> {
-    let start = plan.measured.start;
-    (start.0 < plan.duration.0 && plan.duration.0 - start.0 < plan.duration.0 / 8).then_some(start)
-}
-
-/// How many windows the series need, so that even such a sliver has dozens. Where it can be, their
-/// length is a round one, which keeps the times in a report round too.
-fn windows(plan: &Plan) -> usize {
-    let whole = plan.duration.as_seconds();
-    let for_sliver = |start: Time| 60.0 * whole / (whole - start.as_seconds());
-    let most = (VALUES / series(plan).len()).min(20_000) as f64;
-    let wanted = late_start(plan).map_or(0.0, for_sliver).max(WINDOWS as f64).min(most);
-    let lengths = [0.01, 1.0, 60.0, 3600.0].into_iter().flat_map(|unit| {
-        [1.0, 2.0, 5.0, 10.0, 15.0, 20.0, 30.0, 50.0].map(|count| Span::from_seconds(count * unit))
-    });
-    let counts = lengths
-        .filter(|it| plan.duration.0.is_multiple_of(it.0))
-        .map(|it| (plan.duration.0 / it.0) as f64);
-    let off = |count: f64| (count / wanted).max(wanted / count);
-    counts
-        .filter(|&count| off(count) <= 2.0)
-        .min_by(|&a, &b| off(a).total_cmp(&off(b)))
-        .unwrap_or(wanted) as usize
+/// Apart from [`Evidence::top`], so that its many callers share one copy of the sort.
+fn highest(scores: &[f64]) -> Vec<usize> {
+    let mut positions: Vec<usize> = (0..scores.len()).filter(|&at| scores[at] > 0.0).collect();
+    positions.sort_by(|&a, &b| scores[b].total_cmp(&scores[a]));
+    positions.truncate(3);
+    positions
 }

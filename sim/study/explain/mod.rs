@@ -1,29 +1,25 @@
 //! Why a run went as it did, worked out from its plan and its figures and never from a name.
 
-mod bill;
 mod bottleneck;
-mod census;
 mod deaths;
 mod evidence;
 mod faults;
 mod finding;
-mod follow;
 mod harm;
 mod loops;
-mod losses;
 mod pressure;
+#[cfg(feature = "cli")]
 mod story;
-mod timeline;
 mod wiring;
-pub mod words;
+pub(crate) mod words;
 
-pub use census::item_name;
-pub use evidence::{Evidence, Measured, baseline_watched, late_start, watched};
-pub use finding::{Finding, Mechanism, cause, findings};
-pub use follow::{Subject, Whom};
-pub use harm::{caveats, harm, left_waiting};
-pub use pressure::backed_up;
-pub use story::{Explanation, Removal};
-pub use timeline::TurningPoint;
-pub use wiring::{Wire, wires};
-pub use {faults::stays_down, losses::losses, timeline::timeline};
+pub use finding::{Finding, Mechanism};
+#[cfg(feature = "cli")]
+pub use story::{Explanation, Removal, Subject, TurningPoint, Whom, item_name};
+
+pub(crate) use evidence::{Evidence, Measured};
+pub(crate) use faults::stays_down;
+pub(crate) use finding::cause;
+pub(crate) use harm::{caveats, harm, left_waiting};
+pub(crate) use pressure::backed_up;
+pub(crate) use wiring::wires;

@@ -67,7 +67,7 @@ pub(super) fn consumers(plan: &Plan, queue: QueueId) -> impl Iterator<Item = Wor
 }
 
 pub(super) fn queues(parts: &[Part]) -> impl Iterator<Item = QueueId> {
-    parts.iter().filter_map(|part| if let Part::Queue(id) = part { Some(*id) } else { None })
+    parts.iter().filter_map(Part::queue)
 }
 
 /// A worker's enabled steps, with those of its start-up first.

@@ -7,7 +7,10 @@ const NAMED: usize = 4;
 
 /// `a`, `a and b`, `a, b and c`, `a, b, c and 5 more`.
 pub fn list(items: impl IntoIterator<Item: Into<String>>) -> String {
-    let mut items: Vec<String> = items.into_iter().map(Into::into).collect();
+    joined(items.into_iter().map(Into::into).collect())
+}
+
+fn joined(mut items: Vec<String>) -> String {
     if items.len() > NAMED {
         let rest = items.split_off(NAMED - 1).len();
         items.push(format!("{} more", format::count(rest as f64)));

@@ -17,18 +17,23 @@ use crate::study::error::refuse;
 pub struct Fault {
     /// `kill`, `pause` and so on.
     pub kind: String,
+    /// A path such as `worker.api`.
     pub target: String,
     /// The mitigation that adds the target, if the baseline lacks it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub variant: Option<String>,
+    /// When it begins.
     pub at: f64,
+    /// How long it lasts. A purge, and a kill that is followed by the usual restart, have none.
     #[serde(rename = "for", skip_serializing_if = "Option::is_none")]
     pub lasts: Option<f64>,
-    /// `None` for all of them.
+    /// How many replicas it strikes; `None` for all of them.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub replicas: Option<u64>,
+    /// For `slow`: how many times slower.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub factor: Option<f64>,
+    /// For `error` and `duplicate`: the share of items that it strikes.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub share: Option<f64>,
 }

@@ -15,11 +15,11 @@ use rayon::prelude::*;
 pub use file::Fault;
 pub use result::{Coverage, Finding, Halt, SearchReport, Tried};
 
-use super::error::refuse;
-use super::merge::Work;
-use super::setup::check_runs;
-use super::{Piece, Result, Shard, Study};
 use crate::scenario::{Scenario, Variant};
+use crate::study::error::refuse;
+use crate::study::merge::Work;
+use crate::study::setup::check_runs;
+use crate::study::{Piece, Result, Shard, Study};
 use crate::units::Span;
 use aim::{Moments, Scope};
 use dice::Dice;
@@ -41,6 +41,22 @@ pub struct FaultSearch {
 impl Study {
     /// Tries up to this many schedules of faults, within the scenario's `[search]`, on the chosen
     /// mitigations or else on every variant. With several seeds, schedules take them in turn.
+    ///
+    /// ```
+    /// # use incident_sim::{Scenario, Study};
+    /// let text = r#"
+    ///     duration = "10min"
+    ///     source.jobs = { every = "1s", send = "jobs" }
+    ///     queue.jobs = { ack = "before" }
+    ///     worker.w = { consume = "jobs", steps = [{ work = "500ms" }] }
+    ///     search.faults = ["kill", "pause"]
+    ///     expect.all = ["lost == 0"]
+    /// "#;
+    /// let study = Study::new(Scenario::from_toml("jobs", text)?);
+    /// let found = study.search(100)?.run()?.found.expect("a kill loses the job in hand");
+    /// assert_eq!((&*found.faults[0].kind, &*found.faults[0].target), ("kill", "worker.w"));
+    /// # Ok::<(), incident_sim::Error>(())
+    /// ```
     pub fn search(&self, schedules: u64) -> Result<FaultSearch> {
         let (scenario, origin) = (&self.scenario, self.scenario.origin());
         let chosen = |variant: &&Variant| self.only.is_empty() || self.only.contains(&variant.name);
@@ -82,6 +98,7 @@ impl FaultSearch {
         self.schedules.saturating_mul(self.searched.len() as u64)
     }
 
+    /// Tries schedules until one breaks something, and shrinks that one.
     pub fn run(&self) -> Result<SearchReport> {
         Ok(self.explore(Shard::WHOLE)?.concluded())
     }

@@ -9,14 +9,17 @@ use crate::study::json::whole_numbers;
 use crate::study::{Check, Label};
 use crate::units::format::counted;
 
+/// What a search found, or else what it covered.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct SearchReport {
+    /// The scenario, the seeds and the warnings.
     #[serde(flatten)]
     pub label: Label,
     /// The variants whose expectations were judged.
     pub variants: Vec<String>,
     /// How many schedules were tried, up to and including one that broke something.
     pub runs: u64,
+    /// Null if nothing broke.
     #[serde(serialize_with = "whole_numbers")]
     pub found: Option<Finding>,
     /// Null once something is found.
@@ -24,8 +27,10 @@ pub struct SearchReport {
     pub coverage: Option<Coverage>,
 }
 
+/// The simplest schedule of faults that was found to break an expectation.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Finding {
+    /// The seed on which it does.
     pub seed: u64,
     /// In order of time. Empty if an expectation misses with no fault at all.
     pub faults: Vec<Fault>,
@@ -37,6 +42,7 @@ pub struct Finding {
     pub origin: PathBuf,
 }
 
+/// What was tried, when nothing broke.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Coverage {
     /// The earliest and latest beginning, in seconds.
@@ -48,7 +54,9 @@ pub struct Coverage {
     pub schedules: Vec<u64>,
     /// How many stopped at a limit, and so showed nothing.
     pub stopped: u64,
+    /// The first of those.
     pub first_stop: Option<Halt>,
+    /// Each kind of fault on each target.
     pub faults: Vec<Tried>,
 }
 
@@ -57,15 +65,20 @@ pub struct Coverage {
 pub struct Halt {
     /// Counted from 1.
     pub schedule: u64,
+    /// In order of time.
     pub faults: Vec<Fault>,
+    /// The limit and its cause.
     pub reason: String,
 }
 
 /// One kind of fault on one component.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Tried {
+    /// `kill`, `pause` and so on.
     pub kind: String,
+    /// A path such as `worker.api`.
     pub target: String,
+    /// How many times it was in a schedule.
     pub tried: u64,
     /// How many of those met any work.
     pub bit: u64,
@@ -85,6 +98,7 @@ impl Finding {
 }
 
 impl SearchReport {
+    /// Whether nothing broke, but some run hit a limit.
     pub fn stopped(&self) -> bool {
         self.coverage.as_ref().is_some_and(|coverage| coverage.stopped > 0)
     }

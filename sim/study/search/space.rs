@@ -1,5 +1,7 @@
 //! The schedules that a search may try, and the simpler ones near each.
 
+use indexmap::IndexSet;
+
 use super::Fault;
 use crate::plan::{Keyed, Kind, Part, Plan, Trigger};
 use crate::scenario::{Search, Variant};
@@ -34,10 +36,10 @@ pub struct Space {
 impl Space {
     pub fn new(bounds: &Search, baseline: &Plan, searched: &[&Variant]) -> Space {
         let mut actions = actions(bounds, baseline, None);
-        let shared = actions.len();
+        let shared: IndexSet<String> = actions.iter().map(|it| it.target.clone()).collect();
         for variant in searched {
             let mut added = self::actions(bounds, &variant.plan, Some(&variant.name));
-            added.retain(|action| actions[..shared].iter().all(|it| it.target != action.target));
+            added.retain(|action| !shared.contains(&action.target));
             actions.append(&mut added);
         }
         actions.sort_by_key(|action| action.kind == "purge");

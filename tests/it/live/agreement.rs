@@ -3,13 +3,14 @@
 use std::time::Duration;
 
 use incident_sim::live::{self, Context, Handler, Item};
+use rand::RngExt;
 
 use super::support::study;
 
 #[test]
 fn a_live_mm1_with_a_millisecond_of_service_matches_theory() {
     async fn serve(_: Item, cx: Context) -> live::Result {
-        cx.work(Duration::from_secs_f64(-0.001 * libm::log(1.0 - cx.rng().unit()))).await;
+        cx.work(Duration::from_secs_f64(-0.001 * libm::log(1.0 - cx.rng().random::<f64>()))).await;
         Ok(())
     }
     let text = "duration = '400s'\nsource.jobs = { rate = '500/s', send = 'app' }\nworker.app = {}";

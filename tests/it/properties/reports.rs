@@ -1,6 +1,7 @@
 //! Any run can be explained, drawn and traced.
 
-use incident_sim::report::{Format, Screen, TraceFormat, render};
+use incident_sim::report::cli::TraceFormat;
+use incident_sim::report::{Format, Screen, render};
 use incident_sim::study::explain::Whom;
 use incident_sim::units::Time;
 use incident_sim::{Scenario, Study};

@@ -181,7 +181,7 @@ fn mutated() -> impl Strategy<Value = String> {
 fn exercise(scenario: &Scenario) {
     for variant in scenario.variants() {
         assert!(variant.estimated_events() >= 0.0);
-        variant.stages();
+        variant.loads();
         scenario.show(&variant.name).unwrap();
         scenario.leaves(&variant.name).unwrap();
     }

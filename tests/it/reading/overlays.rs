@@ -347,7 +347,7 @@ fn estimates_follow_timed_changes_and_calls() {
     assert_eq!(scenario.variants()[0].estimated_items(), 3000.0 * 10.0 + 600.0 * 100.0);
     let slow = super::scenario("concurrency = 2").set("worker.db.steps=[{work=48ms}]").unwrap();
     let stages: Vec<_> = slow.variants()[0]
-        .stages()
+        .loads()
         .into_iter()
         .map(|it| (it.path, it.mean, it.capacity.round()))
         .collect();

@@ -85,7 +85,7 @@ fn merge_refuses_bad_shards_by_name() {
     folder.write("copy", &b);
     folder.write("cut", &b[..b.len() / 2]);
     folder.write("empty", "");
-    folder.write("damaged", &b.replacen("\"count\":2,\"sum\"", "\"count\":3,\"sum\"", 1));
+    folder.write("damaged", &b.replacen("\"count\":2,\"values\"", "\"count\":3,\"values\"", 1));
 
     folder.refuses("merge a", "shard 1/2 is missing");
     folder.refuses("merge a b copy", "shard 1/2 is repeated: in b and in copy");

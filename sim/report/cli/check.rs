@@ -1,0 +1,58 @@
+//! What `sim check` says of a valid scenario.
+
+use crate::report::Screen;
+use crate::report::document::{Block, Document, Table, Text};
+use crate::report::results::run::warnings;
+use crate::scenario::{Load, Scenario, Variant};
+use crate::units::format::{count, counted, figures, quantity, share};
+
+const MOST_LOADS: usize = 50;
+
+/// The size of the scenario, and the load on each stage of one variant.
+pub fn summary(scenario: &Scenario, variant: &Variant) -> String {
+    let variants = scenario.variants();
+    let expectations = variants.iter().map(|it| it.expectations.len()).sum::<usize>();
+    let mut document = Document::new(format!("{} is valid", scenario.origin()));
+    document.push(Block::Paragraph(Text::from(format!(
+        "A run of {}, with {} and {}. In {}, the sources offer about {} items, which make about {} \
+         events before any retry.",
+        variant.plan.duration,
+        counted(variants.len() as f64 - 1.0, "mitigation"),
+        counted(expectations as f64, "expectation"),
+        variant.name,
+        figures(variant.estimated_items().round()),
+        figures(variant.estimated_events().round()),
+    ))));
+    document.push(Block::List(scenario.notes().into_iter().map(Text::from).collect()));
+
+    document.section("Load", loads(&variant.loads()));
+    warnings(scenario.warnings(), &mut document);
+    document.text(Screen::PLAIN)
+}
+
+fn loads(loads: &[Load]) -> Vec<Block> {
+    if loads.is_empty() {
+        return Vec::new();
+    }
+    let mut table = Table::new(1, ["stage", "offered", "at peak", "capacity", "load", "at peak"]);
+    loads.iter().take(MOST_LOADS).for_each(|load| table.row(row(load)));
+    let mut method = "From mean values, with every step succeeding and every lookup missing. \
+                      Retries, faults, rules, closed populations and cycles are left out."
+        .to_owned();
+    if loads.len() > MOST_LOADS {
+        method += &format!(" These are the busiest of {} stages.", count(loads.len() as f64));
+    }
+    vec![Block::Table(table), Block::Note(method)]
+}
+
+fn row(&Load { ref path, dimension, mean, peak, capacity }: &Load) -> [String; 6] {
+    let amount = |value: f64| match value {
+        f64::INFINITY => "unlimited".to_owned(),
+        _ => quantity(value, dimension),
+    };
+    let load = |offered: f64| match capacity {
+        0.0 => "stalled".to_owned(),
+        _ => share(offered / capacity),
+    };
+    [path.clone(), amount(mean), amount(peak), amount(capacity), load(mean), load(peak)]
+}

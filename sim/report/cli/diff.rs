@@ -1,0 +1,304 @@
+//! What a change did to a scenario's results, laid out for a reviewer.
+
+use indexmap::IndexSet;
+use serde::Serialize;
+
+use crate::report::data::{Datum, csv, json};
+use crate::report::document::{Block, Document, Table, Text, Tone};
+use crate::report::results::figures::{figure, headline, signed};
+use crate::report::results::run;
+use crate::report::{Format, Screen};
+use crate::study::explain::words;
+use crate::study::{FORMAT, Outcome, RANKED, Report, Status, Verdict};
+use crate::units::format::{self, counted};
+
+/// A pull request comment holds 65,536 characters.
+const MOST_ROWS: usize = 150;
+
+/// The differences between two results of each of some scenarios.
+pub struct Diff<'a> {
+    scenarios: Vec<Compared<'a>>,
+}
+
+#[derive(Serialize)]
+struct Compared<'a> {
+    scenario: &'a str,
+    /// The variants, verdicts and expectations that changed, as sentences.
+    notes: Vec<String>,
+    changes: Vec<Change<'a>>,
+    warnings: Vec<String>,
+    #[serde(skip)]
+    reports: Option<[&'a Report; 2]>,
+}
+
+#[derive(Serialize)]
+struct Change<'a> {
+    variant: &'a str,
+    metric: &'a str,
+    old: Option<f64>,
+    new: Option<f64>,
+    /// Whether each side's 95% interval holds the other's mean.
+    within_noise: bool,
+}
+
+impl<'a> Diff<'a> {
+    /// Each pair has a name, and the old and the new result where there is one.
+    pub fn new(pairs: impl IntoIterator<Item = (&'a str, [Option<&'a Report>; 2])>) -> Diff<'a> {
+        Diff {
+            scenarios: pairs.into_iter().map(|(name, sides)| Compared::new(name, sides)).collect(),
+        }
+    }
+
+    pub fn changed(&self) -> bool {
+        self.scenarios.iter().any(Compared::changed)
+    }
+
+    pub fn render(&self, format: Format, screen: Screen) -> String {
+        match format {
+            Format::Json => json(&serde_json::json!({
+                "format": FORMAT, "changed": self.changed(), "scenarios": self.scenarios,
+            })),
+            Format::Csv => self.csv(),
+            _ => format.document(&self.document(format), screen),
+        }
+    }
+
+    fn csv(&self) -> String {
+        let header = ["scenario", "variant", "metric", "old", "new"].map(Datum::from);
+        let rows = self.scenarios.iter().flat_map(|it| {
+            let row = |change: &Change| {
+                [
+                    it.scenario.into(),
+                    change.variant.into(),
+                    change.metric.into(),
+                    change.old.into(),
+                    change.new.into(),
+                ]
+            };
+            it.changes.iter().map(row)
+        });
+        csv([header].into_iter().chain(rows))
+    }
+
+    fn document(&self, format: Format) -> Document {
+        let changed: Vec<_> = self.scenarios.iter().filter(|it| it.changed()).collect();
+        if let [only] = &self.scenarios[..] {
+            let mut document = Document::new(only.scenario);
+            only.blocks(MOST_ROWS, format).into_iter().for_each(|block| document.push(block));
+            return document;
+        }
+        let mut document = Document::new("Scenarios");
+        let all = counted(self.scenarios.len() as f64, "scenario");
+        document.push(Block::Paragraph(match changed.len() {
+            0 => format!("No change in any of {all}.").into(),
+            some => Tone::Strong.of(format!("{some} of {all} changed.")),
+        }));
+        for it in &changed {
+            document.section(it.scenario, it.blocks((MOST_ROWS / changed.len()).max(8), format));
+        }
+        document
+    }
+}
+
+impl<'a> Compared<'a> {
+    fn new(scenario: &'a str, sides: [Option<&'a Report>; 2]) -> Compared<'a> {
+        let mut it = Compared {
+            scenario,
+            notes: Vec::new(),
+            changes: Vec::new(),
+            warnings: Vec::new(),
+            reports: None,
+        };
+        let [Some(old), Some(new)] = sides else {
+            let fate = if sides[0].is_none() { "is new" } else { "was removed" };
+            it.notes.push(format!("The scenario {fate}."));
+            return it;
+        };
+        it.reports = Some([old, new]);
+        if (old.seed, old.seeds, old.duration) != (new.seed, new.seeds, new.duration) {
+            let (old, new) = (run::subtitle(old), run::subtitle(new));
+            it.warnings.push(format!("These are not like for like: {old}, against {new}."));
+        }
+        let known: IndexSet<&String> = old.warnings.iter().collect();
+        let fresh = new.warnings.iter().filter(|warning| !known.contains(warning));
+        it.warnings.extend(fresh.cloned());
+        for after in &new.variants {
+            match old.variant(&after.name) {
+                Some(before) => it.compare(new, before, after),
+                None => it.notes.push(format!(
+                    "{} is new, with the verdict {}.",
+                    after.name,
+                    after.verdict.word()
+                )),
+            }
+        }
+        let gone = old.variants.iter().filter(|before| new.variant(&before.name).is_none());
+        it.notes.extend(gone.map(|before| format!("{} was removed.", before.name)));
+        it
+    }
+
+    fn compare(&mut self, report: &Report, before: &'a Outcome, after: &'a Outcome) {
+        let (name, known) = (&after.name, self.changes.len());
+        let metrics: IndexSet<&String> =
+            after.metrics.keys().chain(before.metrics.keys()).collect();
+        for metric in metrics {
+            let [old, new] = [before, after].map(|side| side.metric(metric));
+            let in_both = [before, after].iter().all(|side| side.metrics.contains_key(metric));
+            // A metric that one side lacks matters only if it counted something.
+            if old != new && (in_both || old.or(new) != Some(0.0)) {
+                let holds = |side: &Outcome, mean: Option<f64>| {
+                    let interval = side.intervals.get(metric).copied().flatten();
+                    interval
+                        .zip(mean)
+                        .is_some_and(|([low, high], mean)| (low..=high).contains(&mean))
+                };
+                let within_noise = holds(before, new) && holds(after, old);
+                self.changes.push(Change { variant: name, metric, old, new, within_noise });
+            }
+        }
+        if before.verdict != after.verdict {
+            let (was, is) = (before.verdict.word(), after.verdict.word());
+            self.notes.push(format!("The verdict on {name} goes from {was} to {is}."));
+        }
+        for check in &after.expectations {
+            let earlier = before.expectations.iter().find(|it| it.condition == check.condition);
+            match (earlier.map(|it| it.status) == Some(Status::Missed), check.status) {
+                (false, Status::Missed) => self
+                    .notes
+                    .push(format!("Now {}.", run::expectation(report, after, check).words)),
+                (true, Status::Held) => {
+                    self.notes.push(format!("Now {name} meets {}.", check.condition))
+                }
+                _ => {}
+            }
+        }
+        if self.changes.len() == known && before.fingerprint != after.fingerprint {
+            self.notes.push(format!("{name} has the same figures, but its fingerprint differs."));
+        }
+    }
+
+    fn changed(&self) -> bool {
+        !self.notes.is_empty() || !self.changes.is_empty()
+    }
+
+    /// One sentence, a table of the headline figures that changed, and the rest folded.
+    fn blocks(&self, most: usize, format: Format) -> Vec<Block> {
+        let notes = Block::List(self.notes.iter().map(|note| note.as_str().into()).collect());
+        let Some([_, report]) = self.reports else { return vec![notes] };
+        let rank = |change: &Change| headline(report).position(|metric| metric == change.metric);
+        let (mut main, rest): (Vec<_>, Vec<_>) =
+            self.changes.iter().partition(|it| rank(it).is_some());
+        let order =
+            |change: &Change| report.variants.iter().position(|it| it.name == change.variant);
+        main.sort_by_key(|change| (order(change), rank(change)));
+
+        let mut blocks = vec![Block::Paragraph(Tone::Strong.of(self.sentence(&main)))];
+        blocks.extend(self.table(&main, most));
+        blocks.push(notes);
+        blocks.push(Block::List(
+            self.warnings.iter().map(|it| Tone::Mixed.of(format!("Warning: {it}"))).collect(),
+        ));
+        // A terminal cannot fold.
+        let most = if format == Format::Text { most.min(20) } else { most };
+        blocks.push(Block::Fold(
+            format!("{} changed", counted(rest.len() as f64, "other figure")),
+            self.table(&rest, most),
+        ));
+        blocks
+    }
+
+    fn sentence(&self, main: &[&Change]) -> String {
+        let Some(first) = main.first() else {
+            let sentence = if self.changed() {
+                "Cost, loss, throughput and latency are unchanged."
+            } else {
+                "No change."
+            };
+            return sentence.to_owned();
+        };
+        let own = main.iter().filter(|it| it.variant == first.variant);
+        let gravest = own.clone().filter(|it| !["completed", "throughput"].contains(&it.metric));
+        let told: Vec<_> = if gravest.clone().next().is_some() {
+            gravest.take(3).collect()
+        } else {
+            own.take(1).collect()
+        };
+        let clause = |change: &&&Change| {
+            let [old, new] = self.sides(change);
+            let verb = match change.old.zip(change.new) {
+                Some(_) if old == new => {
+                    return format!("{} moves slightly, near {new}", change.metric);
+                }
+                Some((old, new)) if new > old => "rises",
+                Some(_) => "falls",
+                None => "goes",
+            };
+            format!("{} {verb} from {old} to {new}", change.metric)
+        };
+        let others: IndexSet<_> =
+            main.iter().map(|it| it.variant).filter(|&it| it != first.variant).collect();
+        let also = match others.len() {
+            0 => String::new(),
+            1 => format!("; {} changes too", others[0]),
+            many => format!("; {many} other variants change too"),
+        };
+        let is_baseline = self
+            .reports
+            .and_then(|[_, new]| new.variant(first.variant))
+            .is_some_and(|it| it.verdict == Verdict::Baseline);
+        let place = if is_baseline {
+            "In the baseline".to_owned()
+        } else {
+            format!("With {}", first.variant)
+        };
+        format!("{place}, {}{also}.", words::list(told.iter().map(clause)))
+    }
+
+    fn sides(&self, change: &Change) -> [String; 2] {
+        let Some([old, new]) = self.reports else { return Default::default() };
+        [(old, change.old), (new, change.new)]
+            .map(|(report, value)| figure(report, change.metric, value))
+    }
+
+    fn table(&self, changes: &[&Change], most: usize) -> Vec<Block> {
+        let Some([_, report]) = self.reports else { return Vec::new() };
+        let mut table = Table::new(2, ["variant", "metric", "old", "new", "change"]);
+        for change in changes.iter().take(most) {
+            let [old, new] = self.sides(change);
+            table.row([
+                change.variant.into(),
+                change.metric.into(),
+                old.into(),
+                new.into(),
+                change.size(report),
+            ]);
+        }
+        let left_out = changes.len().checked_sub(most).filter(|&rest| rest > 0);
+        let note = left_out.map(|rest| {
+            Block::Note(format!(
+                "And {} more; --format csv gives them all.",
+                format::count(rest as f64)
+            ))
+        });
+        [Block::Table(table)].into_iter().chain(note).collect()
+    }
+}
+
+impl Change<'_> {
+    fn size(&self, report: &Report) -> Text {
+        let Some((old, new)) = self.old.zip(self.new) else { return Text::default() };
+        let mut words = signed(report, self.metric, Some(new - old));
+        if old != 0.0 {
+            let sign = if new > old { "+" } else { "" };
+            words += &format!(" ({sign}{}%)", format::figures((new - old) / old.abs() * 100.0));
+        }
+        let wanted = ["completed", "throughput"].contains(&self.metric);
+        let judged = wanted || RANKED.contains(&self.metric);
+        match (self.within_noise, judged, (new > old) == wanted) {
+            (true, ..) => Tone::Faint.of(words + ", within noise"),
+            (_, false, _) => words.into(),
+            (_, _, true) => Tone::Good.of(words),
+            (_, _, false) => Tone::Bad.of(words),
+        }
+    }
+}

@@ -1,0 +1,97 @@
+//! The report of `sim explain`, which aims to fit one screen.
+
+use crate::report::data::json;
+use crate::report::document::{Block, Document, Text, Tone};
+use crate::report::results::figures::movements;
+use crate::report::results::{run, timelines, topology};
+use crate::report::{Format, Screen};
+use crate::study::explain::Explanation;
+use crate::study::explain::{Finding, Mechanism};
+use crate::study::{Outcome, Report};
+use crate::units::format;
+
+/// Loops and bottlenecks beyond the cause that are worth a reader's time.
+const MOST_FINDINGS: usize = 3;
+
+impl Explanation {
+    pub fn render(&self, format: Format, screen: Screen) -> String {
+        match format {
+            Format::Json => json(self),
+            _ => format.document(&self.document(format), screen),
+        }
+    }
+
+    fn document(&self, format: Format) -> Document {
+        let (report, outcome) = (&self.report, &self.report.variants[0]);
+        let list =
+            |lines: &[String]| Block::List(lines.iter().map(|line| line.as_str().into()).collect());
+        let paragraph = |text: &String| Block::Paragraph(text.as_str().into());
+        let mut document = Document::new(&report.title);
+        document.push(Block::Note(format!("{} of {}", self.variant, run::subtitle(report))));
+        if self.healthy {
+            document.section("Nothing went wrong", [paragraph(&run::all_well(report, outcome))]);
+        }
+        let bill = run::bill(outcome).filter(|_| !self.healthy);
+        let harm: Vec<String> =
+            run::stop(outcome).into_iter().chain(bill).chain(self.harm.clone()).collect();
+        document.section("What went wrong", [list(&harm)]);
+        let cause = self.cause.iter().map(|cause| &cause.text);
+        document.section("Cause", cause.chain(&self.stays_down).map(paragraph));
+
+        let shown = self.findings.iter().take(MOST_FINDINGS);
+        let terms = shown.map(|finding| (Text::from(label(finding)), finding.text.clone()));
+        document.section("Also at work", [Block::Terms(terms.collect())]);
+        let points = self
+            .timeline
+            .iter()
+            .map(|it| (Tone::Faint.of(format::instant(it.at)), it.text.clone()));
+        document.section("Timeline", [Block::Terms(points.collect())]);
+        document.section("Where the lost items went", [list(&self.losses)]);
+        let priced = outcome.metric("cost") > Some(0.0);
+        document.section(
+            if priced { "What made the bill" } else { "What made the work" },
+            [list(&self.bill)],
+        );
+        let removals = self.faults.iter().zip(&report.variants[1..]);
+        let removals =
+            removals.map(|(it, rerun)| (Text::from(it.fault.as_str()), removal(report, rerun)));
+        document.section("Rerun without each fault", [Block::Terms(removals.collect())]);
+
+        if format == Format::Html {
+            document.section("Over time", timelines::overlaid(report).map(Block::Charts));
+            document.section("Topology", [Block::Diagrams(topology::diagrams(report))]);
+        }
+        let unreliable = report.warnings.iter().filter(|_| self.healthy);
+        let unreliable = unreliable.filter(|warning| !warning.starts_with("without "));
+        document
+            .section("Warnings", [Block::List(unreliable.map(|it| Tone::Mixed.of(it)).collect())]);
+        if !self.healthy {
+            let trace = [&["trace".to_owned()], &report.replay[1..]].concat();
+            document.push(Block::Command("Follow the worst item".to_owned(), run::command(&trace)));
+        }
+        document
+    }
+}
+
+fn label(finding: &Finding) -> &'static str {
+    match finding.mechanism {
+        Mechanism::Bottleneck => "bottleneck",
+        _ if finding.amplification.is_some() => "loop",
+        Mechanism::EvictionLoop => "loop",
+        Mechanism::Crashes => "crashes",
+        _ => "pressure",
+    }
+}
+
+fn removal(report: &Report, rerun: &Outcome) -> String {
+    let run = &report.variants[0];
+    match (&rerun.stopped, &run.stopped) {
+        (Some(_), _) => "unknown: the rerun stopped at a limit".to_owned(),
+        (None, Some(_)) => "it mattered: without it, the run finishes".to_owned(),
+        _ if !rerun.improved.is_empty() => {
+            format!("it mattered: without it, {}", run::change(report, run, rerun))
+        }
+        _ if rerun.worsened.is_empty() => "it did not matter by itself".to_owned(),
+        _ => format!("it helped: without it, {}", movements(report, run, rerun, &rerun.worsened)),
+    }
+}

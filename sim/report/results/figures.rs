@@ -1,0 +1,186 @@
+//! How one metric is shown, and the tables that compare variants.
+
+use crate::report::document::{Table, Text, Tone};
+use crate::study::explain::left_waiting;
+use crate::study::{Interval, Outcome, Report, Verdict};
+use crate::units::{Dimension, format};
+
+/// In the order of the table's columns. The flag keeps a column that is zero in every row.
+const COLUMNS: [(&str, &str, bool); 10] = [
+    ("cost", "cost", true),
+    ("completed", "completed", true),
+    ("lost", "lost", true),
+    ("failed", "failed", true),
+    ("dead_lettered", "dead lettered", false),
+    ("pending", "pending", false),
+    ("duplicates", "duplicates", false),
+    ("out_of_order", "out of order", false),
+    ("throughput", "throughput", true),
+    ("latency.p99", "latency p99", true),
+];
+
+/// A metric's value as text and Markdown give it.
+pub fn figure(report: &Report, metric: &str, value: Option<f64>) -> String {
+    figure_in(report.dimension(metric), metric, value)
+}
+
+pub fn figure_in(dimension: Dimension, metric: &str, value: Option<f64>) -> String {
+    match value {
+        Some(value) => format::quantity(value, dimension),
+        None if metric == "cost" => "unpriced".to_owned(),
+        None => "-".to_owned(),
+    }
+}
+
+/// The metrics that a reader looks at first, the user's own among them.
+pub fn headline(report: &Report) -> impl Iterator<Item = &str> {
+    let custom = report.custom_metrics.iter().map(String::as_str);
+    COLUMNS.iter().map(|&(metric, ..)| metric).chain(custom)
+}
+
+/// `lost 120 → 0, cost $5.00 → $9.00`.
+pub fn movements(report: &Report, from: &Outcome, to: &Outcome, metrics: &[String]) -> String {
+    let mut metrics: Vec<&str> = metrics.iter().map(String::as_str).collect();
+    // As a rule, the items that now complete are those that no longer fail, wait or are lost.
+    let moved = |metric: &str| {
+        (to.metric(metric).unwrap_or(0.0) - from.metric(metric).unwrap_or(0.0)).abs()
+    };
+    let fates = ["lost", "failed", "dead_lettered", "pending"];
+    let implied: f64 = fates.into_iter().filter(|fate| metrics.contains(fate)).map(moved).sum();
+    metrics.retain(|&metric| metric != "completed" || moved(metric) > 2.0 * implied);
+    metrics.sort_by_key(|&metric| headline(report).position(|it| it == metric));
+    let movement = |metric: &&str| {
+        // Verdicts read the cost with no idle padding, so that is the one to quote.
+        let padded = |it: &&Outcome| it.metric("cost") != it.metric("cost.unpadded");
+        let projected = *metric == "cost" && [from, to].iter().any(padded);
+        let (metric, label) = match *metric {
+            _ if projected => ("cost.unpadded", "projected cost"),
+            "latency.p99" => (*metric, "p99"),
+            "dead_lettered" => (*metric, "dead-lettered"),
+            _ => (*metric, *metric),
+        };
+        let [from, to] = [from, to].map(|outcome| figure(report, metric, outcome.metric(metric)));
+        format!("{label} {from} → {to}")
+    };
+    metrics.iter().map(movement).collect::<Vec<_>>().join(", ")
+}
+
+pub fn tone(verdict: Verdict) -> Tone {
+    match verdict {
+        Verdict::Baseline => Tone::Strong,
+        Verdict::Better => Tone::Good,
+        Verdict::TradeOff | Verdict::Stopped => Tone::Mixed,
+        Verdict::Worse | Verdict::NoEffect => Tone::Bad,
+        Verdict::WhatIf => Tone::Plain,
+    }
+}
+
+fn columns(report: &Report) -> Vec<(&str, &str)> {
+    let used =
+        |metric| report.variants.iter().any(|it| it.metric(metric).is_some_and(|it| it != 0.0));
+    let standard = COLUMNS.iter().filter(|&&(metric, _, always)| always || used(metric));
+    standard.map(|&(metric, header, _)| (metric, header)).collect()
+}
+
+fn name(outcome: &Outcome) -> Text {
+    let partial = if outcome.stopped.is_some() { " (stopped)" } else { "" };
+    tone(outcome.verdict).of(format!("{}{partial}", outcome.name))
+}
+
+fn cell(outcome: &Outcome, metric: &str, words: String) -> Text {
+    let among = |metrics: &[String]| metrics.iter().any(|it| it == metric);
+    match (among(&outcome.improved), among(&outcome.worsened)) {
+        (true, _) => Tone::Good.of(words),
+        (_, true) => Tone::Bad.of(words),
+        _ => words.into(),
+    }
+}
+
+/// Half of an interval, unless it is nothing or only rounding.
+pub fn margin(dimension: Dimension, interval: Option<&Option<Interval>>) -> String {
+    match interval {
+        Some(&Some([low, high])) if high - low > 1e-9 * high.abs() => {
+            format!(" ±{}", format::beside((high - low) / 2.0, (high + low) / 2.0, dimension))
+        }
+        _ => String::new(),
+    }
+}
+
+/// Not a metric, and so not a name that a user's metric could have.
+const NOT_DONE: &str = "not done";
+
+/// A row for each variant. Latency covers survivors only, so what did not finish stands beside it.
+pub fn comparison(report: &Report) -> Table {
+    let any = |test: &dyn Fn(&Outcome) -> bool| report.variants.iter().any(test);
+    let some = |metric: &str| any(&|it| it.metric(metric).is_some_and(|value| value != 0.0));
+    let mut columns = columns(report);
+    columns.extend(any(&|it| not_done(it) > Some(0.0)).then_some((NOT_DONE, NOT_DONE)));
+    columns.extend(some("pending").then_some(("pending.oldest", "oldest pending")));
+    columns.extend(report.custom_metrics.iter().map(|name| (name.as_str(), name.as_str())));
+
+    let mut table = Table::new(1, ["variant"].into_iter().chain(columns.iter().map(|it| it.1)));
+    for outcome in &report.variants {
+        let cells = columns.iter().map(|&(metric, _)| match (metric, not_done(outcome)) {
+            (NOT_DONE, Some(part)) if part > 0.0 && part < 0.001 => "<0.1%".into(),
+            (NOT_DONE, part) => part.map_or("-".to_owned(), format::share).into(),
+            _ => {
+                let value = figure(report, metric, outcome.metric(metric));
+                let margin = margin(report.dimension(metric), outcome.intervals.get(metric));
+                cell(outcome, metric, value + &margin)
+            }
+        });
+        table.row([name(outcome)].into_iter().chain(cells));
+    }
+
+    let waiting = any(&|it| {
+        left_waiting(it)
+            || [&it.improved, &it.worsened].iter().any(|it| it.iter().any(|it| it == "pending"))
+    });
+    let spare = [
+        ("pending.oldest", !waiting),
+        ("pending", !waiting),
+        ("completed", true),
+        ("failed", !some("failed")),
+        ("cost", !any(&|it| it.metric("cost").is_some())),
+        ("duplicates", true),
+    ];
+    let position = |metric| Some(1 + columns.iter().position(|column| column.0 == metric)?);
+    table.spare = spare.iter().filter(|it| it.1).filter_map(|it| position(it.0)).collect();
+    table
+}
+
+fn not_done(outcome: &Outcome) -> Option<f64> {
+    let offered = outcome.metric("offered").filter(|&offered| offered > 0.0)?;
+    Some(1.0 - outcome.metric("completed")? / offered)
+}
+
+/// Each mitigation's difference from the baseline, paired by seed. Empty on one seed.
+pub fn differences(report: &Report) -> Table {
+    let paired: Vec<_> =
+        report.variants.iter().skip(1).filter(|it| !it.deltas.is_empty()).collect();
+    let delta = |outcome: &Outcome, metric: &str| outcome.deltas.get(metric).copied().flatten();
+    let mut columns = columns(report);
+    columns.retain(|&(metric, _)| {
+        paired.iter().any(|it| delta(it, metric).is_some_and(|it| it != [0.0; 2]))
+    });
+
+    let mut table = Table::new(1, ["variant"].into_iter().chain(columns.iter().map(|it| it.1)));
+    for outcome in paired.into_iter().filter(|_| !columns.is_empty()) {
+        let cells = columns.iter().map(|&(metric, _)| {
+            let mean = delta(outcome, metric).map(|[low, high]| (low + high) / 2.0);
+            let words = signed(report, metric, mean)
+                + &margin(report.dimension(metric), outcome.deltas.get(metric));
+            cell(outcome, metric, words)
+        });
+        table.row([name(outcome)].into_iter().chain(cells));
+    }
+    table
+}
+
+pub fn signed(report: &Report, metric: &str, change: Option<f64>) -> String {
+    match change {
+        None => "-".to_owned(),
+        Some(change) if change > 0.0 => format!("+{}", figure(report, metric, Some(change))),
+        Some(_) => figure(report, metric, change),
+    }
+}

@@ -1,0 +1,12 @@
+//! How each kind of result is laid out.
+
+mod bisect;
+pub mod figures;
+mod label;
+pub mod rows;
+pub mod run;
+mod search;
+mod sensitivity;
+mod sweep;
+pub mod timelines;
+pub mod topology;

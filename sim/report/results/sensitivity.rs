@@ -1,0 +1,78 @@
+//! The result of `sim sweep --sensitivity`.
+
+use crate::report::data::{Datum, csv};
+use crate::report::document::{Block, Document, Table, Text, Tone};
+use crate::study::{Influence, Nudge, Sensitivity, SweepReport};
+
+impl SweepReport {
+    pub(super) fn influences(&self, sensitivity: &Sensitivity, document: &mut Document) {
+        let Sensitivity { variant, metric, result, numbers, untried } = sensitivity;
+        let matters = |it: &&Influence| it.swing != Some(0.0) || !it.flips.is_empty();
+        let (moving, idle): (Vec<_>, Vec<_>) = numbers.iter().partition(matters);
+        let flips = moving.iter().any(|number| !number.flips.is_empty());
+        let headers = ["number", "value", "10% lower", "10% higher", "swing"];
+        let mut table =
+            Table::new(1, headers.into_iter().chain(flips.then_some("changes the verdict of")));
+        let widest =
+            moving.iter().filter_map(|number| number.swing).fold(f64::MIN_POSITIVE, f64::max);
+        let nudged = |it: &Option<Nudge>| {
+            it.as_ref().map_or(String::new(), |it| self.figure(metric, it.result))
+        };
+        for number in &moving {
+            let heat = number.swing.map(|swing| swing / widest);
+            let words =
+                [&number.path, &number.value, &nudged(&number.lower), &nudged(&number.higher)];
+            let swing = Text { heat, ..self.figure(metric, number.swing).into() };
+            let flipped = flips.then(|| Tone::Mixed.of(number.flips.join(", ")));
+            table.row(
+                words.map(|it| Text::from(it.as_str())).into_iter().chain([swing]).chain(flipped),
+            );
+        }
+        let lead = format!(
+            "As written, {metric} is {} in {variant}. Each row moves one number by 10%, or a small \
+             count by one, and gives {metric} again.",
+            self.figure(metric, *result)
+        );
+        let list = |label: &str, paths: Vec<&str>| {
+            Block::Note(if paths.is_empty() {
+                String::new()
+            } else {
+                format!("{label}: {}.", paths.join(", "))
+            })
+        };
+        document.section(
+            "Which numbers matter",
+            [
+                Block::Paragraph(lead.into()),
+                Block::Table(table),
+                list("No effect", idle.iter().map(|it| it.path.as_str()).collect()),
+                list("Could not be moved", untried.iter().map(String::as_str).collect()),
+            ],
+        );
+    }
+}
+
+pub fn influence_rows(sensitivity: &Sensitivity) -> String {
+    let header = [
+        "path",
+        "value",
+        "lower",
+        "higher",
+        "metric",
+        "result",
+        "result_lower",
+        "result_higher",
+        "swing",
+        "flips",
+    ];
+    let rows = sensitivity.numbers.iter().map(|number| {
+        let nudges = [&number.lower, &number.higher].map(Option::as_ref);
+        let values = nudges.map(|nudge| nudge.map_or("", |it| it.value.as_str()));
+        let texts = [&number.path, &number.value, values[0], values[1], &sensitivity.metric];
+        let results = nudges.map(|nudge| nudge?.result);
+        let figures = [sensitivity.result, results[0], results[1], number.swing].map(Datum::from);
+        let flips = Datum::Text(number.flips.join(" "));
+        texts.map(Datum::from).into_iter().chain(figures).chain([flips]).collect()
+    });
+    csv([header.map(Datum::from).to_vec()].into_iter().chain(rows))
+}

@@ -1,0 +1,247 @@
+//! The result of `sim sweep`.
+
+use indexmap::IndexMap;
+
+use super::figures::{figure_in, margin, tone};
+use super::rows::Columns;
+use super::sensitivity::influence_rows;
+use crate::report::data::{Datum, csv, json};
+use crate::report::document::{Block, Chart, Charts, Document, Line, Table, Text, Tone};
+use crate::report::{Format, Screen};
+use crate::study::{Axis, Outcome, Point, SweepReport, Verdict};
+use crate::units::format::counted;
+
+impl SweepReport {
+    /// As `sim sweep` writes it.
+    pub fn render(&self, format: Format, screen: Screen) -> String {
+        match (format, &self.sensitivity) {
+            (Format::Json, _) => json(self),
+            (Format::Csv, None) => self.grid_rows(),
+            (Format::Csv, Some(sensitivity)) => influence_rows(sensitivity),
+            _ => format.document(&self.document(format), screen),
+        }
+    }
+
+    fn document(&self, format: Format) -> Document {
+        let points = counted(self.points.len() as f64, "point");
+        let means =
+            if self.label.seeds > 1 { " (± gives the 95% interval of a mean)" } else { "" };
+        self.label.document(&(points + means), |document| {
+            if let Some(sensitivity) = &self.sensitivity {
+                self.influences(sensitivity, document);
+            } else {
+                if format == Format::Html {
+                    document.section("Curves", self.curves().map(Block::Charts));
+                    document.section("Heat maps", self.heat_maps());
+                }
+                for name in self.variant_names() {
+                    document.section(name, [Block::Table(self.table(name))]);
+                }
+            }
+            document.section("Expectations", [Block::List(self.misses())]);
+        })
+    }
+
+    fn outcomes(&self) -> impl Iterator<Item = &Outcome> + Clone {
+        self.points.iter().flat_map(|point| &point.variants)
+    }
+
+    fn variant_names(&self) -> impl Iterator<Item = &str> {
+        self.points[0].variants.iter().map(|variant| variant.name.as_str())
+    }
+
+    /// Those that were asked for, or else the usual ones that are not zero throughout.
+    fn columns(&self) -> Vec<&str> {
+        let used = |metric| self.outcomes().any(|it| it.metric(metric).is_some_and(|it| it != 0.0));
+        let shown = self.shown.iter().map(String::as_str);
+        shown.filter(|&metric| self.chosen || metric == "cost" || used(metric)).collect()
+    }
+
+    pub(super) fn figure(&self, metric: &str, figure: Option<f64>) -> String {
+        figure_in(self.dimension(metric), metric, figure)
+    }
+
+    /// A point's values share the first column, which a table that is split repeats.
+    fn table(&self, variant: &str) -> Table {
+        let metrics = self.columns();
+        let ranked =
+            self.outcomes().any(|it| it.name == variant && it.verdict != Verdict::Baseline);
+        let judged = self.outcomes().any(|it| it.name == variant && !it.expectations.is_empty());
+        let paths = self.axes.iter().map(|axis| axis.path.as_str()).collect::<Vec<_>>().join(", ");
+        let labels = [paths.as_str()].into_iter().chain(ranked.then_some("verdict"));
+        let headers = labels.chain(metrics.clone()).chain(judged.then_some("expectations missed"));
+        let mut table = Table::new(1 + usize::from(ranked), headers);
+        for point in &self.points {
+            let Some(outcome) = point.variant(variant) else { continue };
+            let values: Vec<&str> = point.set.values().map(String::as_str).collect();
+            let mut row = vec![Text::from(values.join(", "))];
+            row.extend(ranked.then(|| tone(outcome.verdict).of(outcome.verdict.word())));
+            row.extend(metrics.iter().map(|&metric| {
+                let margin = margin(self.dimension(metric), outcome.intervals.get(metric));
+                (self.figure(metric, outcome.metric(metric)) + &margin).into()
+            }));
+            row.extend(judged.then(|| match outcome.misses().count() {
+                0 => Text::from("0"),
+                misses => Tone::Bad.of(misses.to_string()),
+            }));
+            table.row(row);
+        }
+        table
+    }
+
+    /// Each expectation that missed anywhere, once.
+    fn misses(&self) -> Vec<Text> {
+        let mut missed = IndexMap::<_, Vec<&Point>>::new();
+        for point in self.judged() {
+            for outcome in &point.variants {
+                for check in outcome.misses() {
+                    missed.entry((&outcome.name, &check.condition)).or_default().push(point);
+                }
+            }
+        }
+        let sentence = |((variant, condition), points): (_, Vec<&Point>)| {
+            Tone::Bad.of(format!("{variant} missed {condition} {}", points[0].place(points.len())))
+        };
+        missed.into_iter().map(sentence).collect()
+    }
+
+    /// Each metric against the first axis of numbers, with a line for each variant and each
+    /// combination of the other axes.
+    fn curves(&self) -> Option<Charts> {
+        let (axis, numbers) = self.axes.iter().find_map(|it| Some((it, it.numbers.as_ref()?)))?;
+        let mut order: Vec<usize> = (0..numbers.len()).collect();
+        order.sort_by(|&a, &b| numbers[a].total_cmp(&numbers[b]));
+        let groups = self.grouped(&[axis]);
+        let chart = |metric: &str| {
+            let lines =
+                self.variant_names().flat_map(|variant| groups.iter().map(move |it| (variant, it)));
+            let lines = lines.map(|(variant, (rest, points))| Line {
+                name: labelled(variant, rest),
+                guide: None,
+                values: order.iter().map(|&at| finished(points[at], variant, metric)).collect(),
+            });
+            Chart {
+                only: Vec::new(),
+                title: metric.to_owned(),
+                dimension: self.dimension(metric),
+                lines: lines.collect(),
+            }
+        };
+        Some(Charts {
+            x_label: axis.path.clone(),
+            x_dimension: axis.dimension,
+            x: order.iter().map(|&at| numbers[at]).collect(),
+            charts: self.measured().map(chart).collect(),
+            ..Charts::default()
+        })
+    }
+
+    fn measured(&self) -> impl Iterator<Item = &str> {
+        let is_measured = |metric: &&str| self.outcomes().any(|it| it.metric(metric).is_some());
+        self.columns().into_iter().filter(is_measured)
+    }
+
+    /// The points, split by their values on every axis but these.
+    fn grouped(&self, along: &[&Axis]) -> IndexMap<String, Vec<&Point>> {
+        let mut groups = IndexMap::<_, Vec<_>>::new();
+        for point in &self.points {
+            let rest =
+                point.set.iter().filter(|(path, _)| along.iter().all(|it| it.path != **path));
+            let rest: Vec<String> = rest.map(|(path, value)| format!("{path}={value}")).collect();
+            groups.entry(rest.join(", ")).or_default().push(point);
+        }
+        groups
+    }
+
+    /// For each metric, the first axis down and the second across; with one, the variants across.
+    fn heat_maps(&self) -> Vec<Block> {
+        let fold = |metric: &str| {
+            let all = self.outcomes().filter(|it| it.stopped.is_none());
+            let ends = all.filter_map(|it| it.metric(metric)).map(|it| (it, it));
+            let (low, high) = ends.reduce(|a, b| (a.0.min(b.0), a.1.max(b.1)))?;
+            let cell = |point: &Point, variant: &str| match finished(point, variant, metric) {
+                Some(figure) => Text {
+                    heat: Some(if high > low { (figure - low) / (high - low) } else { 0.0 }),
+                    ..self.figure(metric, Some(figure)).into()
+                },
+                None => "-".into(),
+            };
+            Some(Block::Fold(metric.to_owned(), self.heat_tables(&cell)))
+        };
+        // Darker reads as worse, which for `completed` it is not.
+        let metrics = self.measured().filter(|&metric| self.chosen || metric != "completed");
+        let mut folds: Vec<Block> = metrics.filter_map(fold).collect();
+        // The first is left open, so that the page shows what the others hold.
+        if let Some(Block::Fold(metric, blocks)) = folds.first().cloned() {
+            folds
+                .splice(..1, [Block::Paragraph(Tone::Strong.of(metric))].into_iter().chain(blocks));
+        }
+        folds
+    }
+
+    fn heat_tables(&self, cell: &dyn Fn(&Point, &str) -> Text) -> Vec<Block> {
+        let label = |point: &Point| Text::from(point.set[0].as_str());
+        match self.axes.as_slice() {
+            [] => Vec::new(),
+            [down] => {
+                let mut table =
+                    Table::new(1, [down.path.as_str()].into_iter().chain(self.variant_names()));
+                for point in &self.points {
+                    table.row(
+                        [label(point)]
+                            .into_iter()
+                            .chain(self.variant_names().map(|it| cell(point, it))),
+                    );
+                }
+                vec![Block::Table(table)]
+            }
+            [down, across, ..] => {
+                let mut blocks = Vec::new();
+                for (rest, points) in self.grouped(&[down, across]) {
+                    for variant in self.variant_names() {
+                        let mut table =
+                            Table::new(1, [&down.path].into_iter().chain(&across.values));
+                        for row in points.chunks(across.values.len()) {
+                            table.row(
+                                [label(row[0])]
+                                    .into_iter()
+                                    .chain(row.iter().map(|it| cell(it, variant))),
+                            );
+                        }
+                        let caption =
+                            format!("{}; {} across", labelled(variant, &rest), across.path);
+                        blocks.extend([Block::Note(caption), Block::Table(table)]);
+                    }
+                }
+                blocks
+            }
+        }
+    }
+
+    /// A row for each point and variant.
+    fn grid_rows(&self) -> String {
+        let columns = Columns::of(self.outcomes());
+        let paths = self.axes.iter().map(|axis| axis.path.as_str());
+        let header = paths.map(Datum::from).chain(columns.header()).collect();
+        let rows =
+            self.points.iter().flat_map(|it| it.variants.iter().map(move |outcome| (it, outcome)));
+        let rows = rows.map(|(point, outcome)| {
+            let place = self.axes.iter().zip(point.set.values()).map(|(axis, text)| {
+                let at = axis.values.iter().position(|value| value == text);
+                let number = axis.numbers.as_ref().zip(at).map(|(numbers, at)| numbers[at]);
+                number.map_or(text.as_str().into(), |number| Some(number).into())
+            });
+            place.chain(columns.cells(outcome)).collect::<Vec<_>>()
+        });
+        csv([header].into_iter().chain(rows))
+    }
+}
+
+/// A stopped run's partial figures would bend a curve.
+fn finished(point: &Point, variant: &str, metric: &str) -> Option<f64> {
+    point.variant(variant).filter(|outcome| outcome.stopped.is_none())?.metric(metric)
+}
+
+fn labelled(variant: &str, rest: &str) -> String {
+    if rest.is_empty() { variant.to_owned() } else { format!("{variant}, {rest}") }
+}

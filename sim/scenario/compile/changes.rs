@@ -1,0 +1,233 @@
+//! What faults, rules and deployments change mid-run, and the conditions that set them off.
+
+use indexmap::IndexMap;
+
+use super::Compiler;
+use super::formula::Formulas;
+use crate::plan::*;
+use crate::scenario::resolve::keys::{Given, Keys, flatten, rivals};
+use crate::scenario::resolve::needs;
+use crate::scenario::resolve::spec::{PROGRAMS, Spec, position_of, verb_of};
+use crate::scenario::resolve::system::components;
+use crate::scenario::resolve::vocabulary::{Entry, Section, Vocabulary};
+use crate::scenario::text::node::{Node, Place};
+use crate::scenario::{Error, Result};
+use crate::units::*;
+
+/// The assignments of every trigger, before their values are read.
+#[derive(Default)]
+pub struct Changes {
+    by_trigger: Vec<(TriggerId, Part, Given)>,
+    /// Every key that anything gives a part mid-run.
+    by_part: IndexMap<Part, Keys>,
+}
+
+/// What one trigger does to one part.
+struct Edit {
+    /// The part's keys with the trigger's applied.
+    after: Keys,
+    written: Vec<Given>,
+}
+
+type Edits = IndexMap<Part, Edit>;
+
+impl Changes {
+    pub fn collect(compiler: &Compiler) -> Result<Changes> {
+        let mut changes = Changes::default();
+        for (&part, written) in &compiler.written {
+            for (stage, given) in written.later {
+                changes.push(TriggerId::new(*stage), part, given.clone());
+            }
+        }
+        for (id, spec) in triggers(compiler) {
+            let mut edits = Edits::new();
+            for set in &spec.sets {
+                for (section, name, body) in components(set)? {
+                    edit_component(compiler, &mut edits, section, name, body)?;
+                }
+            }
+            for (part, Edit { after, written }) in edits {
+                let mut keys = Keys::default();
+                // Keys that it displaces go too, where they can.
+                let displaced = compiler.written[&part].keys.differences(&after);
+                for (entry, node) in
+                    written.into_iter().chain(displaced).filter(|it| can_change(it.0))
+                {
+                    let unset = || node.with_text("none");
+                    keys.put(entry, after.get(&entry.path).cloned().unwrap_or_else(unset));
+                }
+                keys.0.into_iter().for_each(|given| changes.push(id, part, given));
+            }
+        }
+        changes.displace_rivals();
+        Ok(changes)
+    }
+
+    fn push(&mut self, trigger: TriggerId, part: Part, (entry, node): Given) {
+        if !node.is_none() {
+            self.by_part.entry(part).or_default().put(entry, node.clone());
+        }
+        self.by_trigger.push((trigger, part, (entry, node)));
+    }
+
+    /// A key also displaces a rival that only another trigger gives.
+    fn displace_rivals(&mut self) {
+        let mut resets = Vec::new();
+        for (trigger, part, (entry, node)) in self.by_trigger.iter().filter(|it| !it.2.1.is_none())
+        {
+            let is_rival = |other: &&Given| rivals(&entry.path).any(|rival| rival == other.0.path);
+            for (rival, _) in self.by_part[part].0.iter().filter(is_rival) {
+                resets.push((*trigger, *part, (*rival, node.with_text("none"))));
+            }
+        }
+        self.by_trigger.extend(resets);
+    }
+
+    /// Refuses a key that means nothing at the start or at any time after it.
+    pub fn check_needs(&self, compiler: &Compiler) -> Result<()> {
+        let none = Keys::default();
+        let mut parts = compiler.written.iter();
+        parts.try_for_each(|(part, it)| {
+            needs::check(it.keys, self.by_part.get(part).unwrap_or(&none))
+        })
+    }
+
+    /// The plan's metrics must have been named.
+    pub fn write(mut self, compiler: &mut Compiler, formulas: &Formulas) -> Result<()> {
+        // In an order that the file's does not affect, with one change for each key.
+        fn place(
+            (trigger, part, (entry, _)): &(TriggerId, Part, Given),
+        ) -> (TriggerId, Part, &'static str) {
+            (*trigger, *part, &entry.path)
+        }
+        self.by_trigger.sort_by_key(place);
+        self.by_trigger.dedup_by_key(|change| place(change));
+        for (trigger, part, given @ (entry, node)) in &self.by_trigger {
+            let Some(slot) = &entry.slot else { continue };
+            let deployed = compiler.plan.triggers[*trigger].origin == Origin::Deploy;
+            let to = match node.as_formula().filter(|_| !deployed) {
+                Some(_) if !slot.key.kind.is_numeric() => {
+                    return Err(node.error(format!(
+                        "`{}` is not a number, so it takes no formula",
+                        entry.path
+                    )));
+                }
+                Some(text) => {
+                    let wanted = slot.key.kind.dimension();
+                    Setting::Formula(formulas.setting(
+                        &mut compiler.plan,
+                        &node.with_text(text),
+                        wanted,
+                    )?)
+                }
+                None => Setting::Value(compiler.value(*part, slot, given)?),
+            };
+            let change = Change { part: compiler.holder(*part, slot), field: slot.field, to };
+            compiler.plan.triggers[*trigger].changes.push(change);
+        }
+        for (id, spec) in triggers(compiler) {
+            for node in spec.keys.get("when").map_or(&[][..], Node::items) {
+                let condition = formulas.condition(&mut compiler.plan, node)?;
+                compiler.plan.triggers[id].when.push(condition);
+            }
+        }
+        Ok(())
+    }
+}
+
+fn triggers<'a>(compiler: &Compiler<'a>) -> impl Iterator<Item = (TriggerId, &'a Spec)> + use<'a> {
+    let names = compiler.values.names;
+    let ids = (names.deployments..).map(TriggerId::new);
+    ids.zip(names.triggers.iter().map(move |&(name, section)| &names.system[section][name]))
+}
+
+fn can_change(entry: &Entry) -> bool {
+    entry.slot.as_ref().is_some_and(|slot| slot.key.changes)
+}
+
+fn fixed(at: &Place, what: &str) -> Error {
+    at.error(format!("{what} cannot change during a run"))
+        .help("a mitigation can set it from the start")
+}
+
+fn edit_component(
+    compiler: &Compiler,
+    edits: &mut Edits,
+    section: Section,
+    name: &str,
+    body: &Node,
+) -> Result<()> {
+    let names = compiler.values.names;
+    let spec = names.system.spec(section, name, &body.key)?;
+    let part = names.part(section, name);
+    let mut own = Vec::new();
+    for (entry, node) in flatten(section.vocabulary(), body.table()?)? {
+        match (part, PROGRAMS.iter().position(|&list| list == entry.path)) {
+            (Part::Worker(id), Some(list)) => {
+                let worker = &compiler.plan.workers[id];
+                let program = [worker.steps, worker.startup][list];
+                let steps = node.as_table().ok_or_else(|| fixed(&node.key, "the list of steps"))?;
+                for (step, body) in steps {
+                    position_of(&spec.programs[list], step, &body.key)?;
+                    let named = program.steps().filter(|&id| compiler.plan.steps[id].name == *step);
+                    edit_step(compiler, edits, &named.collect::<Vec<_>>(), body)?;
+                }
+            }
+            _ => own.push((entry, node)),
+        }
+    }
+    edit(compiler, edits, part, own)
+}
+
+/// `steps` are those of one name: several, if a late mitigation replaces it.
+fn edit_step(compiler: &Compiler, edits: &mut Edits, steps: &[StepId], body: &Node) -> Result<()> {
+    let table = body.table()?;
+    if let Some(enabled) =
+        table.get("enabled").filter(|it| steps.len() > 1 && !matches!(it.flag(), Ok(false)))
+    {
+        return Err(
+            enabled.error("a step that a late mitigation replaces cannot be enabled mid-run")
+        );
+    }
+    let mut results = Vec::new();
+    for &id in steps {
+        let verb = compiler.plan.steps[id].verb;
+        results.push(match verb_of(table)? {
+            Some((other, node)) if other != verb => Err(fixed(&node.key, "a step's verb")),
+            _ => match table.get(verb.word()).filter(|node| node.is_none()) {
+                Some(node) => Err(fixed(&node.key, "a step's verb")),
+                None => flatten(Vocabulary::step(verb), table)
+                    .and_then(|given| edit(compiler, edits, Part::Step(id), given)),
+            },
+        });
+    }
+    results.into_iter().reduce(Result::or).unwrap_or(Ok(()))
+}
+
+fn edit(compiler: &Compiler, edits: &mut Edits, part: Part, given: Vec<Given>) -> Result<()> {
+    let keys = compiler.written[&part].keys;
+    for (entry, node) in &given {
+        let pointless = node.is_none() && !keys.has(&entry.path);
+        if !can_change(entry) && !pointless {
+            let what = if let Part::Meter(_) = part {
+                "a meter".to_owned()
+            } else {
+                format!("`{}`", entry.path)
+            };
+            return Err(fixed(&node.key, &what));
+        }
+        let settled =
+            |rival: &&str| ["send", "call", "replay.file"].contains(rival) && keys.has(rival);
+        if let Some(rival) = rivals(&entry.path).find(settled) {
+            return Err(fixed(
+                &node.key,
+                &format!("the choice of `{rival}` over `{}`", entry.path),
+            ));
+        }
+    }
+    let edit =
+        edits.entry(part).or_insert_with(|| Edit { after: keys.clone(), written: Vec::new() });
+    edit.after.assign(&given)?;
+    edit.written.extend(given);
+    Ok(())
+}

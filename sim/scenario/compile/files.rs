@@ -1,0 +1,132 @@
+//! The data files that a scenario names.
+
+use std::cell::RefCell;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, PoisonError};
+
+use indexmap::{IndexMap, IndexSet};
+
+use crate::plan::{Kind, Replay};
+use crate::scenario::csv::{self, DateOrder, Options, Recording, RowKind};
+use crate::scenario::resolve::keys::Keys;
+use crate::scenario::resolve::vocabulary::{Form, Section};
+use crate::scenario::text::node::Node;
+use crate::scenario::text::scalar;
+use crate::scenario::{Error, Result};
+use crate::units::{Dimension, Span};
+
+/// The files that a scenario names, each read once however many variants and sweeps use it.
+#[derive(Debug, Default)]
+pub struct Files {
+    folder: PathBuf,
+    /// By the keys that asked for them.
+    recordings: Cache<Recording>,
+    samples: Cache<[u64]>,
+}
+
+type Cache<T> = Mutex<IndexMap<String, Arc<T>>>;
+
+fn cached<T: ?Sized>(
+    cache: &Cache<T>,
+    key: String,
+    read: impl FnOnce() -> Result<Arc<T>, String>,
+) -> Result<Arc<T>> {
+    let mut cache = cache.lock().unwrap_or_else(PoisonError::into_inner);
+    if !cache.contains_key(&key) {
+        cache.insert(key.clone(), read().map_err(Error::new)?);
+    }
+    Ok(Arc::clone(&cache[&key]))
+}
+
+impl Files {
+    pub fn beside(folder: &Path) -> Files {
+        Files { folder: folder.to_owned(), ..Files::default() }
+    }
+}
+
+/// The files that one scenario's variants use, and what there is to say of them.
+#[derive(Debug, Default)]
+pub struct Used {
+    pub paths: IndexSet<PathBuf>,
+    pub notes: IndexSet<String>,
+    pub warnings: IndexSet<String>,
+}
+
+/// Hands out files, and keeps track of which.
+pub struct Shelf<'a> {
+    files: &'a Files,
+    used: RefCell<Used>,
+}
+
+impl Shelf<'_> {
+    pub fn new(files: &Files) -> Shelf<'_> {
+        Shelf { files, used: RefCell::default() }
+    }
+
+    pub fn used(&self) -> Used {
+        self.used.take()
+    }
+
+    /// A scenario written on Windows may divide its paths with backslashes.
+    fn path(&self, name: &str) -> PathBuf {
+        let path = self.files.folder.join(name.replace('\\', "/"));
+        self.used.borrow_mut().paths.insert(path.clone());
+        path
+    }
+
+    /// A source's `replay`, if it has one.
+    pub fn replay(&self, keys: &Keys, duration: Span) -> Result<Option<Arc<dyn Replay>>> {
+        let Some(file) = keys.get("replay.file") else { return Ok(None) };
+        let name = file.text("a file's name")?;
+        let (path, options) =
+            (self.path(name), replay_options(keys).map_err(|it| it.at(&file.at))?);
+        let read = || Recording::load(&path, &options).map(Arc::new);
+        let recording = cached(&self.files.recordings, format!("{name} {options:?}"), read);
+        let recording = recording.map_err(|error| error.at(&file.at))?;
+        let mut used = self.used.borrow_mut();
+        used.notes.insert(recording.note(name));
+        used.warnings.extend(recording.warnings(name));
+        let (_, span) = recording.extent();
+        if span > duration {
+            used.warnings.insert(format!(
+                "{name} spans {span}, so a run of {duration} replays only its start."
+            ));
+        }
+        Ok(Some(recording))
+    }
+
+    /// A distribution such as `{ samples = "latency.csv", unit = "ms" }`.
+    pub fn samples(&self, node: &Node, dimension: Dimension) -> Result<Arc<[u64]>> {
+        let text = |key| node.get(key).map(|node| node.text("text in quotes")).transpose();
+        let (path, column, unit) =
+            (self.path(text("samples")?.unwrap_or_default()), text("column")?, text("unit")?);
+        let read = || csv::samples(&path, column, unit, dimension);
+        cached(&self.files.samples, format!("{node} {dimension:?}"), read)
+            .map_err(|error| error.at(&node.at))
+    }
+}
+
+fn replay_options(keys: &Keys) -> Result<Options> {
+    let word = |key: &str| match (keys.get(key), Section::Source.vocabulary().entries[key].form) {
+        (Some(node), Form::Value(Kind::Word(words))) => scalar::word(words, node).map(Some),
+        _ => Ok(None),
+    };
+    let column =
+        |key| keys.get(key).map(|node| node.text("a column's name").map(String::from)).transpose();
+    let rows = word("replay.rows")?.ok_or_else(|| {
+        let error = Error::new("`replay` needs `rows`, to say what each row of the file is");
+        error.help("\"events\" for one item a row; \"counts\" or \"rates\" for buckets of time")
+    })?;
+    Ok(Options {
+        rows: [RowKind::Events, RowKind::Counts, RowKind::Rates][rows],
+        time: column("replay.time")?,
+        value: column("replay.value")?,
+        size: column("replay.size")?,
+        key: column("replay.key")?,
+        dates: word("replay.dates")?.map(|it| [DateOrder::DayFirst, DateOrder::MonthFirst][it]),
+        decimal: word("replay.decimal")?.map(|it| ['.', ','][it]),
+        bucket: keys.get("replay.bucket").map(scalar::span).transpose()?,
+        has_own_size: keys.has("size"),
+        has_own_keys: keys.has("keys.count"),
+    })
+}

@@ -1,0 +1,225 @@
+//! The format described for editors and for people, from the same keys that the reader uses.
+
+use indexmap::{IndexMap, IndexSet};
+use serde_json::{Map, Value as Json, json};
+
+use super::show;
+use crate::plan::{Kind, Verb};
+use crate::scenario::presets;
+use crate::scenario::resolve::vocabulary::*;
+use crate::scenario::text::dist::TAILS;
+
+/// One key, as the reference lists it.
+#[derive(Clone, Debug)]
+pub struct KeyInfo {
+    pub path: &'static str,
+    /// What its value is, in a word or two.
+    pub takes: String,
+    /// As a file would write it.
+    pub default: Option<String>,
+    /// Whether a fault, a rule or a late mitigation may change it.
+    pub changes: bool,
+    pub about: &'static str,
+}
+
+/// Every key once, by the table that takes it: `top`, a section, `steps`, `mitigation` or `search`.
+/// Keys that several share are under `any`, `route` and `backoff`, and a rule's under `fault`.
+pub fn keys() -> IndexMap<&'static str, Vec<KeyInfo>> {
+    let of = |vocabulary: &'static Vocabulary| vocabulary.entries.values().collect();
+    let mut tables = vec![("top", of(&TOP_LEVEL)), ("steps", step_entries())];
+    tables.extend(Section::ALL.map(|section| (section.name(), of(section.vocabulary()))));
+    tables.extend([("mitigation", of(&MITIGATION)), ("search", of(&SEARCH))]);
+
+    let mut all: IndexMap<&str, Vec<KeyInfo>> = IndexMap::new();
+    for (table, entries) in tables.into_iter().filter(|(table, _)| *table != "rule") {
+        for entry in entries {
+            let (home, path) = match &entry.slot {
+                Some(slot) if !slot.key.group.is_empty() => ("backoff", slot.key.names[0]),
+                Some(slot) if slot.routed => ("route", &*entry.path),
+                None if ANY_COMPONENT.iter().any(|it| it.2 == entry.about) => ("any", &*entry.path),
+                _ => (table, &*entry.path),
+            };
+            let keys = all.entry(home).or_default();
+            if !keys.iter().any(|key| (key.path, key.about) == (path, entry.about)) {
+                let changes = entry.slot.as_ref().is_some_and(|slot| slot.key.changes);
+                let (takes, default) = (takes(entry.form), show::default(entry));
+                keys.push(KeyInfo { path, takes, default, changes, about: entry.about });
+            }
+        }
+    }
+    all
+}
+
+/// Those of every verb. `timeout` comes twice, since it means two things.
+fn step_entries() -> Vec<&'static Entry> {
+    let mut seen = IndexSet::new();
+    let all = Verb::ALL.iter().flat_map(|&verb| Vocabulary::step(verb).entries.values());
+    all.filter(|entry| seen.insert((&entry.path, entry.about))).collect()
+}
+
+fn takes(form: Form) -> String {
+    let kind = match form {
+        Form::Value(kind) => kind,
+        Form::Text => return "text".into(),
+        Form::Texts => return "text or list".into(),
+        Form::Amount => return "quantity".into(),
+        Form::Range => return "two durations".into(),
+        Form::Steps | Form::Tiers => return "list".into(),
+        Form::Overlay => return "table".into(),
+    };
+    match kind {
+        Kind::Word(words) => {
+            return words.iter().map(|word| format!("`{word}`")).collect::<Vec<_>>().join(", ");
+        }
+        Kind::Name(sections) => return sections.join(", "),
+        Kind::Names(sections) | Kind::Paths(sections) => {
+            return format!("{} (one or a list)", sections.join(", "));
+        }
+        Kind::Flag => "switch",
+        Kind::Count => "count",
+        Kind::Limit => "limit",
+        Kind::Number => "number",
+        Kind::Numbers => "list of numbers",
+        Kind::Share => "share",
+        Kind::Span => "duration",
+        Kind::SpanDist | Kind::Work => "duration or distribution",
+        Kind::SpanDists => "list of durations",
+        Kind::Bytes => "size",
+        Kind::BytesDist => "size or distribution",
+        Kind::Buffer => "size or `all`",
+        Kind::Rate => "rate",
+        Kind::Bandwidth => "bandwidth",
+        Kind::Money => "money",
+        Kind::Code => "code",
+        Kind::Codes => "list of codes",
+        Kind::Per => "`size`, `concurrency`, `table.NAME.bytes`",
+        Kind::DeadLetter => "queue or `discard`",
+    }
+    .into()
+}
+
+/// A JSON Schema (draft 7) of scenario files. It checks names and shapes; `sim check` does the rest.
+pub fn schema() -> Json {
+    let mut definitions = Map::new();
+    let mut sections = Map::new();
+    for section in Section::ALL {
+        let vocabulary = section.vocabulary();
+        definitions.insert(
+            section.name().into(),
+            table(vocabulary.entries.values().collect(), "", Some(vocabulary)),
+        );
+        sections.insert(section.name().into(), named(reference(section.name())));
+    }
+    definitions.extend([
+        ("step".into(), table(step_entries(), "", Some(Vocabulary::step(Verb::Call)))),
+        ("overlay".into(), object(sections.clone())),
+        ("distribution".into(), distribution()),
+    ]);
+    let mut root = table(TOP_LEVEL.entries.values().collect(), "", None);
+    sections.extend([
+        ("mitigation".into(), named(table(MITIGATION.entries.values().collect(), "", None))),
+        ("metric".into(), named(scalar())),
+        ("expect".into(), named(form(Form::Texts))),
+        ("search".into(), table(SEARCH.entries.values().collect(), "", None)),
+    ]);
+    sections.into_iter().for_each(|(name, schema)| root["properties"][name] = schema);
+    root["$schema"] = "http://json-schema.org/draft-07/schema#".into();
+    root["title"] = "incident-sim scenario".into();
+    root["required"] = json!(["duration"]);
+    root["definitions"] = definitions.into();
+    root
+}
+
+fn reference(name: &str) -> Json {
+    json!({ "$ref": format!("#/definitions/{name}") })
+}
+
+/// In an overlay, a quoted key with dots in it is a path.
+fn object(properties: Map<String, Json>) -> Json {
+    json!({ "type": "object", "properties": properties, "patternProperties": { "\\.": {} }, "additionalProperties": false })
+}
+
+fn named(each: Json) -> Json {
+    json!({ "type": "object", "patternProperties": { "^[A-Za-z0-9_-]+$": each, "\\.": {} }, "additionalProperties": false })
+}
+
+fn scalar() -> Json {
+    json!({ "type": ["string", "number"] })
+}
+
+fn one_or_list(item: Json) -> Json {
+    json!({ "anyOf": [item, { "type": "array", "items": item }] })
+}
+
+/// The keys that start with `prefix`, with a table for each group among them.
+fn table(entries: Vec<&Entry>, prefix: &str, vocabulary: Option<&Vocabulary>) -> Json {
+    let mut properties = Map::new();
+    for (entry, rest) in
+        entries.iter().filter_map(|entry| Some((entry, entry.path.strip_prefix(prefix)?)))
+    {
+        let Some((group, _)) = rest.split_once('.') else {
+            properties.entry(rest).or_insert_with(|| key(entry));
+            continue;
+        };
+        properties.entry(group).or_insert_with(|| {
+            let path = format!("{prefix}{group}");
+            let plain = match vocabulary.and_then(|vocabulary| vocabulary.shorthand(&path)) {
+                Some(entry) => one_or_list(key(entry)),
+                None => json!({ "const": "none" }),
+            };
+            json!({ "anyOf": [table(entries.clone(), &format!("{path}."), vocabulary), plain] })
+        });
+    }
+    object(properties)
+}
+
+fn key(entry: &Entry) -> Json {
+    let mut schema = form(entry.form);
+    let default = show::default(entry).map(|it| format!(" Default: {it}.")).unwrap_or_default();
+    schema["description"] = format!("{}{default}", entry.about).into();
+    if entry.path == "preset" {
+        schema["examples"] = presets().into_iter().flatten().map(|preset| preset.name).collect();
+    }
+    schema
+}
+
+fn form(form: Form) -> Json {
+    let none = json!({ "const": "none" });
+    match form {
+        Form::Value(Kind::Flag) => json!({ "anyOf": [{ "type": "boolean" }, none] }),
+        Form::Value(Kind::Word(words)) => {
+            json!({ "enum": words.iter().chain(&["none"]).collect::<IndexSet<_>>() })
+        }
+        Form::Value(Kind::SpanDist | Kind::BytesDist | Kind::Work) => {
+            json!({ "anyOf": [reference("distribution")] })
+        }
+        Form::Value(Kind::SpanDists) => one_or_list(reference("distribution")),
+        Form::Value(Kind::Code) => json!({ "type": ["string", "integer", "boolean"] }),
+        Form::Value(Kind::Numbers | Kind::Names(_) | Kind::Paths(_) | Kind::Codes)
+        | Form::Texts
+        | Form::Range => one_or_list(scalar()),
+        Form::Value(_) | Form::Text | Form::Amount => scalar(),
+        Form::Steps => {
+            json!({ "anyOf": [{ "type": "array", "items": reference("step") }, named(reference("step")), none] })
+        }
+        Form::Tiers => {
+            let tier =
+                object(["up_to", "price"].into_iter().map(|key| (key.into(), scalar())).collect());
+            json!({ "anyOf": [{ "type": "array", "items": tier }, none] })
+        }
+        Form::Overlay => json!({ "anyOf": [reference("overlay"), none] }),
+    }
+}
+
+fn distribution() -> Json {
+    let single = ["exponential", "median", "p50", "pareto", "shape", "max", "column", "unit"];
+    let single = single.into_iter().chain(TAILS.map(|(tail, _)| tail));
+    let mut properties: Map<String, Json> = single.map(|key| (key.into(), scalar())).collect();
+    let pair = |items| json!({ "type": "array", "items": items, "minItems": 2, "maxItems": 2 });
+    properties.extend([
+        ("uniform".into(), pair(scalar())),
+        ("weighted".into(), json!({ "type": "array", "items": pair(reference("distribution")) })),
+        ("samples".into(), one_or_list(scalar())),
+    ]);
+    json!({ "anyOf": [scalar(), object(properties)] })
+}

@@ -1,0 +1,162 @@
+//! What can be said of a plan's traffic without running it.
+
+use indexmap::{IndexMap, IndexSet};
+
+use crate::plan::*;
+use crate::scenario::{Error, Result, Scenario, Variant};
+use crate::units::format::{count, figures};
+use crate::units::*;
+
+/// The changes that triggers make, by the part that they change.
+pub struct Settings<'a>(IndexMap<Part, Vec<(&'a Trigger, &'a Change)>>);
+
+impl<'a> Settings<'a> {
+    pub fn of(plan: &'a Plan) -> Settings<'a> {
+        let mut by_part: IndexMap<Part, Vec<_>> = IndexMap::new();
+        for trigger in plan.triggers.iter() {
+            trigger
+                .changes
+                .iter()
+                .for_each(|it| by_part.entry(it.part).or_default().push((trigger, it)));
+        }
+        Settings(by_part)
+    }
+
+    pub fn on(&self, part: Part) -> impl Iterator<Item = (&'a Trigger, &'a Change)> {
+        self.0.get(&part).into_iter().flatten().copied()
+    }
+
+    /// The components that a part's keys come to name mid-run.
+    fn targets(&self, part: Part) -> Vec<Part> {
+        let named = self.on(part).map(|(_, change)| match &change.to {
+            Setting::Value(Value::Parts(parts)) => parts.to_vec(),
+            Setting::Value(Value::Part(part)) => vec![*part],
+            Setting::Value(Value::DeadLetter(DeadLetter::Queue(id))) => vec![Part::Queue(*id)],
+            _ => Vec::new(),
+        });
+        named.flatten().collect()
+    }
+}
+
+/// Every part that items can get to from these, at any time in the run.
+pub fn reached(
+    plan: &Plan,
+    settings: &Settings,
+    from: impl Iterator<Item = Part>,
+) -> IndexSet<Part> {
+    let mut consumers: IndexMap<Part, Vec<Part>> = IndexMap::new();
+    for (id, worker) in plan.workers.entries() {
+        let later = settings.targets(Part::Worker(id));
+        for queue in later.into_iter().chain([Part::Queue(worker.consume)]) {
+            consumers.entry(queue).or_default().push(Part::Worker(id));
+        }
+    }
+    let mut reached: IndexSet<Part> = from.collect();
+    let mut next = 0;
+    while let Some(&part) = reached.get_index(next) {
+        next += 1;
+        match part {
+            Part::Source(id) => reached.extend([Part::Route(plan.sources[id].route)]),
+            Part::Webhook(id) => reached.extend([Part::Route(plan.webhooks[id].route)]),
+            Part::Step(id) if plan.steps[id].verb.is_routed() => {
+                reached.extend([Part::Route(plan.steps[id].route)]);
+            }
+            Part::Worker(id) => reached.extend(plan.workers[id].steps.steps().map(Part::Step)),
+            Part::Route(id) => reached.extend(plan.routes[id].targets.iter().copied()),
+            Part::Topic(id) => reached.extend(plan.topics[id].queues.iter().copied()),
+            Part::Queue(id) => {
+                reached.extend(consumers.get(&part).into_iter().flatten().copied());
+                if let Some(DeadLetter::Queue(next)) = plan.queues[id].dead_letter {
+                    reached.insert(Part::Queue(next));
+                }
+            }
+            _ => {}
+        }
+        if matches!(part, Part::Route(_) | Part::Topic(_) | Part::Queue(_)) {
+            reached.extend(settings.targets(part));
+        }
+    }
+    reached
+}
+
+#[doc(hidden)]
+impl Scenario {
+    /// Refuses a variant whose sources alone would pass the limit on events.
+    pub fn check_size(&self, variant: &Variant, max_events: u64) -> Result<()> {
+        let items = variant.estimated_items();
+        if items <= max_events as f64 {
+            return Ok(());
+        }
+        let (origin, name, items, most) =
+            (self.origin(), &variant.name, figures(items), count(max_events as f64));
+        let message = format!(
+            "{origin}: the sources of `{name}` offer about {items} items, more than the limit of {most} events in a run"
+        );
+        Err(Error::new(message).help("shorten `duration`, lower a rate or raise --max-events"))
+    }
+}
+
+impl Variant {
+    /// About how many items its sources offer, each of which is at least one event.
+    pub fn estimated_items(&self) -> f64 {
+        let settings = Settings::of(&self.plan);
+        self.plan.sources.ids().map(|id| items(&self.plan, &settings, id)).sum()
+    }
+}
+
+/// Follows the changes to a source that come at set times.
+pub fn items(plan: &Plan, settings: &Settings, id: SourceId) -> f64 {
+    let source = &plan.sources[id];
+    let end = source.stop.min(plan.duration).0;
+    let mut timed = Vec::new();
+    for (trigger, change) in settings.on(Part::Source(id)) {
+        let once = trigger.enabled && trigger.every.is_none() && trigger.when.is_empty();
+        if let (true, Setting::Value(value)) = (once, &change.to) {
+            let nanos = |span: &Option<Dist>| span.as_ref().map(|span| span.mean() as u64);
+            let from = nanos(&trigger.at).unwrap_or(0);
+            timed.push((
+                from..from.saturating_add(nanos(&trigger.lasts).unwrap_or(u64::MAX)),
+                change.field,
+                value,
+            ));
+        }
+    }
+    timed.sort_by_key(|(during, ..)| during.start);
+    let edges = timed.iter().flat_map(|(during, ..)| [during.start, during.end]);
+    let mut edges: Vec<u64> =
+        edges.chain([0, end]).map(|at| at.max(source.start.0).min(end)).collect();
+    edges.sort_unstable();
+    edges.dedup();
+    let fields: IndexSet<Field> = timed.iter().map(|(_, field, _)| *field).collect();
+    let mut total: f64 = 0.0;
+    for pair in edges.windows(2) {
+        let mut now = source.clone();
+        let begun = &timed[..timed.partition_point(|(during, ..)| during.start <= pair[0])];
+        for &field in &fields {
+            let latest =
+                begun.iter().rfind(|(during, key, _)| *key == field && during.end > pair[0]);
+            latest.into_iter().for_each(|(.., value)| now.set(field, value));
+        }
+        let offered = if now.enabled { offered(&now, Span(pair[1] - pair[0])) } else { 0.0 };
+        total = total.max((total + offered).min(now.count as f64));
+    }
+    total
+}
+
+fn offered(source: &Source, span: Span) -> f64 {
+    let seconds = span.as_seconds();
+    if let Some(replay) = &source.replay {
+        let (items, length) = replay.extent();
+        return items as f64 * (seconds / length.as_seconds()).min(1.0);
+    }
+    if let Some(clients) = source.clients {
+        // How fast they go depends on the system, so this assumes a second for each outcome.
+        return clients as f64 * (seconds / (1.0 + source.think.mean() / 1e9)).ceil();
+    }
+    let curve = source.curve.as_ref().map_or(1.0, |it| it.iter().sum::<f64>() / it.len() as f64);
+    let on = |every: &Dist| (source.burst_for.mean() / every.mean()).min(1.0);
+    let items =
+        source.nominal_rate() * curve * source.burst_every.as_ref().map_or(1.0, on) * seconds;
+    // The first tick comes at once.
+    if source.every.is_some() { items.max(source.batch as f64) } else { items }
+}

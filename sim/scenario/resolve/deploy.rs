@@ -1,0 +1,154 @@
+//! Mitigations deployed mid-run. A plan's topology is fixed, so whatever comes later is there from
+//! the start, disabled, and each difference becomes a change at its time.
+
+use super::keys::{Given, Keys};
+use super::spec::{Later, Spec, StepSpec};
+use super::system::System;
+use super::vocabulary::{Section, Vocabulary};
+use crate::metric::Syntax;
+use crate::scenario::text::node::{Data, Node, Place};
+use crate::scenario::{Error, Result};
+use crate::units::Span;
+
+/// Joins the system at the start and after each of `times` into one that changes.
+pub fn merge(stages: Vec<System>, times: &[Span]) -> Result<System> {
+    let mut stages = stages.into_iter();
+    let mut merged = stages.next().unwrap_or_default();
+    for (stage, next) in stages.enumerate() {
+        let added = |section: Section, name: &String| !merged[section].contains_key(name);
+        let new: Vec<String> = (next.specs().filter(|(section, name, _)| added(*section, name)))
+            .map(|(section, name, _)| format!("{}.{name}.", section.name()))
+            .collect();
+        for (section, name, spec) in next.specs() {
+            match merged[section].get_mut(name) {
+                Some(old) => change(old, spec, stage)?,
+                None => {
+                    let spec = introduce(section, spec, (stage, times[stage]), &new)?;
+                    merged[section].insert(name.clone(), spec);
+                }
+            }
+        }
+        merged.misfits = next.misfits;
+    }
+    Section::ALL.into_iter().for_each(|section| merged[section].sort_unstable_keys());
+    Ok(merged)
+}
+
+fn too_late(at: &Place, what: &str) -> Error {
+    at.error(format!("{what} cannot be deployed mid-run")).help("remove the mitigation's `at`")
+}
+
+/// The keys once every change so far has been made.
+fn current(keys: &Keys, later: &[Later]) -> Keys {
+    let mut keys = keys.clone();
+    later.iter().for_each(|(_, (entry, node))| keys.put(entry, node.clone()));
+    keys.0.retain(|(_, node)| !node.is_none());
+    keys
+}
+
+fn schedule(keys: &Keys, later: &mut Vec<Later>, to: &Keys, stage: usize) -> Result<()> {
+    for (entry, node) in current(keys, later).differences(to) {
+        match &entry.slot {
+            None if ["like", "preset", "about"].contains(&entry.path.as_str()) => {}
+            Some(slot) if slot.key.changes => later.push((stage, (entry, node))),
+            _ => return Err(too_late(&node.key, &format!("a change to `{}`", entry.path))),
+        }
+    }
+    Ok(())
+}
+
+fn switch(vocabulary: &'static Vocabulary, on: bool, at: &Place) -> Given {
+    (&vocabulary.entries["enabled"], Node::new(Data::Flag(on), at))
+}
+
+/// Keeps a new part disabled until its stage.
+fn hold_back(keys: &mut Keys, vocabulary: &'static Vocabulary, at: &Place, stage: usize) -> Later {
+    let (entry, on) = switch(vocabulary, true, at);
+    let wanted = keys.get("enabled").cloned().unwrap_or(on);
+    keys.put(entry, switch(vocabulary, false, at).1);
+    (stage, (entry, wanted))
+}
+
+fn introduce(
+    section: Section,
+    spec: &Spec,
+    (stage, time): (usize, Span),
+    new: &[String],
+) -> Result<Spec> {
+    let mut spec = spec.clone();
+    if let Some(backlog) = spec.keys.get("backlog.count") {
+        return Err(too_late(&backlog.key, "a backlog"));
+    }
+    if section == Section::Meter {
+        // A meter runs from the start, which is right only if what it prices was idle until now.
+        let usage =
+            spec.keys.get("usage").map(|it| it.parse::<Syntax>("an expression")).transpose()?;
+        let is_new = |name: &&str| new.iter().any(|prefix| name.starts_with(prefix));
+        if !usage.is_some_and(|usage| usage.names().iter().all(is_new)) {
+            return Err(too_late(&spec.at, "a meter on something that was already running"));
+        }
+        return Ok(spec);
+    }
+    let timed = ["at", "every", "when"].iter().any(|key| spec.keys.has(key));
+    if matches!(section, Section::Fault | Section::Rule) && !timed {
+        let at = Node::new(Data::Text(format!("{}ns", time.0).into()), &spec.at);
+        spec.keys.put(&section.vocabulary().entries["at"], at);
+    }
+    spec.later.push(hold_back(&mut spec.keys, section.vocabulary(), &spec.at, stage));
+    Ok(spec)
+}
+
+fn change(old: &mut Spec, new: &Spec, stage: usize) -> Result<()> {
+    if old.mailbox != new.mailbox {
+        return Err(too_late(&new.at, "a change of a mailbox into a queue"));
+    }
+    if let Some(call) = new.keys.get("call").filter(|_| old.keys.has("send")) {
+        return Err(too_late(&call.key, "a source's change from `send` to `call`"));
+    }
+    if let Some(send) = new.keys.get("send").filter(|_| old.keys.has("call")) {
+        return Err(too_late(&send.key, "a source's change from `call` to `send`"));
+    }
+    schedule(&old.keys, &mut old.later, &new.keys, stage)?;
+    let mut programs = old.programs.iter_mut().zip(&new.programs);
+    programs.try_for_each(|(old, new)| change_steps(old, new, stage))
+}
+
+fn change_steps(steps: &mut Vec<StepSpec>, wanted: &[StepSpec], stage: usize) -> Result<()> {
+    let mut old = std::mem::take(steps).into_iter().peekable();
+    for new in wanted {
+        if steps.iter().any(|step| step.name == new.name) {
+            return Err(too_late(&new.at, "a new order of steps"));
+        }
+        if old.clone().any(|step| step.name == new.name) {
+            let passed = std::iter::from_fn(|| old.next_if(|step| step.name != new.name));
+            steps.extend(passed.map(|step| retire(step, stage)));
+        }
+        let mut namesakes: Vec<_> =
+            std::iter::from_fn(|| old.next_if(|it| it.name == new.name)).collect();
+        match namesakes.first_mut() {
+            Some(step) if step.verb == new.verb && step.keys.get("if") == new.keys.get("if") => {
+                schedule(&step.keys, &mut step.later, &new.keys, stage)?;
+                steps.push(namesakes.remove(0));
+            }
+            // It goes before the step that it replaces, so that no run in progress takes both.
+            _ => {
+                let mut step = new.clone();
+                step.later.push(hold_back(
+                    &mut step.keys,
+                    Vocabulary::step(step.verb),
+                    &step.at,
+                    stage,
+                ));
+                steps.push(step);
+            }
+        }
+        steps.extend(namesakes.into_iter().map(|step| retire(step, stage)));
+    }
+    steps.extend(old.map(|step| retire(step, stage)));
+    Ok(())
+}
+
+fn retire(mut step: StepSpec, stage: usize) -> StepSpec {
+    step.later.push((stage, switch(Vocabulary::step(step.verb), false, &step.at)));
+    step
+}

@@ -1,0 +1,291 @@
+//! A file's top level and its mitigations, with `--set` applied.
+
+use std::ops::Range;
+
+use indexmap::{IndexMap, IndexSet};
+
+use super::deploy;
+use super::keys::flatten;
+use super::spec::Mode;
+use super::system::{Layer, System, check_new_name};
+use super::vocabulary::{MITIGATION, Section, TOP_LEVEL};
+use crate::scenario::error::missing;
+use crate::scenario::text::assignment::Assignment;
+use crate::scenario::text::node::{Data, Node, Place, Role, Table};
+use crate::scenario::text::{dist, scalar};
+use crate::scenario::{BASELINE, Error, Result, limits};
+use crate::units::{Span, Time};
+
+/// The top-level tables that are not components.
+pub const TABLES: [&str; 4] = ["mitigation", "metric", "expect", "search"];
+
+#[derive(Debug)]
+pub struct Document {
+    /// The file, less any `--set` that is an overlay.
+    pub root: Node,
+    pub title: Option<String>,
+    pub about: String,
+    pub seed: u64,
+    pub duration: Span,
+    /// Whether `--set` gave the duration, so that the file's times need not fit it.
+    pub resized: bool,
+    pub measured: Range<Time>,
+    pub mitigations: IndexMap<String, Mitigation>,
+    /// Each `--set` on a component.
+    pub assignments: Vec<Node>,
+    components: Node,
+}
+
+#[derive(Debug)]
+pub struct Mitigation {
+    pub about: String,
+    pub what_if: bool,
+    pub at: Option<(Span, Place)>,
+    with: Vec<Node>,
+    overlays: Vec<(Mode, Node)>,
+}
+
+impl Document {
+    pub fn read(file: &Node, assignments: &[Assignment]) -> Result<Document> {
+        let mut root = file.clone();
+        let (mut on_components, mut on_mitigations) = (Vec::new(), Vec::new());
+        for assignment in assignments {
+            let path: Vec<&str> = assignment.path.iter().map(String::as_str).collect();
+            if let ["mitigation", name, ..] = path[..] {
+                let known = table_of(file, "mitigation")?;
+                if !known.contains_key(name) {
+                    return Err(missing("mitigation", name, &assignment.value.key, known.keys()));
+                }
+            }
+            match path[..] {
+                ["mitigation", name, "set" | "add", ..] => {
+                    on_mitigations.push((name, assignment.tree(3)))
+                }
+                [first, ..] if Section::named(first).is_some() => {
+                    on_components.push(assignment.tree(0))
+                }
+                _ => root.merge(&assignment.tree(0)),
+            }
+        }
+        root.table_of(&top_level_keys())?;
+        let mut mitigations = IndexMap::new();
+        for (name, body) in table_of(&root, "mitigation")? {
+            check_new_name(name, &body.key)?;
+            mitigations.insert(name.clone(), Mitigation::read(body)?);
+        }
+        for (name, overlay) in on_mitigations {
+            if let Some(mitigation) = mitigations.get_mut(name) {
+                mitigation.overlays.push((Mode::Set, overlay));
+            }
+        }
+        check_format(&root)?;
+        let (duration, resized) = duration(&root)?;
+        let mut components = root.table()?.clone();
+        components.retain(|key, _| Section::named(key).is_some());
+        Ok(Document {
+            title: optional(&root, "title", text)?,
+            about: optional(&root, "about", text)?.unwrap_or_default(),
+            seed: optional(&root, "seed", scalar::count)?.unwrap_or(1),
+            measured: measured(&root, duration, resized)?,
+            duration,
+            resized,
+            mitigations,
+            assignments: on_components,
+            components: root.with(Data::Table(components.into())),
+            root,
+        })
+    }
+
+    pub fn variants(&self) -> impl Iterator<Item = &str> {
+        [BASELINE].into_iter().chain(self.mitigations.keys().map(String::as_str))
+    }
+
+    /// The components of a variant, and the times at which it deploys changes to them.
+    pub fn system(&self, variant: &str) -> Result<(System, Vec<Span>)> {
+        let included = self.included(variant)?;
+        let mut times: Vec<Span> =
+            included.values().copied().filter(|at| *at > Span::ZERO).collect();
+        times.sort_unstable();
+        times.dedup();
+        let mut stages = Vec::new();
+        for &now in [Span::ZERO].iter().chain(&times) {
+            let deployed = included.iter().filter(|(_, at)| **at <= now);
+            let overlays = deployed.flat_map(|(name, _)| &self.mitigations[*name].overlays);
+            let layer = |mode, sections, assignment| Layer { sections, mode, assignment };
+            let mut layers = vec![layer(Mode::Define, &self.components, None)];
+            layers.extend(overlays.map(|(mode, sections)| layer(*mode, sections, None)));
+            let numbered = self.assignments.iter().enumerate();
+            layers.extend(numbered.map(|(position, it)| layer(Mode::Set, it, Some(position))));
+            stages.push(System::resolve(&layers)?);
+        }
+        Ok((deploy::merge(stages, &times)?, times))
+    }
+
+    /// The mitigations that make up a variant, in the order in which they apply, each with the
+    /// time at which it does.
+    fn included(&self, variant: &str) -> Result<IndexMap<&str, Span>> {
+        let mut included = IndexMap::new();
+        if let Some((name, _)) = self.mitigations.get_key_value(variant) {
+            self.include(name, None, &mut IndexSet::new(), &mut included)?;
+        }
+        Ok(included)
+    }
+
+    fn include<'a>(
+        &'a self,
+        name: &'a str,
+        covering: Option<Span>,
+        open: &mut IndexSet<&'a str>,
+        included: &mut IndexMap<&'a str, Span>,
+    ) -> Result<()> {
+        let mitigation = &self.mitigations[name];
+        let at = covering.or(mitigation.at.as_ref().map(|(at, _)| *at));
+        open.insert(name);
+        for node in &mitigation.with {
+            let other = node.text("a mitigation's name")?;
+            if !self.mitigations.contains_key(other) {
+                return Err(missing("mitigation", other, &node.at, self.mitigations.keys()));
+            }
+            if let Some(start) = open.get_index_of(other) {
+                let cycle: Vec<&str> = open.iter().skip(start).copied().chain([other]).collect();
+                return Err(
+                    node.error(format!("`with` goes round in a cycle: {}", cycle.join(", ")))
+                );
+            }
+            if open.len() > limits::MAX_WITH {
+                return Err(node.error(format!("`with` may be nested {} deep", limits::MAX_WITH)));
+            }
+            // One that is reached twice applies once, at the earlier time.
+            if included.get(other).is_none_or(|&earlier| self.time_of(other, at) < earlier) {
+                self.include(other, at, open, included)?;
+            }
+        }
+        open.pop();
+        included.insert(name, at.unwrap_or_default());
+        Ok(())
+    }
+
+    fn time_of(&self, name: &str, covering: Option<Span>) -> Span {
+        covering.or(self.mitigations[name].at.as_ref().map(|(at, _)| *at)).unwrap_or_default()
+    }
+
+    /// Every mitigation's overlays, and each `--set`.
+    pub fn overlays(&self) -> impl Iterator<Item = &Node> {
+        let overlays = self.mitigations.values().flat_map(|mitigation| &mitigation.overlays);
+        overlays.map(|(_, overlay)| overlay).chain(&self.assignments)
+    }
+
+    /// The paths that a variant's mitigations set or add.
+    pub fn overrides(&self, variant: &str) -> Result<Vec<String>> {
+        let mut paths = IndexSet::new();
+        for name in self.included(variant)?.keys() {
+            self.mitigations[*name]
+                .overlays
+                .iter()
+                .for_each(|(_, it)| leaf_paths("", it, &mut paths));
+        }
+        Ok(paths.into_iter().collect())
+    }
+}
+
+fn leaf_paths(path: &str, node: &Node, paths: &mut IndexSet<String>) {
+    let dot = if path.is_empty() { "" } else { "." };
+    match node.as_table().filter(|table| !table.is_empty() && !dist::is_distribution(table)) {
+        Some(table) => {
+            table.iter().for_each(|(key, it)| leaf_paths(&[path, key].join(dot), it, paths))
+        }
+        None => paths.extend((!path.is_empty()).then(|| path.to_owned())),
+    }
+}
+
+impl Mitigation {
+    fn read(body: &Node) -> Result<Mitigation> {
+        let keys = body.table()?;
+        if let Some((key, node)) = keys.iter().find(|(key, _)| Section::named(key).is_some()) {
+            let error = node.key.error(format!("unknown key `{key}` in a mitigation"));
+            return Err(error.help(format!("write `set.{key}...` or `add.{key}...`")));
+        }
+        flatten(&MITIGATION, keys)?;
+        let overlay = |(key, mode)| Some((mode, given(body, key)?.clone()));
+        Ok(Mitigation {
+            about: optional(body, "about", text)?.unwrap_or_default(),
+            what_if: optional(body, "what_if", Node::flag)?.unwrap_or(false),
+            at: optional(body, "at", |at| Ok((scalar::span(at)?, at.at.clone())))?,
+            with: given(body, "with").map_or(Vec::new(), |with| with.items().to_vec()),
+            overlays: [("add", Mode::Add), ("set", Mode::Set)]
+                .into_iter()
+                .filter_map(overlay)
+                .collect(),
+        })
+    }
+}
+
+fn top_level_keys() -> Vec<&'static str> {
+    TOP_LEVEL.entries.keys().map(String::as_str).chain(Section::NAMES).chain(TABLES).collect()
+}
+
+fn given<'a>(table: &'a Node, key: &str) -> Option<&'a Node> {
+    table.get(key).filter(|node| !node.is_none())
+}
+
+pub fn optional<T>(
+    table: &Node,
+    key: &str,
+    read: impl Fn(&Node) -> Result<T>,
+) -> Result<Option<T>> {
+    given(table, key).map(read).transpose()
+}
+
+/// A table that may be absent.
+pub fn table_of<'a>(parent: &'a Node, key: &str) -> Result<&'a Table> {
+    static EMPTY: std::sync::LazyLock<Table> = std::sync::LazyLock::new(Table::new);
+    given(parent, key).map_or(Ok(&EMPTY), Node::table)
+}
+
+fn text(node: &Node) -> Result<String> {
+    Ok(node.text("text in quotes")?.trim().to_owned())
+}
+
+fn check_format(root: &Node) -> Result<()> {
+    match given(root, "format") {
+        Some(node) if scalar::count(node)? != 1 => {
+            Err(node.error(format!("this version of sim reads `format = 1`, not {node}")))
+        }
+        _ => Ok(()),
+    }
+}
+
+fn duration(root: &Node) -> Result<(Span, bool)> {
+    let Some(node) = given(root, "duration") else {
+        let name = &root.at.file.name;
+        let flaw = if root.table()?.is_empty() { "is empty" } else { "has no `duration`" };
+        let error = Error::new(format!("{name} {flaw}"));
+        return Err(error
+            .help("a scenario starts with a line such as `duration = \"1h\"`, before any table"));
+    };
+    match scalar::span(node)? {
+        Span::ZERO => Err(node.error("`duration` must be more than zero")),
+        span if span > limits::MAX_DURATION => {
+            Err(node.error("`duration` may be at most 10 years"))
+        }
+        span => Ok((span, node.role() == Role::Argument)),
+    }
+}
+
+fn measured(root: &Node, duration: Span, resized: bool) -> Result<Range<Time>> {
+    let mut range = Time::ZERO..Time::ZERO + duration;
+    if let Some(node) = given(root, "measure_until") {
+        let until = Time::ZERO + scalar::span(node)?;
+        if until == Time::ZERO || (until > range.end && !resized) {
+            return Err(node.error(format!("`measure_until` must be within the run of {duration}")));
+        }
+        range.end = range.end.min(until);
+    }
+    if let Some(node) = given(root, "measure_from") {
+        range.start = Time::ZERO + scalar::span(node)?;
+        if range.is_empty() {
+            return Err(node.error(format!("`measure_from` must be before {}", range.end)));
+        }
+    }
+    Ok(range)
+}

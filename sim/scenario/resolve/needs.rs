@@ -1,0 +1,77 @@
+//! Keys that mean nothing without another. Left alone they would be silently ignored.
+
+use super::keys::{Given, Keys};
+use super::vocabulary::Entry;
+use crate::scenario::Result;
+use crate::scenario::text::node::Data;
+
+/// What a key lacks, if it means nothing among these keys.
+pub fn unmet((entry, node): &Given, keys: &Keys) -> Option<&'static str> {
+    let choice = node.as_text().unwrap_or_default().trim().to_lowercase().replace('_', "-");
+    lack(entry, &choice, keys).filter(|_| node.data != Data::Flag(false))
+}
+
+/// Where two kinds of table share a key, another key that only one of them must have tells them
+/// apart.
+pub fn lack(entry: &Entry, choice: &str, keys: &Keys) -> Option<&'static str> {
+    let has = |key: &str| keys.has(key);
+    let needs = |met: bool, what: &'static str| (!met).then_some(what);
+    let lease = || needs(keys.get("lease").is_some_and(|it| !it.is("unlimited")), "a `lease`");
+    let per_size =
+        || keys.get("work").and_then(|it| it.as_text()).is_some_and(|it| it.contains('/'));
+    match entry.path.split_once('.').unwrap_or((&entry.path, "")) {
+        ("even" | "curve" | "burst", _) if !has("rate") => Some("`rate`"),
+        ("burst", "every") => needs(has("burst.for"), "`burst.for`"),
+        ("burst", _) => needs(has("burst.every"), "`burst.every`"),
+        ("period", _) if has("send") || has("call") => needs(has("curve"), "`curve`"),
+        ("think", _) => needs(has("clients"), "`clients`"),
+        ("each_key", _) => needs(has("every"), "`every`"),
+        ("batch", _) if has("send") || has("call") => {
+            needs(has("rate") || has("every"), "`rate` or `every`")
+        }
+        ("batch" | "poll_when", _) => needs(has("poll"), "`poll`"),
+        ("replay", _) => needs(has("replay.file"), "`replay.file`"),
+        ("backlog", _) => needs(has("backlog.count"), "`backlog.count`"),
+        ("subscribed", _) => needs(has("subscribed.count"), "`subscribed.count`"),
+        ("renew", _) | ("redeliver", "lease") => lease(),
+        ("on_crash", _) if choice == "wait-lease" => lease(),
+        ("max_crashes", _) => needs(
+            keys.get("count_crashes").is_some_and(|it| !it.flag().unwrap_or(false)),
+            "`count_crashes = false`",
+        ),
+        ("retry", "attempts") => None,
+        ("retry", _) if !has("retry.attempts") => Some("`retry.attempts`"),
+        ("retry", "budget.tokens") => needs(has("retry.budget.ratio"), "`retry.budget.ratio`"),
+        ("redeliver", _)
+            if keys.get("redeliver.lease").is_some_and(|it| it.flag().unwrap_or(true)) =>
+        {
+            Some("a `backoff` in place of `lease`")
+        }
+        (group @ ("retry" | "redeliver" | "restart"), "factor") => {
+            needs(!has(&format!("{group}.delays")), "a `backoff` in place of `delays`")
+        }
+        ("breaker", _) => needs(has("breaker.errors"), "`breaker.errors`"),
+        ("disable", _) => needs(has("disable.errors"), "`disable.errors`"),
+        ("per", _) if choice == "concurrency" => needs(!per_size(), "a plain time in `work`"),
+        ("per", _) => needs(per_size(), "a time per size in `work`, such as \"70ms/MB\""),
+        ("direction", _) if !has("transfer") => needs(has("percentile"), "`percentile`"),
+        ("window", _) if !has("children") => needs(has("when"), "`when`"),
+        ("factor", _) => needs(has("slow"), "`slow`"),
+        ("share", _) => needs(has("error") || has("duplicate"), "`error` or `duplicate`"),
+        ("over", _) => needs(has("set"), "`set`"),
+        _ => None,
+    }
+}
+
+/// Refuses the first key that never means anything. `later` are those that a part is given mid-run.
+pub fn check(keys: &Keys, later: &Keys) -> Result<()> {
+    for given @ (entry, node) in keys.0.iter().chain(&later.0) {
+        let Some(lack) = unmet(given, keys) else { continue };
+        let together = Keys(later.0.iter().chain(&keys.0).cloned().collect());
+        let brought_with_it = later.has(&entry.path) && unmet(given, later).is_none();
+        if !brought_with_it && unmet(given, &together).is_some() {
+            return Err(node.key.error(format!("`{}` means nothing without {lack}", entry.path)));
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,329 @@
+//! Every key that each kind of table takes: those of the plan's key table, and those that only
+//! the reader sees.
+
+use std::sync::LazyLock;
+
+use indexmap::IndexMap;
+
+use crate::plan::*;
+use crate::scenario::limits;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Section {
+    Source,
+    Queue,
+    Topic,
+    Worker,
+    Supervisor,
+    Host,
+    Link,
+    Resource,
+    Table,
+    Webhook,
+    Meter,
+    Fault,
+    Rule,
+}
+
+impl Section {
+    pub const ALL: [Section; 13] = {
+        use Section::*;
+        [
+            Source, Queue, Topic, Worker, Supervisor, Host, Link, Resource, Table, Webhook, Meter,
+            Fault, Rule,
+        ]
+    };
+    pub const NAMES: [&str; 13] = [
+        "source",
+        "queue",
+        "topic",
+        "worker",
+        "supervisor",
+        "host",
+        "link",
+        "resource",
+        "table",
+        "webhook",
+        "meter",
+        "fault",
+        "rule",
+    ];
+
+    pub fn name(self) -> &'static str {
+        Section::NAMES[self as usize]
+    }
+
+    pub fn named(name: &str) -> Option<Section> {
+        Section::ALL.into_iter().find(|section| section.name() == name)
+    }
+
+    pub fn vocabulary(self) -> &'static Vocabulary {
+        static ALL: LazyLock<[Vocabulary; 13]> = LazyLock::new(|| Section::ALL.map(component));
+        &ALL[self as usize]
+    }
+}
+
+/// The keys of one kind of table, by their dotted paths.
+#[derive(Debug)]
+pub struct Vocabulary {
+    /// What a message calls the table, such as "a queue".
+    pub noun: String,
+    pub entries: IndexMap<String, Entry>,
+}
+
+#[derive(Debug)]
+pub struct Entry {
+    pub path: String,
+    pub about: &'static str,
+    pub form: Form,
+    /// `None` for a key that shapes the plan and is not kept in it.
+    pub slot: Option<Slot>,
+}
+
+/// How a value is written.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Form {
+    Value(Kind),
+    Text,
+    /// One text or a list.
+    Texts,
+    /// A quantity whose unit depends on other keys.
+    Amount,
+    /// The least and the most of a duration.
+    Range,
+    Steps,
+    Tiers,
+    /// Components and their keys.
+    Overlay,
+}
+
+/// Where a key's value goes in the plan.
+#[derive(Debug)]
+pub struct Slot {
+    pub key: Key,
+    pub field: Field,
+    /// Whether it belongs to the part's route.
+    pub routed: bool,
+    pub default: Value,
+    /// The largest finite value, in base units.
+    pub most: f64,
+}
+
+impl Entry {
+    /// Whether this is `group`, or a key within it.
+    pub fn is_under(&self, group: &str) -> bool {
+        self.path.strip_prefix(group).is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
+    }
+}
+
+type Extra = (&'static str, Form, &'static str);
+
+impl Vocabulary {
+    fn new(noun: impl Into<String>) -> Vocabulary {
+        Vocabulary { noun: noun.into(), entries: IndexMap::new() }
+    }
+
+    fn with(mut self, extras: &[Extra]) -> Vocabulary {
+        for &(path, form, about) in extras {
+            self.entries.insert(path.into(), Entry { path: path.into(), about, form, slot: None });
+        }
+        self
+    }
+
+    fn with_keys(
+        mut self,
+        mut part: impl Keyed,
+        routed: bool,
+        keep: impl Fn(&str) -> bool,
+    ) -> Self {
+        for (position, key) in part.keys().into_iter().enumerate() {
+            for name in key.names {
+                let path = [key.group, name].join(if key.group.is_empty() { "" } else { "." });
+                let (field, most) = (Field(position), limits::most(&path, key.kind));
+                let slot = Some(Slot { key, field, routed, default: part.get(field), most });
+                if keep(&path) {
+                    let entry = Entry { path, about: key.about, form: Form::Value(key.kind), slot };
+                    self.entries.insert(entry.path.clone(), entry);
+                }
+            }
+        }
+        self
+    }
+
+    fn with_all(self, part: impl Keyed) -> Vocabulary {
+        self.with_keys(part, false, |_| true)
+    }
+
+    pub fn get(&self, path: &str) -> Option<&Entry> {
+        self.entries.get(path)
+    }
+
+    pub fn under(&self, group: &str) -> impl Iterator<Item = &Entry> {
+        self.entries.values().filter(move |entry| entry.is_under(group))
+    }
+
+    /// The key that a plain value written on a group stands for, as in `keys = 200`.
+    pub fn shorthand(&self, group: &str) -> Option<&Entry> {
+        let key = match group {
+            "keys" | "subscribed" | "backlog" => "count",
+            "restart" | "redeliver" => "backoff",
+            "retry.budget" => "ratio",
+            "replay" => "file",
+            _ => return None,
+        };
+        self.get(&format!("{group}.{key}"))
+    }
+
+    /// The keys of a step with this verb.
+    pub fn step(verb: Verb) -> &'static Vocabulary {
+        static ALL: LazyLock<Vec<Vocabulary>> =
+            LazyLock::new(|| Verb::ALL.iter().copied().map(step).collect());
+        &ALL[verb as usize]
+    }
+}
+
+/// The keys that a step takes whatever its verb, and keeps when its verb is replaced.
+pub const GUARDS: [&str; 4] = ["enabled", "chance", "if", "ordered"];
+
+fn step(verb: Verb) -> Vocabulary {
+    let own: &[&str] = match verb {
+        Verb::Work => &["per"],
+        Verb::Send | Verb::Call => &["fanout", "size", "keys"],
+        Verb::Transfer => &["direction", "buffer", "size"],
+        Verb::Acquire => &["timeout"],
+        Verb::Write => &["append", "size"],
+        Verb::Fail => &["final"],
+        _ => &[],
+    };
+    let routed = verb.is_routed();
+    let word = verb.word();
+    let on_step = |key: &str| key == "on_error" || own.contains(&key) || GUARDS.contains(&key);
+    Vocabulary::new(format!("a step with `{word}`"))
+        .with_keys(Step::default(), false, |key| key == word)
+        .with_keys(Route::default(), true, |key| {
+            routed && (key == word || verb_named(key).is_none())
+        })
+        .with_keys(Step::default(), false, on_step)
+        .with(STEP)
+}
+
+pub fn verb_named(word: &str) -> Option<Verb> {
+    Verb::ALL.iter().copied().find(|verb| verb.word() == word)
+}
+
+fn component(section: Section) -> Vocabulary {
+    let new = Vocabulary::new(format!("a {}", section.name()));
+    let vocabulary = match section {
+        Section::Source => {
+            new.with_all(Source::default()).with(REPLAY).with_keys(Route::default(), true, |_| true)
+        }
+        Section::Queue => new.with_all(Queue::default()).with(BACKLOG),
+        Section::Topic => new.with_all(Topic::default()),
+        Section::Worker => new.with_all(Worker::default()).with(WORKER),
+        Section::Supervisor => new.with_all(Supervisor::default()),
+        Section::Host => new.with_all(Host::default()),
+        Section::Link => new.with_all(Link::default()),
+        Section::Resource => new.with_all(Resource::default()),
+        Section::Table => new.with_all(Table::default()),
+        Section::Webhook => {
+            new.with_all(Webhook::default()).with_keys(Route::default(), true, |key| key != "send")
+        }
+        Section::Meter => new.with(METER).with_all(Meter::default()),
+        Section::Fault | Section::Rule => new.with_all(Trigger::default()).with(TRIGGER),
+    };
+    vocabulary.with(ANY_COMPONENT)
+}
+
+pub static TOP_LEVEL: LazyLock<Vocabulary> =
+    LazyLock::new(|| Vocabulary::new("the top level").with(TOP));
+pub static MITIGATION: LazyLock<Vocabulary> =
+    LazyLock::new(|| Vocabulary::new("a mitigation").with(MITIGATION_KEYS));
+pub static SEARCH: LazyLock<Vocabulary> =
+    LazyLock::new(|| Vocabulary::new("`search`").with(SEARCH_KEYS));
+
+const SPAN: Form = Form::Value(Kind::Span);
+const COUNT: Form = Form::Value(Kind::Count);
+
+#[rustfmt::skip]
+mod extras {
+    use super::{COUNT, Extra, Form, Kind, SPAN};
+
+    pub const TOP: &[Extra] = &[
+        ("title", Form::Text, "The report's heading; by default the scenario's name."),
+        ("about", Form::Text, "A description for the report."),
+        ("duration", SPAN, "The run covers the time from zero up to this. Required."),
+        ("seed", COUNT, "The seed when none is asked for; by default 1."),
+        ("format", COUNT, "The version of this format, which is 1."),
+        ("measure_from", SPAN, "Outcomes and latency cover the items born from this time on; by default zero."),
+        ("measure_until", SPAN, "Outcomes and latency cover the items born before this time; by default `duration`."),
+        ("set", Form::Texts, "A list of `PATH=VALUE`, applied as `--set` would be."),
+    ];
+
+    pub const ANY_COMPONENT: &[Extra] = &[
+        ("like", Form::Text, "Starts from a copy of another component of the same section."),
+        ("preset", Form::Text, "Starts from a real system's defaults."),
+        ("about", Form::Text, "A note for whoever reads the file."),
+    ];
+
+    pub const REPLAY: &[Extra] = &[
+        ("replay.file", Form::Text, "A CSV file of recorded traffic, relative to the scenario."),
+        ("replay.rows", Form::Value(Kind::Word(&["events", "counts", "rates"])), "What a row is: one item, the items in a bucket, or items per second in a bucket. Required with `replay`."),
+        ("replay.time", Form::Text, "The column of times, where that is not obvious."),
+        ("replay.value", Form::Text, "The column of counts or rates, where that is not obvious."),
+        ("replay.size", Form::Text, "The column of sizes. A bare number is in bytes."),
+        ("replay.key", Form::Text, "The column of keys, which may be any text."),
+        ("replay.dates", Form::Value(Kind::Word(&["day-first", "month-first"])), "How to read a date such as 01/02/2024."),
+        ("replay.decimal", Form::Value(Kind::Word(&["point", "comma"])), "The decimal mark, where the file leaves it in doubt."),
+        ("replay.bucket", SPAN, "The length of a bucket; by default the usual time between rows."),
+    ];
+
+    pub const BACKLOG: &[Extra] = &[
+        ("backlog.count", COUNT, "Items waiting at the start. They come from a source named after the queue, or `NAME-backlog` if that name is taken."),
+        ("backlog.size", Form::Value(Kind::BytesDist), "The size of each of those items."),
+        ("backlog.keys", COUNT, "How many keys they are spread over."),
+    ];
+
+    pub const WORKER: &[Extra] = &[
+        ("steps", Form::Steps, "What it does with each item, in order."),
+        ("startup", Form::Steps, "Steps that each replica runs whenever it starts, before it takes items. An error kills it."),
+    ];
+
+    pub const STEP: &[Extra] = &[
+        ("if", Form::Texts, "Guards that must all hold for the step to run."),
+        ("name", Form::Text, "Its name in paths, guards and metrics; by default its position, from 1."),
+        ("before", Form::Text, "For an added step: the step that it goes before."),
+        ("after", Form::Text, "For an added step: the step that it goes after."),
+    ];
+
+    pub const METER: &[Extra] = &[
+        ("usage", Form::Text, "An expression over metrics that accumulate, such as `link.uplink.bytes`."),
+        ("price", Form::Amount, "The price of usage, such as `\"$0.09/GB\"`, `\"$5/1M\"` or `\"$38/Mbps\"`."),
+        ("tiers", Form::Tiers, "In place of `price`: a list of `{ up_to, price }`, counted from the end of the allowance. The last has no `up_to`."),
+        ("commit", Form::Amount, "The usage in each period that `fee` covers. Only the excess is charged for."),
+        ("free", Form::Amount, "A free allowance in each period, in place of `commit`."),
+    ];
+
+    pub const TRIGGER: &[Extra] = &[
+        ("when", Form::Texts, "Conditions that must all hold. With `every` they are checked at each tick."),
+        ("set", Form::Overlay, "Keys to change. A number may be `\"= EXPRESSION\"`, worked out on each firing."),
+    ];
+
+    pub const MITIGATION_KEYS: &[Extra] = &[
+        ("about", Form::Text, "A description for the report."),
+        ("with", Form::Texts, "Other mitigations to apply first."),
+        ("add", Form::Overlay, "New components, and new steps for existing workers."),
+        ("set", Form::Overlay, "New values for the keys of existing components and steps."),
+        ("at", SPAN, "Deploys it, and everything in its `with`, at this time."),
+        ("what_if", Form::Value(Kind::Flag), "It is reported and never ranked."),
+    ];
+
+    pub const SEARCH_KEYS: &[Extra] = &[
+        ("faults", Form::Texts, "The kinds of fault to try, such as `kill` and `pause`; by default all."),
+        ("targets", Form::Texts, "Paths such as `worker.api`; by default every component."),
+        ("at", Form::Range, "The earliest and latest start of a fault; by default the first half of the run."),
+        ("for", Form::Range, "The shortest and longest fault; by default up to a tenth of the run."),
+        ("count", COUNT, "The most faults in one run; by default 3."),
+    ];
+}
+pub use extras::ANY_COMPONENT;
+use extras::*;

@@ -1,0 +1,38 @@
+//! Reading a file, however it was saved.
+
+use std::io::{self, Read};
+use std::path::Path;
+
+use encoding_rs_io::DecodeReaderBytesBuilder;
+
+use super::node::{File, Role};
+use crate::scenario::{Error, Result, limits};
+
+/// A file's bytes as UTF-8, whatever its byte-order mark says.
+pub fn open(path: &Path) -> io::Result<impl Read + Send + use<>> {
+    let mut decoder = DecodeReaderBytesBuilder::new();
+    Ok(decoder.utf8_passthru(true).strip_bom(true).build(std::fs::File::open(path)?))
+}
+
+pub fn too_large(name: &str) -> Error {
+    Error::new(format!("{name} is larger than a scenario may be, which is 10 MB"))
+}
+
+pub fn read_text(path: &Path) -> Result<String> {
+    let name = path.to_string_lossy();
+    if path.is_dir() {
+        return Err(Error::new(format!("{name} is a folder, not a scenario file")));
+    }
+    let mut bytes = Vec::new();
+    let read = open(path).and_then(|file| file.take(limits::MAX_FILE + 1).read_to_end(&mut bytes));
+    if read.map_err(|error| Error::new(format!("cannot read {name}: {error}")))? as u64
+        > limits::MAX_FILE
+    {
+        return Err(too_large(&name));
+    }
+    String::from_utf8(bytes).map_err(|error| {
+        let file = File::new(&name, &String::from_utf8_lossy(error.as_bytes()), Role::Scenario);
+        let at = file.text.find(char::REPLACEMENT_CHARACTER).unwrap_or(0);
+        file.place(at..at + 1).error("this is not UTF-8 text").help("save the file as UTF-8")
+    })
+}

@@ -1,0 +1,116 @@
+//! Values that name nothing: numbers, quantities and words.
+
+use std::sync::Arc;
+
+use super::node::Node;
+use crate::plan::{Kind, Value};
+use crate::scenario::Result;
+use crate::units::*;
+
+/// For a kind that may be a distribution, a fixed amount.
+pub fn read(kind: Kind, node: &Node) -> Result<Value> {
+    let example = || kind.dimension().example();
+    Ok(match kind {
+        Kind::Limit if is_unlimited(node) => Value::Count(UNLIMITED),
+        Kind::Span if is_unlimited(node) => Value::Span(Span::FOREVER),
+        Kind::Bytes if is_unlimited(node) => Value::Bytes(Bytes::UNLIMITED),
+        Kind::Buffer if is_unlimited(node) || node.is("all") => Value::Bytes(Bytes::UNLIMITED),
+        Kind::Bandwidth if is_unlimited(node) => Value::Bandwidth(Bandwidth::UNLIMITED),
+        Kind::Flag => Value::Flag(node.flag()?),
+        Kind::Count | Kind::Limit => Value::Count(count(node)?),
+        Kind::Share => Value::Share(node.parse("a share such as \"5%\"")?),
+        Kind::Span | Kind::SpanDist | Kind::Work => Value::Span(span(node)?),
+        Kind::Bytes | Kind::Buffer | Kind::BytesDist => Value::Bytes(node.parse(&example())?),
+        Kind::Rate => Value::Rate(node.parse(&example())?),
+        Kind::Bandwidth => Value::Bandwidth(node.parse(&example())?),
+        Kind::Money => Value::Money(node.parse(&example())?),
+        Kind::Word(words) => Value::Word(word(words, node)?),
+        _ => Value::Number(number(node)?),
+    })
+}
+
+/// A number in base units as a file would write it, with nothing rounded away.
+pub fn spell(number: f64, kind: Kind) -> String {
+    let in_largest = |amount: f64, units: [&str; 4]| {
+        let mut scales = [1e9, 1e6, 1e3, 1.0].into_iter().zip(units);
+        let (scale, unit) = scales.find(|(scale, _)| amount >= *scale).unwrap_or((1.0, units[3]));
+        format!("{}{unit}", amount.round() / scale)
+    };
+    match (kind, kind.dimension()) {
+        (Kind::Bandwidth, _) => in_largest(number * 8.0, ["Gbps", "Mbps", "kbps", "bps"]),
+        (_, Dimension::BYTES) => in_largest(number, ["GB", "MB", "KB", "B"]),
+        (_, Dimension::TIME) => {
+            let mut nanos = Span::from_seconds(number).0;
+            let mut text = String::new();
+            for (Span(size), unit) in [(Span::DAY, "d"), (Span::HOUR, "h"), (Span::MINUTE, "m")] {
+                if nanos >= size {
+                    text += &format!("{}{unit}", nanos / size);
+                    nanos %= size;
+                }
+            }
+            match nanos {
+                0 if text.is_empty() => "0s".to_owned(),
+                0 => text,
+                _ => text + &in_largest(nanos as f64, ["s", "ms", "us", "ns"]),
+            }
+        }
+        (Kind::Rate, _) => format!("{number}/s"),
+        (Kind::Money, _) => format!("${number}"),
+        (Kind::Share, _) => format!("{}%", (number * 1e14).round() / 1e12),
+        _ => number.to_string(),
+    }
+}
+
+pub fn is_unlimited(node: &Node) -> bool {
+    ["unlimited", "never", "forever", "infinite"].iter().any(|word| node.is(word))
+}
+
+pub fn span(node: &Node) -> Result<Span> {
+    node.parse("a duration such as \"250ms\"")
+}
+
+pub fn number(node: &Node) -> Result<f64> {
+    let quantity = Quantity::of(node.text("a number")?, Dimension::COUNT);
+    Ok(quantity.map_err(|reason| node.error(reason))?.value())
+}
+
+pub fn count(node: &Node) -> Result<u64> {
+    let text = node.text("a whole number")?;
+    if let Ok(exact) = text.parse() {
+        return Ok(exact);
+    }
+    let number = number(node)?;
+    if number >= UNLIMITED as f64 {
+        return Err(node.error(format!("`{text}` is too large")));
+    }
+    if (number - number.round()).abs() > number * 1e-12 || text.contains('%') {
+        return Err(node.expected("a whole number"));
+    }
+    Ok(number.round() as u64)
+}
+
+pub fn word(words: &[&str], node: &Node) -> Result<usize> {
+    let choices = || words.join(", ");
+    let typed = node.as_text().ok_or_else(|| node.expected(&format!("one of {}", choices())))?;
+    let plain = typed.trim().to_lowercase().replace(['_', ' '], "-");
+    words.iter().position(|word| *word == plain).ok_or_else(|| {
+        node.error(format!("`{typed}` is not one of {}", choices())).suggest(typed, words)
+    })
+}
+
+/// `[LOW, HIGH]`.
+pub fn pair<T: PartialOrd>(node: &Node, read: impl Fn(&Node) -> Result<T>) -> Result<(T, T)> {
+    let [low, high] = node.items() else { return Err(node.expected("two values, as [LOW, HIGH]")) };
+    let (low, high) = (read(low)?, read(high)?);
+    if low > high {
+        return Err(node.error("the lower value comes first"));
+    }
+    Ok((low, high))
+}
+
+pub fn list<T>(node: &Node, read: impl Fn(&Node) -> Result<T>) -> Result<Arc<[T]>> {
+    if node.items().is_empty() {
+        return Err(node.error("this list cannot be empty"));
+    }
+    node.items().iter().map(read).collect()
+}

@@ -1,0 +1,206 @@
+//! From runs to a report. A tally is what is kept of the runs: it does not grow with the seeds, and
+//! tallies merge in any order to the same result.
+
+mod doubts;
+mod exact;
+mod judge;
+pub mod outline;
+mod sample;
+pub mod summary;
+pub mod verdict;
+
+use std::cmp::Reverse;
+
+use indexmap::IndexMap;
+use serde::{Deserialize, Serialize};
+
+use self::judge::Judging;
+use self::outline::{Outline, Role};
+use self::sample::Sample;
+use crate::kernel::Map;
+use crate::metric::{Catalog, Metric, Moment, Run, Series};
+use crate::study::cast::Round;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Tally {
+    /// One for each role.
+    pub totals: Vec<Totals>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Totals {
+    pub metrics: Vec<Sample>,
+    /// Differences from the baseline, on the seeds that both finished.
+    pub deltas: Vec<Sample>,
+    /// The sum of the runs' fingerprints.
+    pub fingerprint: u64,
+    pub events: u64,
+    /// The reason and the partial figures.
+    pub stopped: Earliest<(String, Vec<Option<f64>>)>,
+    /// By the keys of [`gists`]: where it stood among its run's warnings, and its words.
+    pub warnings: IndexMap<String, Earliest<(usize, String)>>,
+    /// One for each expectation.
+    pub judging: Vec<Judging>,
+    pub worst: Option<(Badness, Reverse<u64>)>,
+    /// Of the first seed.
+    pub story: Option<(Vec<Moment>, IndexMap<String, Series>)>,
+}
+
+/// On how many seeds something happened, and how it looked on the lowest.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Earliest<T> {
+    pub seeds: u64,
+    pub first: Option<(u64, T)>,
+}
+
+/// Compared field by field.
+#[derive(Clone, Copy, Debug, PartialEq, PartialOrd, Serialize, Deserialize)]
+pub struct Badness {
+    stopped: bool,
+    misses: usize,
+    harmed: f64,
+    cost: Option<f64>,
+    latency: Option<f64>,
+}
+
+impl Tally {
+    pub fn new(outline: &Outline) -> Tally {
+        let totals = |role: &Role| Totals {
+            metrics: vec![Sample::default(); role.metrics.len()],
+            deltas: vec![Sample::default(); role.metrics.len()],
+            judging: role.expectations.iter().map(Judging::new).collect(),
+            ..Totals::default()
+        };
+        Tally { totals: outline.roles.iter().map(totals).collect() }
+    }
+
+    pub fn record(&mut self, outline: &Outline, round: Round) {
+        for (index, (totals, role)) in self.totals.iter_mut().zip(&outline.roles).enumerate() {
+            let run = &round.runs[index];
+            totals.record_figures(role, round.seed, run, &round.runs[0]);
+            totals.record_warnings(round.seed, &run.warnings);
+            let mut misses = 0;
+            for (judging, expectation) in totals.judging.iter_mut().zip(&role.expectations) {
+                let missed = judging.record(expectation, round.seed, |it| round.read(index, it));
+                misses += usize::from(missed);
+            }
+            totals.consider_worst(Some((Badness::new(run, misses), Reverse(round.seed))));
+        }
+        if round.seed == outline.heading.seed {
+            for (totals, run) in self.totals.iter_mut().zip(round.runs) {
+                totals.story = Some((run.timeline, named(run.series, &run.metrics.catalog)));
+            }
+        }
+    }
+
+    pub fn merged(mut self, other: Tally) -> Tally {
+        self.totals.iter_mut().zip(other.totals).for_each(|(ours, theirs)| ours.merge(theirs));
+        self
+    }
+}
+
+impl Totals {
+    fn record_figures(&mut self, role: &Role, seed: u64, run: &Run, baseline: &Run) {
+        self.fingerprint = self.fingerprint.wrapping_add(run.fingerprint);
+        self.events += run.events;
+        let values = &run.metrics.values;
+        if let Some(reason) = &run.stopped {
+            return self.stopped.record(seed, || (reason.clone(), values.clone()));
+        }
+        self.metrics.iter_mut().zip(values).for_each(|(sample, &value)| sample.add(value));
+        if baseline.stopped.is_none() {
+            for ((sample, &value), at) in
+                self.deltas.iter_mut().zip(values).zip(role.metrics.values())
+            {
+                let before = at.and_then(|at| baseline.metrics.values[at]);
+                sample.add(value.zip(before).map(|(after, before)| after - before));
+            }
+        }
+    }
+
+    fn record_warnings(&mut self, seed: u64, warnings: &[String]) {
+        for (position, (gist, text)) in gists(warnings).enumerate() {
+            self.warnings.entry(gist).or_default().record(seed, || (position, text.clone()));
+        }
+    }
+
+    fn consider_worst(&mut self, candidate: Option<(Badness, Reverse<u64>)>) {
+        if candidate > self.worst {
+            self.worst = candidate;
+        }
+    }
+
+    fn merge(&mut self, other: Totals) {
+        let samples = self.metrics.iter_mut().chain(&mut self.deltas);
+        samples.zip(other.metrics.into_iter().chain(other.deltas)).for_each(|(a, b)| a.merge(b));
+        self.judging.iter_mut().zip(other.judging).for_each(|(a, b)| a.merge(b));
+        for (gist, warning) in other.warnings {
+            self.warnings.entry(gist).or_default().merge(warning);
+        }
+        self.fingerprint = self.fingerprint.wrapping_add(other.fingerprint);
+        self.events += other.events;
+        self.stopped.merge(other.stopped);
+        self.consider_worst(other.worst);
+        self.story = self.story.take().or(other.story);
+    }
+}
+
+impl<T> Default for Earliest<T> {
+    fn default() -> Self {
+        Earliest { seeds: 0, first: None }
+    }
+}
+
+impl<T> Earliest<T> {
+    pub fn record(&mut self, seed: u64, example: impl FnOnce() -> T) {
+        self.seeds += 1;
+        if self.is_after(seed) {
+            self.first = Some((seed, example()));
+        }
+    }
+
+    pub fn merge(&mut self, other: Earliest<T>) {
+        self.seeds += other.seeds;
+        if other.first.as_ref().is_some_and(|&(seed, _)| self.is_after(seed)) {
+            self.first = other.first;
+        }
+    }
+
+    fn is_after(&self, seed: u64) -> bool {
+        self.first.as_ref().is_none_or(|&(first, _)| first > seed)
+    }
+}
+
+impl Badness {
+    fn new(run: &Run, misses: usize) -> Badness {
+        let get = |name| run.metrics.get(name);
+        Badness {
+            stopped: run.stopped.is_some(),
+            misses,
+            harmed: ["lost", "failed", "dead_lettered"].into_iter().filter_map(get).sum(),
+            cost: get("cost.unpadded"),
+            latency: get("latency.p99"),
+        }
+    }
+}
+
+/// Each warning with a key that leaves its figures out, so that it is the same on every seed.
+pub fn gists(warnings: &[String]) -> impl Iterator<Item = (String, &String)> {
+    let mut repeats = IndexMap::<String, usize>::new();
+    warnings.iter().map(move |text| {
+        let is_figure = |word: &str| word.starts_with(|c: char| c.is_ascii_digit() || c == '$');
+        let words = text.split([' ', '(']).filter(|word| !is_figure(word));
+        let gist: String = words.map(|word| word.trim_end_matches('s')).collect();
+        let repeat = repeats.entry(gist.clone()).and_modify(|count| *count += 1).or_default();
+        (format!("{gist} {repeat}"), text)
+    })
+}
+
+fn named(series: Vec<Series>, catalog: &Catalog) -> IndexMap<String, Series> {
+    let mut names: Map<Metric, Option<&String>> =
+        series.iter().map(|it| (it.metric, None)).collect();
+    for (name, metric) in catalog {
+        names.entry(*metric).and_modify(|known| *known = known.or(Some(name)));
+    }
+    series.into_iter().filter_map(|it| Some((names[&it.metric]?.clone(), it))).collect()
+}

@@ -1,0 +1,91 @@
+//! Which metrics a study follows through time, on its first seed.
+
+use crate::metric::*;
+use crate::plan::Plan;
+use crate::units::{Span, Time};
+
+/// The most values that one run's series may hold.
+const VALUES: usize = 1_000_000;
+const WINDOWS: usize = 1440;
+
+/// Series take most of a study's memory, so it keeps only those that its report will read.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Watch {
+    Nothing,
+    /// Every series of the first variant, from which its cause is found.
+    Cause,
+    /// Those too, and the other variants' series that a chart may show.
+    Charts,
+    Everything,
+}
+
+impl Watch {
+    /// The series to follow in a variant, which may be the first.
+    pub fn series(self, plan: &Plan, is_first: bool) -> Vec<Metric> {
+        match (self, is_first) {
+            (Watch::Nothing, _) | (Watch::Cause, false) => Vec::new(),
+            (Watch::Charts, false) => series(plan).into_iter().filter(is_charted).collect(),
+            (Watch::Everything, _) | (_, true) => series(plan),
+        }
+    }
+}
+
+/// The rest serve only to find a bottleneck.
+fn is_charted(metric: &Metric) -> bool {
+    !matches!(
+        metric,
+        Metric::Queue(_, QueueStat::Sends | QueueStat::Rejected)
+            | Metric::Worker(_, WorkerStat::Runs | WorkerStat::BusyTime)
+            | Metric::Resource(..)
+    )
+}
+
+/// A very large plan gets the totals only.
+fn series(plan: &Plan) -> Vec<Metric> {
+    use ItemStat::{Attempts, Completed, DeadLettered, Failed, Lost, Offered};
+    let totals = [Offered, Completed, Failed, Lost, DeadLettered].map(|it| Metric::Items(None, it));
+    let mut parts: Vec<_> =
+        plan.sources.ids().map(|id| Metric::Items(Some(id), Attempts)).collect();
+    macro_rules! each {
+        ($list:ident $part:ident $stats:ident: $($stat:ident),*) => {
+            plan.$list.ids().for_each(|id| parts.extend([$(Metric::$part(id, $stats::$stat)),*]))
+        };
+    }
+    each!(queues Queue QueueStat: DepthMax, Sends, Rejected);
+    each!(workers Worker WorkerStat: Runs, BusyTime, Kills);
+    each!(workers Worker WorkerStat: MemoryMax);
+    each!(hosts Host HostStat: MemoryMax);
+    each!(links Link LinkStat: BytesIn, BytesOut);
+    each!(resources Resource ResourceStat: WaitingMax);
+    each!(webhooks Webhook WebhookStat: Attempts, SubscriptionsMax);
+    if parts.len() * WINDOWS > 4 * VALUES {
+        parts.clear();
+    }
+    [&totals[..], &[Metric::Run(RunStat::Cost)], &parts].concat()
+}
+
+/// The start of a measured span that is a sliver at the end of the run, after a long build-up.
+pub fn late_start(plan: &Plan) -> Option<Time> {
+    let start = plan.measured.start;
+    (start.0 < plan.duration.0 && plan.duration.0 - start.0 < plan.duration.0 / 8).then_some(start)
+}
+
+/// How many windows the series need, so that even such a sliver has dozens. Where it can be, their
+/// length is a round one, which keeps the times in a report round too.
+pub fn windows(plan: &Plan) -> usize {
+    let whole = plan.duration.as_seconds();
+    let for_sliver = |start: Time| 60.0 * whole / (whole - start.as_seconds());
+    let most = (VALUES / series(plan).len()).min(20_000) as f64;
+    let wanted = late_start(plan).map_or(0.0, for_sliver).max(WINDOWS as f64).min(most);
+    let lengths = [0.01, 1.0, 60.0, 3600.0].into_iter().flat_map(|unit| {
+        [1.0, 2.0, 5.0, 10.0, 15.0, 20.0, 30.0, 50.0].map(|count| Span::from_seconds(count * unit))
+    });
+    let counts = lengths
+        .filter(|it| plan.duration.0.is_multiple_of(it.0))
+        .map(|it| (plan.duration.0 / it.0) as f64);
+    let off = |count: f64| (count / wanted).max(wanted / count);
+    counts
+        .filter(|&count| off(count) <= 2.0)
+        .min_by(|&a, &b| off(a).total_cmp(&off(b)))
+        .unwrap_or(wanted) as usize
+}
