@@ -6,12 +6,10 @@ use crate::model::backlog::RequestId;
 use crate::plan::Direction;
 use crate::units::*;
 
-/// What a timer stands for.
+/// What a timer stands for, unless it is a slot's.
 #[derive(Clone, Copy, Debug)]
 pub enum Event {
     Arrival(SourceId),
-    /// A slot's step has taken its time.
-    Step(SlotId),
     Timeout(RouteId),
     Backoff(RouteId),
     /// A source starts or stops, or its burst or curve moves on.
@@ -65,7 +63,7 @@ impl Engine<'_> {
 
     /// When something will next happen, or else the end of the run.
     pub fn next_time(&mut self) -> Time {
-        let due = self.calendar.next_time().min(self.next_control());
+        let due = self.next_event().min(self.next_control());
         if self.deferred.is_empty() { due.min(self.end()) } else { self.now }
     }
 
@@ -83,7 +81,7 @@ impl Engine<'_> {
             if !self.outside.notices.is_empty() {
                 return;
             }
-            let event = self.calendar.next_time();
+            let event = self.next_event();
             let next = control.min(event);
             if self.stopped.is_some() || next > self.now && self.watch(next.min(until)) {
                 continue;
@@ -109,6 +107,10 @@ impl Engine<'_> {
         Time::ZERO + self.plan.duration
     }
 
+    fn next_event(&mut self) -> Time {
+        self.calendar.next().time.min(self.slot_timers.next().time)
+    }
+
     /// The loop in which nearly all time is spent.
     #[inline(never)]
     fn run_events(&mut self, limit: Time, most: u64) {
@@ -117,10 +119,26 @@ impl Engine<'_> {
             return self.stop_for_events();
         }
         let mut left = quota;
-        while let Some((time, event)) = self.calendar.pop_before(limit) {
+        loop {
+            let (step, event) = (self.slot_timers.next(), self.calendar.next());
+            if step.is_before(event) {
+                if step.time >= limit {
+                    break;
+                }
+                self.now = step.time;
+                let slot = self.slot_timers.fire(step);
+                self.on_step(slot);
+            } else {
+                if event.time >= limit {
+                    break;
+                }
+                self.now = event.time;
+                match self.calendar.fire(event) {
+                    Event::Arrival(source) => self.on_arrival(source),
+                    rarer => self.handle(rarer),
+                }
+            }
             left -= 1;
-            self.now = time;
-            self.handle(event);
             if !self.deferred.is_empty() && !self.settle() || left == 0 {
                 break;
             }
@@ -128,19 +146,10 @@ impl Engine<'_> {
         self.events += quota - left;
     }
 
-    #[inline(always)]
+    #[inline(never)]
     fn handle(&mut self, event: Event) {
         match event {
-            Event::Arrival(source) => self.on_arrival(source),
-            Event::Step(slot) => self.on_step(slot),
-            _ => self.handle_rarer(event),
-        }
-    }
-
-    #[inline(never)]
-    fn handle_rarer(&mut self, event: Event) {
-        match event {
-            Event::Arrival(_) | Event::Step(_) => unreachable!("handled by the caller"),
+            Event::Arrival(_) => unreachable!("handled by the caller"),
             Event::Timeout(route) => self.on_timeout(route),
             Event::Backoff(route) => self.on_backoff(route),
             Event::Shape(source) => self.sync_source(source),

@@ -56,6 +56,8 @@ pub struct Engine<'a> {
     seed: u64,
     now: Time,
     calendar: Calendar<Event>,
+    /// Slots may be many, so they are kept apart and no other timer has to pass them.
+    slot_timers: Calendar<SlotId>,
     deferred: VecDeque<Action>,
     ledger: Ledger,
 
@@ -138,6 +140,7 @@ impl<'a> Engine<'a> {
             seed,
             now: Time::ZERO,
             calendar: Calendar::default(),
+            slot_timers: Calendar::default(),
             deferred: VecDeque::new(),
             ledger,
             sources: build!(sources, Source),

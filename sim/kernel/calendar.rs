@@ -17,20 +17,25 @@ const NO_LEAF: u32 = u32::MAX;
 
 /// When a timer is due, and its order among those due then.
 #[derive(Clone, Copy, Debug)]
-struct Key {
-    time: u64,
+pub struct Turn {
+    pub time: Time,
     order: u64,
 }
 
-impl Key {
-    /// Its order is zero, so that [`Key::min`] never carries one into the last time.
-    const IDLE: Key = Key { time: u64::MAX, order: 0 };
+impl Turn {
+    /// Its order is zero, so that [`Turn::is_before`] never carries one into the last time.
+    const IDLE: Turn = Turn { time: Time::NEVER, order: 0 };
+
+    #[inline(always)]
+    pub fn is_before(self, other: Turn) -> bool {
+        self.time.0 < other.time.0 + u64::from(self.order < other.order)
+    }
 
     /// Which is earlier cannot be predicted, so it is chosen without a branch.
     #[inline(always)]
-    fn min(self, other: Key) -> Key {
-        let is_later = other.time < self.time + u64::from(other.order < self.order);
-        Key {
+    fn min(self, other: Turn) -> Turn {
+        let is_later = other.is_before(self);
+        Turn {
             time: select_unpredictable(is_later, other.time, self.time),
             order: select_unpredictable(is_later, other.order, self.order),
         }
@@ -60,8 +65,8 @@ impl<E> Timer<E> {
 pub struct Calendar<E> {
     /// Node `n` is in pair `n / 2`, and holds the lesser of pair `n`. The second half of the nodes
     /// is the leaves, and node 1 is `first`.
-    pairs: Vec<[Key; 2]>,
-    first: Key,
+    pairs: Vec<[Turn; 2]>,
+    first: Turn,
     events: Vec<E>,
     /// The leaf that fired last. Its owner usually sets it again, so clearing it is put off.
     fired: u32,
@@ -70,8 +75,8 @@ pub struct Calendar<E> {
 impl<E> Default for Calendar<E> {
     fn default() -> Self {
         Calendar {
-            pairs: vec![[Key::IDLE; 2]; 2],
-            first: Key::IDLE,
+            pairs: vec![[Turn::IDLE; 2]],
+            first: Turn::IDLE,
             events: Vec::new(),
             fired: NO_LEAF,
         }
@@ -104,25 +109,26 @@ impl<E: Copy> Calendar<E> {
         if self.fired == timer.leaf() {
             self.fired = NO_LEAF;
         }
-        self.update(timer.leaf(), Key { time: at.0, order: timer.order });
+        self.update(timer.leaf(), Turn { time: at, order: timer.order });
     }
 
     #[inline(never)]
     fn cancel_or_add(&mut self, timer: &mut Timer<E>, at: Time) {
         if at != Time::NEVER {
             self.add_leaf(timer);
-            self.update(timer.leaf(), Key { time: at.0, order: timer.order });
+            self.update(timer.leaf(), Turn { time: at, order: timer.order });
         } else if timer.leaf() != NO_LEAF && timer.leaf() != self.fired {
-            self.update(timer.leaf(), Key::IDLE);
+            self.update(timer.leaf(), Turn::IDLE);
         }
     }
 
     /// When a timer will fire.
     pub fn due(&self, timer: &Timer<E>) -> Time {
-        if timer.leaf() == NO_LEAF || timer.leaf() == self.fired {
-            return Time::NEVER;
+        match timer.leaf() {
+            leaf if leaf == NO_LEAF || leaf == self.fired => Time::NEVER,
+            _ if self.pairs.len() == 1 => self.first.time,
+            leaf => self.pairs.as_flattened()[self.pairs.len() + leaf as usize].time,
         }
-        Time(self.pairs.as_flattened()[self.pairs.len() + timer.leaf() as usize].time)
     }
 
     /// Brings a timer forward to `at`, unless it is due sooner.
@@ -132,47 +138,43 @@ impl<E: Copy> Calendar<E> {
         }
     }
 
+    /// The earliest timer's turn.
     #[inline(always)]
-    pub fn next_time(&mut self) -> Time {
+    pub fn next(&mut self) -> Turn {
         if self.fired != NO_LEAF {
-            self.update(self.fired, Key::IDLE);
+            self.update(self.fired, Turn::IDLE);
             self.fired = NO_LEAF;
         }
-        Time(self.first.time)
+        self.first
     }
 
-    /// Fires the earliest timer, if it is due before `limit`.
+    /// Fires the timer whose turn [`next`](Self::next) has just given.
     #[inline(always)]
-    pub fn pop_before(&mut self, limit: Time) -> Option<(Time, E)> {
-        let time = self.next_time();
-        if time >= limit {
-            return None;
-        }
-        self.fired = self.first.order as u32;
-        Some((time, self.events[self.fired as usize]))
+    pub fn fire(&mut self, turn: Turn) -> E {
+        self.fired = turn.order as u32;
+        self.events[self.fired as usize]
     }
 
     #[inline(always)]
-    fn update(&mut self, leaf: u32, mut key: Key) {
+    fn update(&mut self, leaf: u32, mut turn: Turn) {
         let mut node = self.pairs.len() + leaf as usize;
         let nodes = self.pairs.as_flattened_mut();
-        loop {
-            nodes[node] = key;
-            key = key.min(nodes[node ^ 1]);
+        while node > 1 {
+            nodes[node] = turn;
+            turn = turn.min(nodes[node ^ 1]);
             node /= 2;
-            if node <= 1 {
-                self.first = key;
-                return;
-            }
         }
+        self.first = turn;
     }
 
     #[cold]
     fn add_leaf(&mut self, timer: &mut Timer<E>) {
         let leaves = self.pairs.len();
         if self.events.len() == leaves {
-            let mut pairs = vec![[Key::IDLE; 2]; 2 * leaves];
-            pairs[leaves..leaves + leaves / 2].copy_from_slice(&self.pairs[leaves / 2..]);
+            let mut pairs = vec![[Turn::IDLE; 2]; 2 * leaves];
+            self.pairs[0][1] = self.first;
+            let old_leaves = &self.pairs.as_flattened()[leaves..];
+            pairs.as_flattened_mut()[2 * leaves..3 * leaves].copy_from_slice(old_leaves);
             for node in (2..2 * leaves).rev() {
                 pairs[node / 2][node % 2] = pairs[node][0].min(pairs[node][1]);
             }

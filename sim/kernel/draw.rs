@@ -110,7 +110,7 @@ impl Draw {
 
     #[inline]
     pub fn happens(mut self, share: Share) -> bool {
-        self.unit() < share.0
+        share == Share::ALL || self.unit() < share.0
     }
 }
 

@@ -16,3 +16,6 @@ pub use slab::Slab;
 
 /// A hash map whose order is the same on every machine.
 pub type Map<K, V> = indexmap::IndexMap<K, V, rustc_hash::FxBuildHasher>;
+
+/// A quicker hash map, for where its order cannot matter.
+pub type Lookup<K, V> = rustc_hash::FxHashMap<K, V>;

@@ -37,6 +37,11 @@ impl Message {
         let (caller, subscription) = (Optional::NONE, Subscription::NONE);
         Message { since, stage, caller, salt, subscription, deliveries: 0, counted: 0 }
     }
+
+    #[inline(always)]
+    pub fn is_call(&self) -> bool {
+        { self.caller }.get().is_some()
+    }
 }
 
 /// Where a copy waits when its queue is more than one line.
@@ -107,6 +112,7 @@ impl Backlog {
         if newest_first { self.fresh.pop_back() } else { self.fresh.pop_front() }
     }
 
+    #[inline(always)]
     pub fn pop(&mut self, newest_first: bool) -> Option<Message> {
         if !self.is_in_lines() && !self.has_returned() {
             self.pop_fresh(newest_first)
@@ -127,9 +133,10 @@ impl Backlog {
     }
 
     /// Whether [`pop`](Self::pop) would give a copy.
+    #[inline(always)]
     pub fn has_next(&self) -> bool {
         self.lines.as_ref().map_or_else(
-            || self.oldest().is_some(),
+            || !self.fresh.is_empty() || self.has_returned(),
             |lines| !lines.free.is_empty() || !lines.unsorted.is_empty(),
         )
     }

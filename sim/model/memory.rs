@@ -15,6 +15,25 @@ pub struct Growth {
     pub mark: Option<Mark>,
 }
 
+#[derive(Clone, Copy, Debug)]
+pub struct Limit {
+    pub bytes: Bytes,
+    /// Whether reaching it stops publishers, where passing it would kill.
+    pub blocks: bool,
+}
+
+impl Limit {
+    pub fn is_reached(self, used: Volume) -> bool {
+        self.bytes != Bytes::UNLIMITED && used >= pipe::volume(self.bytes)
+    }
+
+    /// What is killed at its limit never gets any further.
+    #[inline]
+    pub fn clamp(self, level: Bytes) -> Bytes {
+        if self.blocks { level } else { level.min(self.bytes) }
+    }
+}
+
 #[derive(Debug, Default)]
 pub struct Memory {
     held: u128,
@@ -60,7 +79,14 @@ impl Memory {
         self.pledged > 0
     }
 
+    /// What it holds, if nothing is growing and that is less than `limit`.
+    #[inline(always)]
+    pub fn steady_below(&self, limit: Bytes) -> Option<Bytes> {
+        (!self.is_growing() && self.held < limit.0.into()).then_some(Bytes(self.held as u64))
+    }
+
     /// Given each pipe's present volume.
+    #[inline(always)]
     pub fn used(&self, volume_of: impl Fn(PipeId) -> Volume) -> Volume {
         let growing = self.growth.iter().filter(|growth| growth.is_growing());
         let grown: Volume = growing.map(|growth| growth.flows.moved(volume_of(growth.pipe))).sum();
@@ -70,7 +96,10 @@ impl Memory {
     /// How far every buffer can grow before `limit` is reached, if they can get there at all. On
     /// one pipe that is exact; on several, the first to get there shares out what is left again.
     pub fn allowance(&self, used: Volume, limit: Bytes) -> Option<Volume> {
-        if self.pledged == 0 || self.held + self.pledged < limit.0.into() {
+        if self.pledged == 0
+            || limit == Bytes::UNLIMITED
+            || self.held + self.pledged < limit.0.into()
+        {
             return None;
         }
         let buffers: u64 = self.growth.iter().map(|growth| growth.flows.count).sum();

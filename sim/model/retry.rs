@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 
-use crate::kernel::Draw;
+use crate::kernel::{Draw, Lookup};
 use crate::plan::{Backoff, Jitter, Route};
 use crate::units::{Share, Span, Time};
 
@@ -81,6 +81,17 @@ pub struct Restraint {
     /// When the breaker's trial attempt began, if one is out.
     trial: Option<Time>,
     recent: ErrorRate,
+}
+
+/// One for each client: a key, a replica, or all alike as client zero.
+#[derive(Debug, Default)]
+pub struct Restraints(Lookup<u32, Restraint>);
+
+impl Restraints {
+    #[inline(never)]
+    pub fn of(&mut self, client: u32) -> &mut Restraint {
+        self.0.entry(client).or_default()
+    }
 }
 
 impl Restraint {

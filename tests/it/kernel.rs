@@ -27,6 +27,11 @@ fn moves() -> impl Strategy<Value = Vec<Move>> {
     prop::collection::vec(one, 0..200)
 }
 
+fn pop<E: Copy>(calendar: &mut Calendar<E>) -> Option<(Time, E)> {
+    let turn = calendar.next();
+    (turn.time != Time::NEVER).then(|| (turn.time, calendar.fire(turn)))
+}
+
 proptest! {
     #![proptest_config(crate::properties::config())]
 
@@ -41,7 +46,7 @@ proptest! {
                 Move::Cancel(owner) => (owner, Time::NEVER),
                 Move::Pop => {
                     let expected = heap.pop().map(|Reverse((time, _, owner))| (time, owner));
-                    prop_assert_eq!(calendar.pop_before(Time::NEVER), expected);
+                    prop_assert_eq!(pop(&mut calendar), expected);
                     now = expected.map_or(now, |(time, _)| time);
                     continue;
                 }
@@ -71,7 +76,7 @@ proptest! {
                 }
                 Move::Pop => {
                     let mut fired = None;
-                    while fired.is_none() && let Some((time, ())) = calendar.pop_before(Time::NEVER) {
+                    while fired.is_none() && let Some((time, ())) = pop(&mut calendar) {
                         now = time;
                         fired = lane.fire(&mut calendar, now, |&entry| live[entry]);
                     }

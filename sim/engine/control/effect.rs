@@ -32,8 +32,8 @@ pub struct Imposed {
 pub struct Effects(Vec<Imposed>);
 
 impl Effects {
-    pub fn len(&self) -> usize {
-        self.0.len()
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
     }
 
     pub fn has(&self, effect: Effect) -> bool {

@@ -155,7 +155,7 @@ impl Engine<'_> {
 
         let slots = || self.busy_slots().filter(|slot| slot.replica == id);
         for slot in slots() {
-            let is_due = self.calendar.due(&slot.timer) != Time::NEVER;
+            let is_due = self.slot_timers.due(&slot.timer) != Time::NEVER;
             let is_timed = matches!(slot.wait, Wait::Work | Wait::Failing(_) | Wait::Latency(_));
             assert_eq!(is_due, is_timed, "the timer of a slot in {path}");
             let is_halted = matches!(slot.wait, Wait::Start | Wait::Frozen(_) | Wait::Done(_));

@@ -47,24 +47,23 @@ impl Engine<'_> {
             Part::Queue(id),
             Happening::Delivered { worker, replica, delivery },
         );
-        let delivery = Delivery { is_first_of_batch, ..Delivery::new(id, message) };
-        if is_plain { self.assign(to, delivery) } else { self.deliver_with_terms(to, delivery) }
+        let mut delivery = Delivery { is_first_of_batch, ..Delivery::new(id, message) };
+        if is_plain || self.grant_terms(to, &mut delivery) {
+            self.assign(to, delivery);
+        }
     }
 
-    #[inline(never)]
-    fn deliver_with_terms(&mut self, to: ReplicaId, mut delivery: Delivery) {
-        delivery.lease = self.grant_lease(to, &delivery);
-        let key = self.ledger[delivery.message.stage].key;
+    /// Gives a delivery its lease and its partition, and says whether it may start.
+    #[inline(always)]
+    fn grant_terms(&mut self, to: ReplicaId, delivery: &mut Delivery) -> bool {
+        delivery.lease = self.grant_lease(to, delivery);
         let queue = &mut self.queues[delivery.queue];
-        if let Some(partitions) = &mut queue.partitions {
-            if queue.by_partition {
-                queue.backlog.block(partitions.of(key), true);
-            }
-            if partitions.enter(key, &delivery.message, to.0, (to, delivery)).is_none() {
-                return;
-            }
+        let Some(partitions) = &mut queue.partitions else { return true };
+        let key = self.ledger[delivery.message.stage].key;
+        if queue.by_partition {
+            queue.backlog.block(partitions.of(key), true);
         }
-        self.assign(to, delivery);
+        partitions.enter(key, &delivery.message, to.0, (to, *delivery)).is_some()
     }
 
     /// Tells the queue that it may forget the item, and says whether it agreed.
@@ -78,7 +77,7 @@ impl Engine<'_> {
         is_accepted
     }
 
-    #[inline(never)]
+    #[inline]
     fn settle_terms(&mut self, delivery: &Delivery) -> bool {
         if self.has_lost_lease(delivery) {
             return self.acknowledge_late(delivery);
@@ -89,6 +88,7 @@ impl Engine<'_> {
     }
 
     /// The queue no longer keeps this message.
+    #[inline(always)]
     pub(super) fn retire(&mut self, id: QueueId, message: &Message) {
         self.refund_queue(id, message.stage);
         self.retire_twin(id, message);
@@ -98,7 +98,7 @@ impl Engine<'_> {
     pub(super) fn end_flight(&mut self, id: QueueId, message: &Message) {
         let queue = &mut self.queues[id];
         queue.in_flight -= 1;
-        if !queue.is_plain {
+        if queue.partitions.is_some() {
             self.leave_partition(id, message);
         }
     }
@@ -113,7 +113,7 @@ impl Engine<'_> {
     /// A run ended in an error. Says whether it was for nothing, because its caller had gone.
     pub(super) fn reject(&mut self, delivery: &Delivery, failure: Failure) -> bool {
         let Delivery { message, queue: id, .. } = *delivery;
-        if { message.caller }.get().is_some() {
+        if message.is_call() {
             self.acknowledge(delivery);
             let caller = self.caller(&message);
             self.close(delivery);
@@ -260,7 +260,7 @@ impl Engine<'_> {
             self.queues[target].counts.rejected += 1;
             return Some(Fate::LostOverflow);
         }
-        let is_redriven = self.queues[target].spec.redrive && { message.caller }.get().is_none();
+        let is_redriven = self.queues[target].spec.redrive && !message.is_call();
         let mut stage = message.stage;
         if !is_redriven {
             stage = self.child(stage, Branch::dead_letter(target), false, Part::Queue(from));

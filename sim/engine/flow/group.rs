@@ -171,9 +171,8 @@ impl Engine<'_> {
         if host.spec.at_limit == AtLimit::Kill || host.alarm != Some(host.blocks(id)) {
             self.set_alarm(id, false);
         }
-        self.change_account(Account::Host(id), is_tighter || base > before, |it| {
-            it.exchange(before, base)
-        });
+        self.change_account(Account::Host(id), false, |it| it.exchange(before, base));
+        self.review(Account::Host(id), is_tighter || base > before);
         self.defer(Action::Unblock(Blocker::Host(id)));
     }
 

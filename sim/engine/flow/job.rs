@@ -8,7 +8,7 @@ use std::collections::VecDeque;
 use super::delivery::Delivery;
 use super::operation::{Errand, Use};
 use super::repertoire::Repertoire;
-use super::{Death, Duty, OperationId, ReplicaId, Reply, SlotId, Wait};
+use super::{Death, Duty, OperationId, Outcomes, ReplicaId, Reply, SlotId, Wait};
 use crate::engine::clock::Action;
 use crate::engine::limit::Hopper;
 use crate::engine::{Engine, Item};
@@ -67,7 +67,7 @@ pub(super) struct Job {
     pub item: Item,
     pub delivery: Delivery,
     pub lineage: Lineage,
-    pub outcomes: u128,
+    pub outcomes: Outcomes,
     pub is_startup: bool,
     pub uses: Vec<Use>,
     /// Numbers the draws that belong to no use of a step.
@@ -182,7 +182,7 @@ impl Engine<'_> {
             item: stage.item(),
             delivery,
             lineage,
-            outcomes: 0,
+            outcomes: Outcomes::default(),
             is_startup,
             uses: Vec::new(),
             draws: 0,

@@ -179,8 +179,11 @@ impl Engine<'_> {
         twins.map(|twins| twins.dropped = Some(ending)).is_some()
     }
 
+    #[inline(always)]
     pub(super) fn retire_twin(&mut self, id: QueueId, message: &Message) {
-        self.update_twins(id, message, |twins| twins.is_retired = true);
+        if !self.queues[id].twins.is_empty() {
+            self.update_twins(id, message, |twins| twins.is_retired = true);
+        }
     }
 
     pub(super) fn was_acknowledged(&self, id: QueueId, message: &Message) -> bool {
@@ -194,7 +197,7 @@ impl Engine<'_> {
         update(twins);
         if twins.stale == 0 && (twins.is_retired || !twins.is_acknowledged) {
             let dropped = twins.dropped.filter(|_| !twins.is_acknowledged);
-            all.swap_remove(&key);
+            all.remove(&key);
             if let Some((ending, caller)) = dropped.zip(self.caller(message)) {
                 self.defer(Action::Forget(caller, self.requests[caller].epoch, ending));
             }

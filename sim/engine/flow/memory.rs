@@ -1,10 +1,11 @@
 //! Charges memory to replicas and hosts, and acts at their limits.
 
 use super::transfer::Milestone;
-use super::{Death, ReplicaId, SlotId};
+use super::{Death, Link, ReplicaId, SlotId};
 use crate::engine::clock::Action;
 use crate::engine::{Engine, StageId};
-use crate::model::memory::Memory;
+use crate::model::gauge::Peak;
+use crate::model::memory::{Limit, Memory};
 use crate::model::pipe::{self, Volume};
 use crate::plan::{AtLimit, Part};
 use crate::units::*;
@@ -14,6 +15,30 @@ use crate::units::*;
 pub enum Account {
     Replica(ReplicaId),
     Host(HostId),
+}
+
+/// An account's memory, with all that is needed to judge it.
+struct Books<'a> {
+    memory: &'a mut Memory,
+    peak: &'a mut Peak,
+    limit: Limit,
+    links: &'a List<LinkId, Link>,
+    now: Time,
+}
+
+impl Books<'_> {
+    /// Finds the memory in use, and notes it if it is a peak.
+    #[inline(always)]
+    fn measure(&mut self) -> Volume {
+        let used = used(self.memory, self.links, self.now);
+        self.peak.note(self.limit.clamp(pipe::bytes(used)).0);
+        used
+    }
+}
+
+#[inline(always)]
+fn used(memory: &Memory, links: &List<LinkId, Link>, now: Time) -> Volume {
+    memory.used(|(link, direction)| links[link].pipes[direction as usize].volume(now))
 }
 
 impl Engine<'_> {
@@ -48,62 +73,73 @@ impl Engine<'_> {
         grows: bool,
         change: impl Fn(&mut Memory),
     ) {
-        let host = self.workers[self.replicas[id].worker].spec.host.map(Account::Host);
-        for account in [Account::Replica(id)].into_iter().chain(host) {
-            self.change_account(account, grows, &change);
+        self.change_account(Account::Replica(id), grows, &change);
+        if let Some(host) = self.workers[self.replicas[id].worker].spec.host {
+            self.change_account(Account::Host(host), grows, &change);
         }
     }
 
+    #[inline(always)]
     pub(super) fn charge_queue(&mut self, id: QueueId, stage: StageId) {
         let spec = &self.queues[id].spec;
-        let bytes = self.ledger[stage].size + spec.overhead;
         if let Some(host) = spec.host {
+            let bytes = self.ledger[stage].size + spec.overhead;
             self.change_account(Account::Host(host), true, |memory| memory.charge(bytes));
         }
     }
 
+    #[inline(always)]
     pub(super) fn refund_queue(&mut self, id: QueueId, stage: StageId) {
         let spec = &self.queues[id].spec;
-        let bytes = self.ledger[stage].size + spec.overhead;
         if let Some(host) = spec.host {
+            let bytes = self.ledger[stage].size + spec.overhead;
             self.change_account(Account::Host(host), false, |memory| memory.refund(bytes));
         }
     }
 
+    #[inline(always)]
     pub(super) fn change_account(
         &mut self,
         account: Account,
         grows: bool,
         change: impl Fn(&mut Memory),
     ) {
-        if self.memory(account).is_growing() {
-            self.note_memory_peak(account);
+        let mut books = self.books(account);
+        let before = books.memory.steady_below(books.limit.bytes);
+        if books.memory.is_growing() {
+            books.measure();
         }
-        change(self.memory(account));
-        self.review(account, grows);
+        change(books.memory);
+        match before.and(books.memory.steady_below(books.limit.bytes)) {
+            Some(Bytes(level)) => books.peak.note(level),
+            None => self.review(account, grows),
+        }
     }
 
     /// Acts if the account is past its limit, and otherwise marks when its buffers will be.
+    #[inline(never)]
     pub(super) fn review(&mut self, account: Account, has_grown: bool) {
-        let (used, limit) = (self.note_memory_peak(account), self.limit(account));
-        let mut allowance = limit.and_then(|limit| self.memory(account).allowance(used, limit));
+        let mut books = self.books(account);
+        let (used, limit) = (books.measure(), books.limit);
+        let mut allowance = books.memory.allowance(used, limit.bytes);
+        let is_marked = books.memory.growth.iter().any(|growth| growth.mark.is_some());
         match account {
-            Account::Host(host) if self.hosts[host].spec.at_limit == AtLimit::Block => {
-                self.set_alarm(host, limit.is_some_and(|limit| used >= pipe::volume(limit)));
+            Account::Host(host) if limit.blocks => {
+                self.set_alarm(host, limit.is_reached(used));
                 allowance = allowance.filter(|&allowance| allowance > 0);
             }
-            _ if has_grown && limit.is_some_and(|limit| pipe::bytes(used) > limit) => {
-                self.doom(account)
-            }
+            _ if has_grown && pipe::bytes(used) > limit.bytes => self.doom(account),
             _ => {}
         }
-        self.mark_growth(account, allowance);
+        if is_marked || allowance.is_some() {
+            self.mark_growth(account, allowance);
+        }
     }
 
     fn mark_growth(&mut self, account: Account, allowance: Option<Volume>) {
         let now = self.now;
-        for position in 0..self.memory(account).growth.len() {
-            let growth = &mut self.memory(account).growth[position];
+        for position in 0..self.books(account).memory.growth.len() {
+            let growth = &mut self.books(account).memory.growth[position];
             let (pipe_id, old, is_growing) = (growth.pipe, growth.mark.take(), growth.is_growing());
             let allowance = allowance.filter(|_| is_growing);
             if old.is_none() && allowance.is_none() {
@@ -113,17 +149,15 @@ impl Engine<'_> {
             let (volume, what) = (pipe.volume(now), Milestone::MemoryLimit(account));
             old.inspect(|&mark| pipe.unmark(mark));
             let mark = allowance.map(|more| pipe.mark(volume + more, true, what));
-            self.memory(account).growth[position].mark = mark;
+            self.books(account).memory.growth[position].mark = mark;
             self.arm_pipe(pipe_id);
         }
     }
 
     /// A buffer has used up its allowance, and is still growing.
     pub(super) fn reach_limit(&mut self, account: Account) {
-        let is_full = self.limit(account).is_some_and(|it| self.used(account) >= pipe::volume(it));
-        let blocks =
-            matches!(account, Account::Host(id) if self.hosts[id].spec.at_limit == AtLimit::Block);
-        if is_full && !blocks {
+        let limit = self.limit(account);
+        if limit.is_reached(self.used(account)) && !limit.blocks {
             self.doom(account);
         } else {
             self.review(account, false);
@@ -150,20 +184,34 @@ impl Engine<'_> {
         }
     }
 
-    fn limit(&self, account: Account) -> Option<Bytes> {
-        let limit = match account {
-            Account::Replica(replica) => self.workers[self.replicas[replica].worker].spec.memory,
-            Account::Host(host) if self.hosts[host].spec.enabled => self.hosts[host].spec.memory,
-            Account::Host(_) => Bytes::UNLIMITED,
-        };
-        (limit != Bytes::UNLIMITED).then_some(limit)
+    #[inline(always)]
+    fn limit(&self, account: Account) -> Limit {
+        match account {
+            Account::Replica(id) => {
+                Limit { bytes: self.workers[self.replicas[id].worker].spec.memory, blocks: false }
+            }
+            Account::Host(id) => {
+                let spec = &self.hosts[id].spec;
+                let bytes = if spec.enabled { spec.memory } else { Bytes::UNLIMITED };
+                Limit { bytes, blocks: spec.at_limit == AtLimit::Block }
+            }
+        }
     }
 
-    fn memory(&mut self, account: Account) -> &mut Memory {
-        match account {
-            Account::Replica(replica) => &mut self.replicas[replica].memory,
-            Account::Host(host) => &mut self.hosts[host].memory,
-        }
+    #[inline(always)]
+    fn books(&mut self, account: Account) -> Books<'_> {
+        let limit = self.limit(account);
+        let (memory, peak) = match account {
+            Account::Replica(id) => {
+                let replica = &mut self.replicas[id];
+                (&mut replica.memory, &mut self.workers[replica.worker].counts.memory_peak)
+            }
+            Account::Host(id) => {
+                let host = &mut self.hosts[id];
+                (&mut host.memory, &mut host.memory_peak)
+            }
+        };
+        Books { memory, peak, limit, links: &self.links, now: self.now }
     }
 
     pub(super) fn used(&self, account: Account) -> Volume {
@@ -171,29 +219,10 @@ impl Engine<'_> {
             Account::Replica(replica) => &self.replicas[replica].memory,
             Account::Host(host) => &self.hosts[host].memory,
         };
-        memory.used(|(link, direction)| self.links[link].pipes[direction as usize].volume(self.now))
+        used(memory, &self.links, self.now)
     }
 
-    /// The memory in use. What is killed at its limit never gets any further.
     pub(in crate::engine) fn memory_level(&self, account: Account) -> Bytes {
-        self.clamp_memory(account, self.used(account))
-    }
-
-    fn clamp_memory(&self, account: Account, used: Volume) -> Bytes {
-        let blocks =
-            matches!(account, Account::Host(id) if self.hosts[id].spec.at_limit == AtLimit::Block);
-        pipe::bytes(used).min(self.limit(account).filter(|_| !blocks).unwrap_or(Bytes::UNLIMITED))
-    }
-
-    fn note_memory_peak(&mut self, account: Account) -> Volume {
-        let used = self.used(account);
-        let Bytes(level) = self.clamp_memory(account, used);
-        match account {
-            Account::Replica(id) => {
-                self.workers[self.replicas[id].worker].counts.memory_peak.note(level)
-            }
-            Account::Host(id) => self.hosts[id].memory_peak.note(level),
-        }
-        used
+        self.limit(account).clamp(pipe::bytes(self.used(account)))
     }
 }

@@ -37,7 +37,7 @@ pub(super) use request::{Request, Route, Sender, Status};
 pub(super) use resource::Resource;
 pub(super) use slot::{Duty, Slot, SlotId, Wait};
 pub(super) use source::Source;
-pub(super) use step::Step;
+pub(super) use step::{Outcomes, Step};
 pub(super) use table::Table;
 pub(super) use target::{Blocker, Topic};
 pub(super) use transfer::{Link, Transfer, TransferId};

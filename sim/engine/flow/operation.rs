@@ -236,7 +236,7 @@ impl Engine<'_> {
         errand.reply = Some(reply);
         let (job, slot) = (&mut self.outside.jobs[errand.job], &mut self.slots[id]);
         slot.wait = Wait::Kept;
-        job.outcomes |= slot.outcomes;
+        job.outcomes.add(slot.outcomes);
         if let Some(run) = job.run.filter(|_| slot.duty == Duty::Step) {
             let (memory, holdings) =
                 (std::mem::take(&mut slot.memory), std::mem::take(&mut slot.holdings));

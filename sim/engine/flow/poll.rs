@@ -41,12 +41,16 @@ impl Engine<'_> {
     }
 
     /// Wakes the queue's pollers at their next tick, if there is anything to take.
+    #[inline(always)]
     pub(super) fn arm_polls(&mut self, id: QueueId) {
-        let queue = &self.queues[id];
-        if !queue.is_polled || queue.depth.level() == 0 {
-            return;
+        if self.queues[id].is_polled && self.queues[id].depth.level() > 0 {
+            self.arm_pollers(id);
         }
-        for &consumer in &queue.consumers {
+    }
+
+    #[inline(never)]
+    fn arm_pollers(&mut self, id: QueueId) {
+        for &consumer in &self.queues[id].consumers {
             let worker = &mut self.workers[consumer];
             if let Some(interval) = worker.spec.poll {
                 let tick = self.now.max(worker.polls.not_before).round_up(interval);

@@ -9,7 +9,7 @@ use super::{Blocker, Replica, ReplicaId};
 use crate::engine::clock::{Action, Event};
 use crate::engine::control::{Effect, Effects};
 use crate::engine::{Engine, Fate, Happening, Need, Setup, StageId};
-use crate::kernel::{Lane, Map, Phase, Purpose, Site, Timer};
+use crate::kernel::{Lane, Lookup, Phase, Purpose, Site, Timer};
 use crate::model::backlog::{Backlog, Message, RequestId};
 use crate::model::gauge::{Gauge, Occurrences, Peak};
 use crate::model::partitions::Partitions;
@@ -53,7 +53,7 @@ pub struct Queue {
 
     pub partitions: Option<Partitions<(ReplicaId, Delivery)>>,
     /// By stage and salt.
-    pub twins: Map<(StageId, u32), Twins>,
+    pub twins: Lookup<(StageId, u32), Twins>,
     pub lease_deadlines: Lane<(LeaseId, u32), Event>,
     pub redeliveries: Lane<Message, Event>,
     pub ttl_timer: Timer<Event>,
@@ -113,7 +113,7 @@ impl Queue {
             order: Order::Fifo,
             died: Time::ZERO,
             partitions: None,
-            twins: Map::default(),
+            twins: Lookup::default(),
             lease_deadlines: setup.lane(part, Phase::Expiry, Event::Lease(id)),
             redeliveries: setup.lane(part, Phase::Arrival, Event::Redeliver(id)),
             ttl_timer: setup.timer(part, Phase::Expiry, Event::Ttl(id)),
@@ -283,6 +283,7 @@ impl Engine<'_> {
     }
 
     /// Whether the queue would take a copy of this stage from a sender connected to `via`.
+    #[inline(always)]
     pub(super) fn admission(
         &mut self,
         id: QueueId,
@@ -340,9 +341,18 @@ impl Engine<'_> {
     }
 
     /// Takes a copy that has passed [`admission`](Self::admission).
+    #[inline(always)]
     pub(super) fn accept_with_checks(&mut self, id: QueueId, message: Message) {
         self.store(id, message);
-        for position in 0..self.queues[id].effects.len() {
+        if !self.queues[id].effects.is_empty() {
+            self.duplicate(id, message);
+        }
+    }
+
+    /// Stores a copy again for each fault that says so.
+    #[cold]
+    fn duplicate(&mut self, id: QueueId, message: Message) {
+        for position in 0.. {
             let Some((trigger, share)) = self.queues[id].effects.duplicates().nth(position) else {
                 break;
             };
@@ -357,6 +367,7 @@ impl Engine<'_> {
         }
     }
 
+    #[inline(never)]
     fn store(&mut self, id: QueueId, message: Message) {
         self.take_on(id, &message);
         self.queues[id].counts.sends += 1;
@@ -383,7 +394,7 @@ impl Engine<'_> {
     #[inline(always)]
     fn take_on(&mut self, id: QueueId, message: &Message) {
         let queue = &self.queues[id];
-        let is_call = { message.caller }.get().is_some();
+        let is_call = message.is_call();
         let need = if is_call && !queue.spec.optional { Need::Called } else { queue.need() };
         self.ledger.hold(message.stage);
         self.ledger.accept(self.now, message.stage, need);
@@ -391,6 +402,7 @@ impl Engine<'_> {
     }
 
     /// Whether a copy could go straight to a replica without passing any that waits.
+    #[inline]
     fn can_hand_over(&mut self, id: QueueId, stage: StageId) -> bool {
         let queue = &self.queues[id];
         let is_next = match queue.partitions.as_ref().filter(|_| queue.by_partition) {

@@ -156,12 +156,12 @@ impl Engine<'_> {
             let slot = &mut self.slots[slot_id];
             match slot.wait {
                 Wait::Work if is_frozen => {
-                    slot.wait = Wait::Frozen(self.calendar.due(&slot.timer) - self.now);
-                    self.calendar.set(&mut slot.timer, Time::NEVER);
+                    slot.wait = Wait::Frozen(self.slot_timers.due(&slot.timer) - self.now);
+                    self.slot_timers.set(&mut slot.timer, Time::NEVER);
                 }
                 Wait::Frozen(left) => {
                     slot.wait = Wait::Work;
-                    self.calendar.set(&mut slot.timer, self.now + left);
+                    self.slot_timers.set(&mut slot.timer, self.now + left);
                 }
                 Wait::Start | Wait::Done(_) if !is_frozen => {
                     self.deferred.push_back(Action::Run(slot_id))

@@ -7,7 +7,7 @@ use crate::engine::{Engine, Fate, Happening, Setup, StageId};
 use crate::kernel::{Calendar, Lane, Lineage, Map, Phase, Purpose, Site, Slab};
 use crate::model::backlog::{Message, RequestId};
 use crate::model::gauge::Occurrences;
-use crate::model::retry::{self, Restraint};
+use crate::model::retry::{self, Restraint, Restraints};
 use crate::model::subscriptions::Subscription;
 use crate::plan::{self, Part, Scope};
 use crate::units::*;
@@ -20,8 +20,7 @@ pub struct Route {
     pub direct_send: Option<QueueId>,
     direct_call: Option<QueueId>,
     turn: usize,
-    /// By [`Scope`]; empty unless the route has a budget or a breaker.
-    restraints: Map<u32, Restraint>,
+    restraints: Restraints,
     is_restrained: bool,
     /// Requests, with their epochs.
     deadlines: Lane<(RequestId, u32), Event>,
@@ -40,7 +39,7 @@ impl Route {
             direct_send: None,
             direct_call: None,
             turn: 0,
-            restraints: Map::default(),
+            restraints: Restraints::default(),
             is_restrained: false,
             deadlines: setup.lane(part, Phase::Expiry, Event::Timeout(id)),
             backoffs: setup.lane(part, Phase::Arrival, Event::Backoff(id)),
@@ -60,12 +59,32 @@ impl Route {
         self.direct_call = direct.filter(|_| self.spec.waits && !is_traced);
     }
 
+    /// Whom the copy of this request must answer.
+    #[inline(always)]
+    pub(super) fn caller(&self, id: RequestId) -> Optional<RequestId> {
+        if self.spec.waits { Optional::some(id) } else { Optional::NONE }
+    }
+
+    #[inline(always)]
+    fn upcoming_target(&self) -> Option<Part> {
+        self.spec.targets.get(self.turn).or(self.spec.targets.first()).copied()
+    }
+
+    /// Targets take turns.
+    #[inline(always)]
     fn next_target(&mut self) -> Option<Part> {
-        if self.spec.targets.len() < 2 {
-            return self.spec.targets.first().copied();
+        let (target, count) = (self.upcoming_target(), self.spec.targets.len());
+        if count > 1 {
+            self.turn = if self.turn < count { self.turn + 1 } else { 1 };
         }
-        self.turn = if self.turn < self.spec.targets.len() { self.turn + 1 } else { 1 };
-        Some(self.spec.targets[self.turn - 1])
+        target
+    }
+
+    /// Only a queue replies. A call to anything else is over once it is accepted.
+    #[inline(always)]
+    fn expects_reply(&self) -> bool {
+        self.direct_call.is_some()
+            || self.spec.waits && matches!(self.upcoming_target(), Some(Part::Queue(_)))
     }
 
     #[inline(always)]
@@ -137,6 +156,13 @@ impl Request {
     }
 
     #[inline(always)]
+    fn begin_attempt(&mut self, now: Time, route: &Route) {
+        self.attempt = self.attempt.saturating_add(1);
+        self.salt = self.salt.wrapping_add(1);
+        (self.began, self.deadline) = (now, now + route.spec.timeout);
+    }
+
+    #[inline(always)]
     pub(super) fn message(&self, now: Time, caller: Optional<RequestId>) -> Message {
         Message {
             caller,
@@ -152,31 +178,40 @@ impl Request {
 }
 
 impl Engine<'_> {
-    /// Most sends are accepted on the spot, and need no record. Says whether this one was.
+    /// Says whether this was a send that was accepted on the spot, as most are. That needs no
+    /// record. Any other outcome goes to the request's sender, perhaps before this returns.
     #[inline(always)]
-    pub(super) fn send_at_once(&mut self, mut request: Request) -> bool {
+    pub(super) fn make_request(&mut self, mut request: Request) -> bool {
         let route = &mut self.routes[request.route];
-        let Some(queue) = route.direct_send else { return false };
-        if !self.queues[queue].accepts_anything() {
+        if route.expects_reply() {
+            let id = self.open_request(request);
+            self.attempt(id);
             return false;
         }
-        route.attempts += 1;
-        request.salt = request.salt.wrapping_add(1);
-        let (stage, part) = (request.stage, Part::Route(request.route));
-        self.trace(stage, part, Happening::Attempted { attempt: 1 });
-        self.accept(queue, request.message(self.now, Optional::NONE));
-        self.trace(stage, part, Happening::Answered { error: None });
-        true
+        request.begin_attempt(self.now, route);
+        request.target = route.next_target();
+        let offer = self.offer_attempt(request, Optional::NONE);
+        if offer == Offer::Accepted {
+            self.note_attempt(request, false);
+            let answered = Happening::Answered { error: None };
+            self.trace(request.stage, Part::Route(request.route), answered);
+        } else {
+            request.epoch = self.next_epoch();
+            let id = self.open_request(request);
+            self.follow_attempt(id, offer);
+        }
+        offer == Offer::Accepted
     }
 
-    /// The outcome goes to the request's sender, perhaps before this returns.
+    /// A slot keeps its own hold on the stage. Any other sender passes its hold on.
     #[inline(always)]
-    pub(super) fn open_request(&mut self, request: Request) {
+    fn open_request(&mut self, request: Request) -> RequestId {
         let id = self.requests.insert(request);
         if let Sender::Slot(slot) = request.sender {
             self.slots[slot].wait = super::Wait::Request(id);
+            self.ledger.hold(request.stage);
         }
-        self.attempt(id);
+        id
     }
 
     #[inline(never)]
@@ -184,9 +219,8 @@ impl Engine<'_> {
         let (now, epoch) = (self.now, self.next_epoch());
         let request = &mut self.requests[id];
         let route = &mut self.routes[request.route];
-        request.attempt = request.attempt.saturating_add(1);
-        request.salt = request.salt.wrapping_add(1);
-        (request.epoch, request.began, request.deadline) = (epoch, now, now + route.spec.timeout);
+        request.epoch = epoch;
+        request.begin_attempt(now, route);
         // Most calls are accepted on the spot.
         let Some(queue_id) = route.direct_call else { return self.attempt_with_checks(id) };
         let queue = &mut self.queues[queue_id];
@@ -206,18 +240,30 @@ impl Engine<'_> {
 
     #[inline(never)]
     fn attempt_with_checks(&mut self, id: RequestId) {
-        let (now, request) = (self.now, &mut self.requests[id]);
+        let request = &mut self.requests[id];
         let route = &mut self.routes[request.route];
         request.target = route.next_target();
-        let Request { stage, route: route_id, attempt, .. } = *request;
-        if route.is_restrained && !self.restrain(id, |it, spec| it.admit(now, spec, attempt == 1)) {
-            return self.retry_or_fail(id, Code::OPEN.into());
+        let (request, caller) = (*request, route.caller(id));
+        let offer = self.offer_attempt(request, caller);
+        self.follow_attempt(id, offer);
+    }
+
+    #[inline(always)]
+    fn offer_attempt(&mut self, request: Request, caller: Optional<RequestId>) -> Offer {
+        let (now, Request { stage, route: id, attempt, .. }) = (self.now, request);
+        if !self.restrain(request, |it, spec| it.admit(now, spec, attempt == 1)).unwrap_or(true) {
+            return Offer::Withheld;
         }
-        self.routes[route_id].attempts += 1;
-        self.trace(stage, Part::Route(route_id), Happening::Attempted { attempt });
-        let offer = self.submit(id);
+        let route = &mut self.routes[id];
+        route.attempts += 1;
+        let via = route.spec.via;
+        self.trace(stage, Part::Route(id), Happening::Attempted { attempt });
+        self.submit(request.target, via, request.message(now, caller))
+    }
+
+    fn follow_attempt(&mut self, id: RequestId, offer: Offer) {
         if self.follow(id, offer) {
-            self.routes[route_id].arm(id, &self.requests, &mut self.calendar);
+            self.routes[self.requests[id].route].arm(id, &self.requests, &mut self.calendar);
         }
     }
 
@@ -227,6 +273,7 @@ impl Engine<'_> {
         match offer {
             Offer::Called => self.requests[id].status = Status::Waiting,
             Offer::Forgotten => {}
+            Offer::Withheld => self.retry_or_fail(id, Code::OPEN.into()),
             Offer::Accepted => self.end_attempt(id, Ok(())),
             Offer::Refused(code) => self.end_attempt(id, Err(code.into())),
             Offer::Blocked(blocker) => {
@@ -253,19 +300,22 @@ impl Engine<'_> {
 
     #[inline]
     pub(super) fn end_attempt(&mut self, id: RequestId, reply: Reply) {
-        let Request { route, sender, began, .. } = self.requests[id];
-        let (now, failed) = (self.now, reply.is_err());
-        if self.routes[route].is_restrained
-            && self.restrain(id, |it, spec| it.record(now, spec, began, failed))
-        {
-            self.routes[route].breaker_opened.note(now);
-        }
-        if let Sender::Webhook(webhook) = sender {
-            self.webhooks[webhook].note_attempt(now, failed);
-        }
+        self.note_attempt(self.requests[id], reply.is_err());
         match reply {
             Ok(()) => self.conclude_request(id, Ok(())),
             Err(failure) => self.retry_or_fail(id, failure),
+        }
+    }
+
+    /// Tells whatever keeps count of failed attempts.
+    #[inline(always)]
+    fn note_attempt(&mut self, request: Request, failed: bool) {
+        let (now, began) = (self.now, request.began);
+        if self.restrain(request, |it, spec| it.record(now, spec, began, failed)) == Some(true) {
+            self.routes[request.route].breaker_opened.note(now);
+        }
+        if let Sender::Webhook(webhook) = request.sender {
+            self.webhooks[webhook].note_attempt(now, failed);
         }
     }
 
@@ -276,7 +326,7 @@ impl Engine<'_> {
         let may_retry = u64::from(attempt) < spec.attempts
             && !failure.is_final
             && spec.retry_on.as_ref().is_none_or(|codes| codes.contains(&code))
-            && (!self.routes[route].is_restrained || self.restrain(id, Restraint::allow_retry));
+            && self.restrain(self.requests[id], Restraint::allow_retry).unwrap_or(true);
         let retry = may_retry.then(|| {
             let Route { spec, site, .. } = &self.routes[route];
             let draw = site.draw(Purpose::Backoff, self.lineage(stage).copy(salt, 0));
@@ -308,7 +358,7 @@ impl Engine<'_> {
     }
 
     #[inline(always)]
-    fn answer_source(&mut self, source: SourceId, stage: StageId, reply: Reply) {
+    pub(super) fn answer_source(&mut self, source: SourceId, stage: StageId, reply: Reply) {
         self.ledger.answer(self.now, stage, reply.is_ok());
         self.client_answered(source, self.ledger[stage].item().ordinal);
     }
@@ -378,21 +428,20 @@ impl Engine<'_> {
         }
     }
 
-    /// Consults the budget and breaker that a request falls under.
-    #[inline(never)]
+    /// Consults the budget and breaker that a request falls under, if there are any.
+    #[inline(always)]
     fn restrain(
         &mut self,
-        id: RequestId,
+        request: Request,
         ask: impl FnOnce(&mut Restraint, &plan::Route) -> bool,
-    ) -> bool {
-        let request = &self.requests[id];
-        let route = &mut self.routes[request.route];
+    ) -> Option<bool> {
+        let route = Some(&mut self.routes[request.route]).filter(|it| it.is_restrained)?;
         let scope = match (route.spec.scope, request.sender) {
             (Scope::Key, _) => self.ledger[request.stage].key,
             (Scope::Replica, Sender::Slot(slot)) => self.slots[slot].replica.0,
             _ => 0,
         };
-        ask(route.restraints.entry(scope).or_default(), &route.spec)
+        Some(ask(route.restraints.of(scope), &route.spec))
     }
 
     #[inline(always)]

@@ -6,7 +6,7 @@
 //! A traced run takes every step, so the test that tracing changes no result holds the two together.
 
 use super::delivery::Delivery;
-use super::{ReplicaId, SlotId};
+use super::{Duty, ReplicaId, SlotId};
 use crate::engine::Engine;
 use crate::engine::clock::Action;
 use crate::model::backlog::Message;
@@ -30,7 +30,7 @@ impl Engine<'_> {
         let slot = &mut self.slots[id];
         slot.delivery = Delivery { ack: queue.early_ack(), ..Delivery::new(queue_id, message) };
         slot.begin(worker.spec.steps, &self.ledger[message.stage], &self.origins);
-        if !slot.begin_work(&mut self.steps, self.now, &mut self.calendar) {
+        if !slot.begin_work(&mut self.steps, self.now, &mut self.slot_timers) {
             self.defer(Action::Run(id));
         }
     }
@@ -38,14 +38,16 @@ impl Engine<'_> {
     /// A run has passed its last step.
     #[inline(always)]
     pub(super) fn turn_over(&mut self, id: SlotId) {
+        if !self.slots[id].holds_nothing() && self.slots[id].duty == Duty::Run {
+            self.let_go(id);
+        }
         let slot = &mut self.slots[id];
         let (replica_id, queue_id, worker_id) = (slot.replica, slot.delivery.queue, slot.worker);
         let (replica, queue) = (&mut self.replicas[replica_id], &mut self.queues[queue_id]);
         let is_routine = (1..=replica.routine_room).contains(&replica.held)
             && replica.queue == queue_id
             && queue.is_routine
-            && !queue.backlog.has_returned()
-            && slot.holds_nothing();
+            && !queue.backlog.has_returned();
         if !is_routine {
             slot.program.start = slot.program.end;
             return self.finish_run(id);
@@ -62,7 +64,7 @@ impl Engine<'_> {
             worker.counts.runs += 1;
             (slot.delivery.message, slot.delivery.ack) = (next, queue.early_ack());
             slot.begin(worker.spec.steps, stage, &self.origins);
-            is_under_way = slot.begin_work(&mut self.steps, self.now, &mut self.calendar);
+            is_under_way = slot.begin_work(&mut self.steps, self.now, &mut self.slot_timers);
         } else {
             slot.free();
             queue.in_flight -= 1;
@@ -72,7 +74,7 @@ impl Engine<'_> {
             replica.list(replica_id, &mut queue.ready);
             worker.counts.busy.fall(self.now);
         }
-        let is_call = { done.caller }.get().is_some();
+        let is_call = done.is_call();
         if is_call || !self.ledger.finish_alone(self.now, done.stage) {
             self.credit(id, worker_id, done, true);
         }

@@ -1,8 +1,8 @@
 //! A run of one item in one slot, from its start to its end.
 
 use super::delivery::Delivery;
-use super::{Death, Failure, JobId, Live, ReplicaId, Reply, Step, TransferId};
-use crate::engine::clock::{Action, Event};
+use super::{Death, Failure, JobId, Live, Outcomes, ReplicaId, Reply, Step, TransferId};
+use crate::engine::clock::Action;
 use crate::engine::{Engine, Happening};
 use crate::kernel::{Calendar, Lineage, Phase, Purpose, Site, Timer, mix};
 use crate::model::backlog::{Message, RequestId};
@@ -61,8 +61,7 @@ pub struct Slot {
     /// The present step, and the one past the last.
     pub program: Program,
     pub lineage: Lineage,
-    /// Four bits for each step that a guard refers to.
-    pub outcomes: u128,
+    pub outcomes: Outcomes,
     /// Requests that the present step has finished.
     pub fanned_out: u32,
     pub memory: Bytes,
@@ -71,7 +70,7 @@ pub struct Slot {
     /// Those of the run's timeout and of the present `acquire`'s.
     pub run_epoch: Option<u32>,
     pub wait_epoch: u32,
-    pub timer: Timer<Event>,
+    pub timer: Timer<SlotId>,
 }
 
 impl Slot {
@@ -87,7 +86,7 @@ impl Slot {
         let lineage = Lineage::item(origins[item.source], item.ordinal);
         self.lineage = lineage.copy(message.salt, message.deliveries.into());
         (self.wait, self.program, self.run_epoch) = (Wait::Start, program, None);
-        (self.duty, self.outcomes, self.fanned_out) = (Duty::Run, 0, 0);
+        (self.duty, self.outcomes, self.fanned_out) = (Duty::Run, Outcomes::default(), 0);
     }
 
     /// Begins the present step if it is no more than `work` that takes time, and says whether it
@@ -97,7 +96,7 @@ impl Slot {
         &mut self,
         steps: &mut List<StepId, Step>,
         now: Time,
-        calendar: &mut Calendar<Event>,
+        timers: &mut Calendar<SlotId>,
     ) -> bool {
         if self.program.start == self.program.end {
             return false;
@@ -112,7 +111,7 @@ impl Slot {
         }
         step.runs += 1;
         self.wait = Wait::Work;
-        calendar.set_after(&mut self.timer, now, time);
+        timers.set_after(&mut self.timer, now, time);
         true
     }
 
@@ -135,6 +134,7 @@ impl Slot {
 
 impl Engine<'_> {
     /// Runs a delivery now if the replica has a free slot, and otherwise when it does.
+    #[inline(always)]
     pub(super) fn assign(&mut self, id: ReplicaId, delivery: Delivery) {
         let replica = &mut self.replicas[id];
         if replica.running < replica.width && replica.prefetched.is_empty() {
@@ -144,7 +144,7 @@ impl Engine<'_> {
         }
     }
 
-    #[inline(never)]
+    #[inline(always)]
     pub(super) fn start_prefetched(&mut self, id: ReplicaId) {
         while self.replicas[id].running < self.replicas[id].width
             && let Some(delivery) = self.replicas[id].prefetched.pop_front()
@@ -153,6 +153,7 @@ impl Engine<'_> {
         }
     }
 
+    #[inline(never)]
     fn start_run(&mut self, replica_id: ReplicaId, mut delivery: Delivery) {
         if self.queues[delivery.queue].spec.ack == Ack::Before {
             delivery.ack = Some(self.acknowledge(&delivery));
@@ -211,7 +212,7 @@ impl Engine<'_> {
             slot.wait = Wait::Done(Err(code.into()));
         } else {
             slot.wait = Wait::Failing(code);
-            self.calendar.set(&mut slot.timer, self.now + time);
+            self.slot_timers.set(&mut slot.timer, self.now + time);
         }
     }
 
@@ -269,13 +270,13 @@ impl Engine<'_> {
             duty: Duty::Run,
             program: Program::default(),
             lineage: Lineage::default(),
-            outcomes: 0,
+            outcomes: Outcomes::default(),
             fanned_out: 0,
             memory: Bytes::ZERO,
             holdings: Vec::new(),
             run_epoch: None,
             wait_epoch: 0,
-            timer: Timer::new(Phase::Completion, self.workers[worker].rank, Event::Step(id)),
+            timer: Timer::new(Phase::Completion, self.workers[worker].rank, id),
         })
     }
 
@@ -306,7 +307,7 @@ impl Engine<'_> {
     ) {
         let stage = message.stage;
         let caller = self.caller(&message).filter(|_| counts);
-        let is_unheard = { message.caller }.get().is_some() && caller.is_none();
+        let is_unheard = message.is_call() && caller.is_none();
         let wasted = !counts || is_unheard || self.ledger.has_failed(stage);
         let duplicate = counts && self.ledger.finish(self.now, stage);
         if wasted || duplicate {
@@ -380,10 +381,10 @@ impl Engine<'_> {
             Wait::Free | Wait::Start | Wait::Frozen(_) | Wait::Done(_) | Wait::Kept => {}
             Wait::Handler(job) => self.cancel_job(job),
             Wait::Work | Wait::Failing(_) => {
-                self.calendar.set(&mut self.slots[id].timer, Time::NEVER)
+                self.slot_timers.set(&mut self.slots[id].timer, Time::NEVER)
             }
             Wait::Latency(transfer) => {
-                self.calendar.set(&mut self.slots[id].timer, Time::NEVER);
+                self.slot_timers.set(&mut self.slots[id].timer, Time::NEVER);
                 self.transfers.free(transfer);
             }
             Wait::Transfer(transfer) => self.end_transfer(transfer),
@@ -407,9 +408,14 @@ impl Engine<'_> {
             self.workers[slot.worker].counts.busy.fall(self.now);
         }
         if has_more {
-            self.release_memory(id);
-            self.release_holdings(id);
+            self.let_go(id);
         }
+    }
+
+    #[inline(never)]
+    pub(super) fn let_go(&mut self, id: SlotId) {
+        self.release_memory(id);
+        self.release_holdings(id);
     }
 
     /// A replica has finished with one delivery, and takes what it can.

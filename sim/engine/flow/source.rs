@@ -200,11 +200,20 @@ impl Engine<'_> {
                 self.hand_over(id, replica, message);
             }
         } else {
-            let stage = self.ledger.birth(self.now, item, size, key, false);
-            self.trace(stage, Part::Source(item.source), Happening::Born { size, key });
-            self.open_request(Request::new(Sender::Source(item.source), route_id, stage, salt));
+            self.request_for(item, size, key, salt);
         }
         self.check_live();
+    }
+
+    #[inline(never)]
+    fn request_for(&mut self, item: Item, size: Bytes, key: u32, salt: u32) {
+        let (id, stage) = (item.source, self.ledger.birth(self.now, item, size, key, false));
+        self.trace(stage, Part::Source(id), Happening::Born { size, key });
+        let route = self.sources[id].spec.route;
+        if self.make_request(Request::new(Sender::Source(id), route, stage, salt)) {
+            self.answer_source(id, stage, Ok(()));
+            self.ledger.release(self.now, stage);
+        }
     }
 
     #[inline(never)]

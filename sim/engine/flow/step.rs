@@ -1,13 +1,12 @@
 //! Interprets a worker's steps.
 
-use rustc_hash::FxHashMap;
-
-use super::{Death, Duty, Failure, Reply, Request, Sender, SlotId, Wait};
+use super::{Death, Duty, Failure, Reply, Request, Sender, Slot, SlotId, Wait};
 use crate::engine::clock::Action;
 use crate::engine::{Engine, Happening, Item, Setup};
-use crate::kernel::{Draw, Lineage, Purpose, Site};
+use crate::kernel::{Draw, Lineage, Lookup, Purpose, Site};
 use crate::model::backlog::RequestId;
-use crate::model::ledger::Branch;
+use crate::model::ledger::{Branch, Ledger, Stage};
+use crate::model::pipe::divide;
 use crate::plan::{self, OnError, Outcome, Part, Per, Test, Verb};
 use crate::units::*;
 
@@ -19,7 +18,7 @@ pub struct Step {
     /// Whether it is also `work` whose time is one draw and no more, and that no guard refers to.
     pub is_bare_work: bool,
     /// For an `ordered` step, the youngest item of each key that has passed.
-    youngest: FxHashMap<u32, (Time, Item)>,
+    youngest: Lookup<u32, (Time, Item)>,
     pub runs: u64,
     pub errors: u64,
 }
@@ -31,7 +30,7 @@ impl Step {
             site: setup.site(Part::Step(id)),
             is_plain: false,
             is_bare_work: false,
-            youngest: FxHashMap::default(),
+            youngest: Lookup::default(),
             runs: 0,
             errors: 0,
         }
@@ -42,6 +41,37 @@ impl Step {
         let plan::Step { verb, work, per, .. } = &self.spec;
         let is_plain = self.is_plain && *verb == Verb::Work && per.is_none() && work.each.is_none();
         is_plain.then(|| self.site.draw(Purpose::Work, lineage).span(&work.time))
+    }
+
+    /// Whether this run takes the step.
+    #[inline(always)]
+    fn admits(&mut self, slot: &Slot, ledger: &mut Ledger) -> bool {
+        let (spec, message) = (&self.spec, &slot.delivery.message);
+        let holds = |test| match test {
+            Test::Step(flag, outcome) => slot.outcomes.has(flag, outcome),
+            Test::From(source) => ledger[message.stage].item().source == source,
+            Test::Size(least, most) => (least..=most).contains(&ledger[message.stage].size),
+            Test::Stale => { message.subscription }.is_stale(),
+            Test::FirstOfBatch => slot.delivery.is_first_of_batch,
+            Test::Redelivered => message.deliveries > 1,
+        };
+        let is_taken = spec.enabled
+            && spec.armed
+            && spec.guards.iter().all(|guard| holds(guard.test) != guard.negated)
+            && self.site.draw(Purpose::Chance, slot.lineage).happens(spec.chance);
+        if is_taken && spec.ordered && self.is_overtaken(&ledger[message.stage]) {
+            ledger.note_out_of_order(message.stage);
+        }
+        is_taken
+    }
+
+    /// Notes an item at an `ordered` step, and says whether a younger one of its key came first.
+    #[inline(never)]
+    fn is_overtaken(&mut self, stage: &Stage) -> bool {
+        let age = (stage.born, stage.item());
+        let youngest = self.youngest.entry(stage.key).or_insert(age);
+        *youngest = age.max(*youngest);
+        *youngest != age
     }
 
     pub fn sync(&mut self, is_slowed: bool) {
@@ -104,18 +134,19 @@ impl Engine<'_> {
     #[inline(never)]
     fn advance(&mut self, id: SlotId) {
         while !self.try_bare_work(id) {
-            let slot = &self.slots[id];
+            let slot = &mut self.slots[id];
             let (step_id, stage) = (slot.program.start, slot.delivery.message.stage);
             if step_id == slot.program.end {
                 return self.turn_over(id);
             }
             // A step that fans out is begun once.
             if slot.fanned_out == 0 {
-                if !self.steps[step_id].is_plain && !self.takes_step(id) {
-                    self.slots[id].program.start.0 += 1;
+                let step = &mut self.steps[step_id];
+                if !step.is_plain && !step.admits(slot, &mut self.ledger) {
+                    slot.program.start.0 += 1;
                     continue;
                 }
-                self.steps[step_id].runs += 1;
+                step.runs += 1;
                 self.trace(stage, Part::Step(step_id), Happening::Step { slot: id.0 });
             }
             if !self.perform(id).is_some_and(|reply| self.conclude(id, reply)) {
@@ -127,7 +158,7 @@ impl Engine<'_> {
     #[inline(always)]
     pub(super) fn try_bare_work(&mut self, id: SlotId) -> bool {
         let slot = &mut self.slots[id];
-        let has_begun = slot.begin_work(&mut self.steps, self.now, &mut self.calendar);
+        let has_begun = slot.begin_work(&mut self.steps, self.now, &mut self.slot_timers);
         if has_begun {
             let (stage, step) = (slot.delivery.message.stage, slot.program.start);
             self.trace(stage, Part::Step(step), Happening::Step { slot: id.0 });
@@ -135,52 +166,21 @@ impl Engine<'_> {
         has_begun
     }
 
-    #[inline(never)]
-    fn takes_step(&mut self, id: SlotId) -> bool {
-        let slot = &self.slots[id];
-        let step = &mut self.steps[slot.program.start];
-        let message = slot.delivery.message;
-        let stage = &self.ledger[message.stage];
-        let holds = |test| match test {
-            Test::Step(flag, outcome) => slot.outcomes & outcome_bit(flag, outcome) != 0,
-            Test::From(source) => stage.item().source == source,
-            Test::Size(least, most) => (least..=most).contains(&stage.size),
-            Test::Stale => { message.subscription }.is_stale(),
-            Test::FirstOfBatch => slot.delivery.is_first_of_batch,
-            Test::Redelivered => message.deliveries > 1,
-        };
-        let spec = &step.spec;
-        let is_taken = spec.enabled
-            && spec.armed
-            && spec.guards.iter().all(|guard| holds(guard.test) != guard.negated)
-            && step.site.draw(Purpose::Chance, slot.lineage).happens(spec.chance);
-        if is_taken && spec.ordered {
-            let age = (stage.born, stage.item());
-            let youngest = step.youngest.entry(stage.key).or_insert(age);
-            *youngest = age.max(*youngest);
-            if *youngest != age {
-                self.ledger.note_out_of_order(message.stage);
-            }
-        }
-        is_taken
-    }
-
     /// Begins the present step, and returns its outcome if it has one at once.
-    #[inline(never)]
+    #[inline(always)]
     pub(super) fn perform(&mut self, id: SlotId) -> Option<Reply> {
-        let size = self.step_size(id);
         let slot = &mut self.slots[id];
         let Step { spec, site, .. } = &self.steps[slot.program.start];
         let (site, lineage) = (*site, slot.lineage);
         match spec.verb {
             Verb::Work => {
-                let time = self.scaled_work(id, site.draw(Purpose::Work, lineage), size);
+                let time = self.scaled_work(id, site.draw(Purpose::Work, lineage));
                 self.note_outcome(id, Outcome::Ok);
                 (!self.work(id, time)).then_some(Ok(()))
             }
-            Verb::Send | Verb::Call => self.hand_on(id, size),
+            Verb::Send | Verb::Call => self.hand_on(id, self.step_size(id)),
             Verb::Transfer => {
-                let latency = site.draw(Purpose::Delay, lineage);
+                let (size, latency) = (self.step_size(id), site.draw(Purpose::Delay, lineage));
                 self.transfer(id, (spec.link, spec.direction), size, spec.buffer, Some(latency))
             }
             Verb::Hold => {
@@ -195,7 +195,8 @@ impl Engine<'_> {
                 Some(Ok(()))
             }
             Verb::Read | Verb::Write | Verb::Delete => {
-                let was_present = self.access(id, spec.table, spec.verb, size, spec.append);
+                let (table, verb, append) = (spec.table, spec.verb, spec.append);
+                let was_present = self.access(id, table, verb, self.step_size(id), append);
                 self.note_outcome(id, if was_present { Outcome::Hit } else { Outcome::Miss });
                 Some(Ok(()))
             }
@@ -232,18 +233,18 @@ impl Engine<'_> {
         }
     }
 
-    fn scaled_work(&self, id: SlotId, draw: Draw, size: Bytes) -> Span {
+    fn scaled_work(&self, id: SlotId, draw: Draw) -> Span {
         let slot = &self.slots[id];
         let spec = &self.steps[slot.program.start].spec;
         let amount = match spec.per.or(spec.work.each.map(|_| Per::Size)) {
             None => return draw.span(&spec.work.time),
-            Some(Per::Size) => size.0,
+            Some(Per::Size) => self.step_size(id).0,
             Some(Per::Table(table)) => self.stored_bytes(id, table).0,
             Some(Per::Concurrency) => self.replicas[slot.replica].running,
         };
         let each = spec.work.each.map_or(1, |Bytes(each)| each.max(1));
         let nanos = u128::from(draw.span(&spec.work.time).0) * u128::from(amount);
-        Span(nanos.div_ceil(each.into()).try_into().unwrap_or(u64::MAX))
+        Span(divide(nanos + u128::from(each - 1), each).try_into().unwrap_or(u64::MAX))
     }
 
     /// Keeps a slot busy, and says whether that takes any time.
@@ -254,11 +255,12 @@ impl Engine<'_> {
         let time = if slowdown == 1.0 { time } else { time.scaled(slowdown) };
         if time > Span::ZERO {
             slot.wait = Wait::Work;
-            self.calendar.set(&mut slot.timer, self.now + time);
+            self.slot_timers.set(&mut slot.timer, self.now + time);
         }
         time > Span::ZERO
     }
 
+    #[inline(never)]
     pub(super) fn hand_on(&mut self, id: SlotId, size: Bytes) -> Option<Reply> {
         let slot = &self.slots[id];
         let (step_id, from) = (slot.program.start, slot.delivery.message);
@@ -273,17 +275,15 @@ impl Engine<'_> {
         self.hop_item(stage, Part::Step(step_id));
         let mut request = Request::new(Sender::Slot(id), route, stage, salt);
         request.subscription = from.subscription;
-        if self.send_at_once(request) {
-            return Some(Ok(()));
+        if !self.make_request(request) {
+            return None;
         }
-        self.ledger.hold(stage);
-        self.open_request(request);
-        // A send that is accepted lets its run go straight on, whatever it had to pass. Only a
-        // kill that it caused comes first.
-        let is_accepted = self.slots[id].wait == Wait::Done(Ok(()))
-            && !matches!(self.deferred.front(), Some(Action::OutOfMemory(..)))
-            && self.deferred.pop_back_if(|it| matches!(it, Action::Run(it) if *it == id)).is_some();
-        is_accepted.then_some(Ok(()))
+        // A send that is accepted lets its run go straight on. Only a kill that it caused comes first.
+        if let Some(Action::OutOfMemory(..)) = self.deferred.front() {
+            self.resume(id, Ok(()));
+            return None;
+        }
+        Some(Ok(()))
     }
 
     #[inline(never)]
@@ -301,51 +301,72 @@ impl Engine<'_> {
     }
 
     /// Acts on the outcome of the present step, and says whether the run goes on.
-    #[inline(never)]
+    #[inline(always)]
     fn conclude(&mut self, id: SlotId, reply: Reply) -> bool {
-        let slot = &mut self.slots[id];
-        if slot.duty == Duty::Operation {
+        if self.slots[id].duty == Duty::Operation {
             self.conclude_operation(id, reply);
             return false;
         }
-        if let Err(failure) = reply {
-            // An injected error belongs to no step.
-            let step = self
-                .steps
-                .get_mut(slot.program.start.index())
-                .filter(|_| slot.program.start != slot.program.end);
-            let policy = step.map_or(OnError::Fail, |step| {
-                step.errors += 1;
-                step.spec.on_error
-            });
-            match policy {
-                OnError::Continue => {}
-                OnError::Fail => self.fail_run(id, failure),
-                OnError::Crash => self.crash(self.slots[id].replica, Death::Crashed),
-            }
-            if policy != OnError::Continue {
-                return false;
-            }
+        if reply.is_err_and(|failure| !self.survives(id, failure)) {
+            return false;
         }
-        self.note_outcome(id, if reply.is_ok() { Outcome::Ok } else { Outcome::Error });
         let slot = &mut self.slots[id];
+        let spec = &self.steps[slot.program.start].spec;
+        slot.outcomes.note(spec.flag, if reply.is_ok() { Outcome::Ok } else { Outcome::Error });
         slot.fanned_out += 1;
-        if u64::from(slot.fanned_out) >= self.steps[slot.program.start].spec.fanout.min(1024) {
+        if u64::from(slot.fanned_out) >= spec.fanout.min(1024) {
             (slot.program.start.0, slot.fanned_out) = (slot.program.start.0 + 1, 0);
         }
         true
     }
 
+    /// Follows the present step's `on_error`, and says whether the run goes on.
+    #[inline(never)]
+    fn survives(&mut self, id: SlotId, failure: Failure) -> bool {
+        let slot = &self.slots[id];
+        // An injected error belongs to no step.
+        let policy = slot.program.steps().next().map_or(OnError::Fail, |step| {
+            self.steps[step].errors += 1;
+            self.steps[step].spec.on_error
+        });
+        match policy {
+            OnError::Continue => {}
+            OnError::Fail => self.fail_run(id, failure),
+            OnError::Crash => self.crash(slot.replica, Death::Crashed),
+        }
+        policy == OnError::Continue
+    }
+
     #[inline(always)]
     pub(super) fn note_outcome(&mut self, id: SlotId, outcome: Outcome) {
         let slot = &mut self.slots[id];
-        if let Some(flag) = self.steps[slot.program.start].spec.flag {
-            slot.outcomes |= outcome_bit(flag, outcome);
-        }
+        slot.outcomes.note(self.steps[slot.program.start].spec.flag, outcome);
     }
 }
 
-#[inline(always)]
-fn outcome_bit(flag: u8, outcome: Outcome) -> u128 {
-    1 << (4 * flag + outcome as u8)
+/// How the steps that guards refer to have ended: four bits for each flag.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Outcomes([u64; 2]);
+
+impl Outcomes {
+    #[inline(always)]
+    fn note(&mut self, flag: Option<u8>, outcome: Outcome) {
+        if let Some(flag) = flag {
+            self.0[usize::from(flag % 2)] |= Outcomes::bit(flag, outcome);
+        }
+    }
+
+    #[inline(always)]
+    fn has(&self, flag: u8, outcome: Outcome) -> bool {
+        self.0[usize::from(flag % 2)] & Outcomes::bit(flag, outcome) != 0
+    }
+
+    pub fn add(&mut self, other: Outcomes) {
+        self.0 = [0, 1].map(|half| self.0[half] | other.0[half]);
+    }
+
+    #[inline(always)]
+    fn bit(flag: u8, outcome: Outcome) -> u64 {
+        1 << (flag / 2 * 4 + outcome as u8)
+    }
 }

@@ -29,6 +29,8 @@ pub enum Offer {
     Called,
     /// Accepted and dropped at once, with no timeout to tell the caller.
     Forgotten,
+    /// Never made, because a breaker is open.
+    Withheld,
     Refused(Code),
     Blocked(Blocker),
 }
@@ -40,49 +42,55 @@ pub enum Blocker {
 }
 
 impl Engine<'_> {
+    /// Offers a copy from a sender that is connected to `via`.
     #[inline(always)]
-    pub(super) fn submit(&mut self, id: RequestId) -> Offer {
-        let request = &self.requests[id];
-        let route = &self.routes[request.route].spec;
-        if let Some(Part::Queue(queue)) = request.target
-            && route.via.is_none()
+    pub(super) fn submit(
+        &mut self,
+        target: Option<Part>,
+        via: Option<HostId>,
+        message: Message,
+    ) -> Offer {
+        if let Some(Part::Queue(queue)) = target
+            && via.is_none()
             && self.queues[queue].accepts_anything()
         {
-            let caller = if route.waits { Optional::some(id) } else { Optional::NONE };
-            let offer = if route.waits { Offer::Called } else { Offer::Accepted };
-            self.accept(queue, request.message(self.now, caller));
-            return offer;
+            self.accept(queue, message);
+            return if message.is_call() { Offer::Called } else { Offer::Accepted };
         }
-        self.submit_with_checks(id)
+        self.submit_with_checks(target, via, message)
     }
 
     #[inline(never)]
-    fn submit_with_checks(&mut self, id: RequestId) -> Offer {
-        let request = self.requests[id];
-        let plan::Route { via, waits, .. } = self.routes[request.route].spec;
+    fn submit_with_checks(
+        &mut self,
+        target: Option<Part>,
+        via: Option<HostId>,
+        message: Message,
+    ) -> Offer {
         if let Some(host) = via.filter(|&host| self.hosts[host].stalls_connections()) {
             return Offer::Blocked(Blocker::Host(host));
         }
-        let message = request.message(self.now, Optional::NONE);
-        match request.target {
-            Some(Part::Queue(queue)) => match self.admission(queue, message.stage, via) {
-                Ok(()) if waits => self.call(id, queue),
-                Ok(()) => {
-                    self.accept_with_checks(queue, message);
-                    Offer::Accepted
+        let unawaited = Message { caller: Optional::NONE, ..message };
+        match target {
+            Some(Part::Queue(queue)) => {
+                match (self.admission(queue, message.stage, via), { message.caller }.get()) {
+                    (Err(refusal), _) => self.refuse(queue, refusal),
+                    (Ok(()), Some(caller)) => self.call(caller, queue, message),
+                    (Ok(()), None) => {
+                        self.accept_with_checks(queue, message);
+                        Offer::Accepted
+                    }
                 }
-                Err(refusal) => self.refuse(queue, refusal),
-            },
-            Some(Part::Topic(topic)) => self.publish(topic, message, via),
-            Some(Part::Webhook(webhook)) => self.announce(webhook, message),
+            }
+            Some(Part::Topic(topic)) => self.publish(topic, unawaited, via),
+            Some(Part::Webhook(webhook)) => self.announce(webhook, unawaited),
             _ => Offer::Refused(Code::DOWN),
         }
     }
 
     /// The queue may shed or drop the copy as it takes it, so the caller must be waiting by then.
-    fn call(&mut self, id: RequestId, queue: QueueId) -> Offer {
+    fn call(&mut self, id: RequestId, queue: QueueId, message: Message) -> Offer {
         self.requests[id].status = Status::Waiting;
-        let message = self.requests[id].message(self.now, Optional::some(id));
         self.ledger.hold(message.stage);
         self.accept_with_checks(queue, message);
         self.ledger.release(self.now, message.stage);
@@ -115,7 +123,11 @@ impl Engine<'_> {
                 // What blocks only now was filled by this very item, which is let through.
                 Ok(()) | Err(Refusal::Wait(_)) => {
                     let stage = self.child(hub, Branch::binding(queue), is_first, Part::Topic(id));
-                    self.accept_with_checks(queue, Message { stage, ..message });
+                    if self.queues[queue].accepts_anything() {
+                        self.accept(queue, Message { stage, ..message });
+                    } else {
+                        self.accept_with_checks(queue, Message { stage, ..message });
+                    }
                     offer.get_or_insert(Offer::Accepted);
                 }
                 Err(refusal) => offer = Some(self.refuse(queue, refusal)),
@@ -203,7 +215,9 @@ impl Engine<'_> {
             if !request.is_at(epoch) || request.status != Status::Blocked(blocker) {
                 continue;
             }
-            let offer = self.submit_with_checks(id);
+            let route = &self.routes[request.route];
+            let message = request.message(self.now, route.caller(id));
+            let offer = self.submit_with_checks(request.target, route.spec.via, message);
             if offer == Offer::Blocked(blocker) {
                 return self.blocked_on(blocker).push_front((id, epoch));
             }

@@ -102,7 +102,7 @@ impl Engine<'_> {
             Span::ZERO => self.start_flowing(id),
             latency => {
                 self.slots[slot].wait = Wait::Latency(id);
-                self.calendar.set(&mut self.slots[slot].timer, self.now + latency);
+                self.slot_timers.set(&mut self.slots[slot].timer, self.now + latency);
             }
         }
         None

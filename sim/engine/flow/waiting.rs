@@ -89,7 +89,7 @@ impl Engine<'_> {
     pub(super) fn is_too_late(&self, id: QueueId, message: &Message) -> bool {
         let spec = &self.queues[id].spec;
         let has_expired = { message.since } < self.now && message.since + spec.ttl <= self.now;
-        let margin = spec.min_remaining.filter(|_| { message.caller }.get().is_some());
+        let margin = spec.min_remaining.filter(|_| message.is_call());
         has_expired
             || margin.is_some()
                 && self.caller(message).is_none_or(|it| self.is_short_of_time(id, it))
@@ -180,7 +180,7 @@ impl Engine<'_> {
             if !self.leave_to_stale_holders(id, &message, ending) {
                 self.forget_call(caller, ending);
             }
-        } else if { message.caller }.get().is_none() {
+        } else if !message.is_call() {
             self.ledger.end_copy(message.stage, ending);
         }
         self.ledger.release(self.now, message.stage);

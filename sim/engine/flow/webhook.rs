@@ -151,7 +151,7 @@ impl Engine<'_> {
         let salt = site.draw(Purpose::Branch, self.lineage(stage).copy(fanout.salt, serial)).bits();
         let mut request = Request::new(Sender::Webhook(id), route, stage, salt as u32);
         request.subscription = subscription;
-        self.open_request(request);
+        self.make_request(request);
         self.check_live();
     }
 
