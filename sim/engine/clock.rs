@@ -94,8 +94,6 @@ impl Engine<'_> {
             if control <= event {
                 self.now = control;
                 self.run_control(event.min(limit));
-            } else if self.is_watching() {
-                self.run_events(event + Span(1), most);
             } else {
                 self.run_events(control.min(limit), most);
             }
@@ -107,7 +105,8 @@ impl Engine<'_> {
         Time::ZERO + self.plan.duration
     }
 
-    fn next_event(&mut self) -> Time {
+    #[inline]
+    pub(super) fn next_event(&mut self) -> Time {
         self.calendar.next().time.min(self.slot_timers.next().time)
     }
 
@@ -139,7 +138,8 @@ impl Engine<'_> {
                 }
             }
             left -= 1;
-            if !self.deferred.is_empty() && !self.settle() || left == 0 {
+            let has_stopped = !self.deferred.is_empty() && !self.settle();
+            if has_stopped || left == 0 || self.is_watching() && self.has_news(limit) {
                 break;
             }
         }

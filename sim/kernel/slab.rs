@@ -31,6 +31,10 @@ impl<I: Id, T> Slab<I, T> {
         self.free.push(id);
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.free.len() == self.records.len()
+    }
+
     /// Every record, freed ones included.
     pub fn records(&self) -> &List<I, T> {
         &self.records

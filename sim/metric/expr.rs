@@ -29,13 +29,12 @@ pub enum Operator {
 
 impl<T> Expr<T> {
     /// Null if any term is null, or on a division by zero.
+    #[inline(always)]
     pub fn value(&self, read: &mut impl FnMut(&T) -> Option<f64>) -> Option<f64> {
         match self {
             Expr::Number(number) => Some(*number),
             Expr::Term(term) => read(term),
-            Expr::Binary(operator, sides) => {
-                operator.apply(sides[0].value(read)?, sides[1].value(read)?)
-            }
+            Expr::Binary(operator, sides) => operator.value(sides, read),
         }
     }
 
@@ -70,6 +69,17 @@ impl Operator {
         matches!(self, Less | AtMost | Equal | Unequal | AtLeast | Greater | Near)
     }
 
+    /// Apart from [`Expr::value`], so that a number or a term takes no call of its own.
+    #[inline(never)]
+    fn value<T>(
+        self,
+        [left, right]: &[Expr<T>; 2],
+        read: &mut impl FnMut(&T) -> Option<f64>,
+    ) -> Option<f64> {
+        self.apply(left.value(read)?, right.value(read)?)
+    }
+
+    #[inline]
     pub fn apply(self, left: f64, right: f64) -> Option<f64> {
         // So that `10% * 30 == 3` holds, in spite of binary fractions.
         let equal = || (left - right).abs() <= 1e-14 * left.abs().min(right.abs());

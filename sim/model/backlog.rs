@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 use super::ledger::StageId;
 use super::subscriptions::Subscription;
-use crate::kernel::Map;
+use crate::kernel::{Lookup, Map};
 use crate::plan::Order;
 use crate::units::{Optional, Time, ids};
 
@@ -192,15 +192,17 @@ impl Backlog {
 
     /// Stops or restarts giving out the copies of one line.
     pub fn block(&mut self, line: u32, blocked: bool) {
-        if let Some(lines) = &mut self.lines {
-            lines.unlist(line);
-            if blocked {
-                lines.blocked.insert(line, ());
-            } else {
-                lines.blocked.swap_remove(&line);
+        let Some(lines) = &mut self.lines else { return };
+        let head = lines.lines.get(&line).and_then(VecDeque::front).map(|head| head.rank(line));
+        if blocked {
+            head.inspect(|head| _ = lines.free.remove(head));
+            lines.blocked.insert(line, ());
+            if lines.unsorted.front().is_some_and(|(first, _)| *first == line) {
+                lines.skip_blocked();
             }
-            lines.list(line);
-            lines.skip_blocked();
+        } else {
+            lines.free.extend(head);
+            lines.blocked.remove(&line);
         }
     }
 
@@ -219,6 +221,15 @@ struct Entry {
     message: Message,
 }
 
+/// The order of the lines' heads: priority, then age.
+type Rank = (Reverse<u64>, Place, u32);
+
+impl Entry {
+    fn rank(&self, line: u32) -> Rank {
+        (Reverse(self.priority), self.place, line)
+    }
+}
+
 /// Lines that are not empty, with their heads indexed.
 #[derive(Debug, Default)]
 struct Lines {
@@ -227,9 +238,9 @@ struct Lines {
     /// with many lines is seldom. The first one here is never blocked.
     unsorted: VecDeque<(u32, Entry)>,
     lines: Map<u32, VecDeque<Entry>>,
-    blocked: Map<u32, ()>,
+    blocked: Lookup<u32, ()>,
     by_age: BTreeSet<(Place, u32)>,
-    free: BTreeSet<(Reverse<u64>, Place, u32)>,
+    free: BTreeSet<Rank>,
 }
 
 impl Lines {
@@ -238,7 +249,9 @@ impl Lines {
         if self.is_fifo {
             self.unsorted
                 .push_back((label.line, Entry { place, priority: label.priority, message }));
-            self.skip_blocked();
+            if self.unsorted.len() == 1 {
+                self.skip_blocked();
+            }
         } else {
             self.insert(place, label, message);
         }
@@ -289,7 +302,7 @@ impl Lines {
         if let Some(head) = self.lines.get(&line).and_then(VecDeque::front) {
             self.by_age.insert((head.place, line));
             if !self.blocked.contains_key(&line) {
-                self.free.insert((Reverse(head.priority), head.place, line));
+                self.free.insert(head.rank(line));
             }
         }
     }
@@ -297,7 +310,7 @@ impl Lines {
     fn unlist(&mut self, line: u32) {
         if let Some(head) = self.lines.get(&line).and_then(VecDeque::front) {
             self.by_age.remove(&(head.place, line));
-            self.free.remove(&(Reverse(head.priority), head.place, line));
+            self.free.remove(&head.rank(line));
         }
     }
 }

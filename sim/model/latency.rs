@@ -20,6 +20,13 @@ type Octave = Box<[Bucket; 1 << PRECISION]>;
 
 type Octaves = [Option<Octave>; 64];
 
+/// A bucket's number, and how many latencies are in higher buckets.
+#[derive(Clone, Copy, Debug)]
+struct Cursor {
+    number: usize,
+    above: u64,
+}
+
 #[derive(Clone, Debug, Default)]
 pub struct Latencies {
     recent: Vec<u64>,
@@ -27,6 +34,8 @@ pub struct Latencies {
     octaves: Option<Box<Octaves>>,
     bucketed: u64,
     bucketed_total: u128,
+    /// Where the last percentile was found, since a rule may ask again at every event.
+    cursor: Option<Cursor>,
 }
 
 impl Latencies {
@@ -45,6 +54,7 @@ impl Latencies {
             self.recent.swap_remove(position);
         } else {
             bucket(self.octaves(), latency.0).count -= 1;
+            self.cursor = None;
             self.bucketed -= 1;
             self.bucketed_total -= u128::from(latency.0);
         }
@@ -57,6 +67,7 @@ impl Latencies {
             ours.count += theirs.count;
             ours.largest = ours.largest.max(theirs.largest);
         }
+        self.cursor = None;
         self.bucketed += other.bucketed;
         self.bucketed_total += other.bucketed_total;
     }
@@ -71,16 +82,32 @@ impl Latencies {
     pub fn percentile(&mut self, thousandths: u64) -> Option<Span> {
         let above = self.count().checked_sub((self.count() * thousandths).div_ceil(1000).max(1))?;
         if self.octaves.is_none() {
-            self.recent.sort_unstable();
+            // Usually all but the latest are in order, which this sort is quick to see.
+            self.recent.sort();
             return Some(Span(self.recent[self.recent.len() - 1 - above as usize]));
         }
+        if let Some(cursor) = &mut self.cursor {
+            cursor.above +=
+                self.recent.iter().filter(|&&it| number(it) > cursor.number).count() as u64;
+        }
         self.flush();
-        let mut seen = 0;
-        let found = self.buckets().rev().find(|bucket| {
-            seen += bucket.count;
-            seen > above
-        });
-        found.map(|bucket| Span(bucket.largest))
+        let octaves = self.octaves.as_ref()?;
+        let top = octaves.iter().rposition(Option::is_some)?;
+        let top = Cursor { number: ((top + 1) << PRECISION) - 1, above: 0 };
+        let at = |number: usize| {
+            let octave = octaves[number >> PRECISION].as_ref();
+            octave.map_or(Bucket::default(), |octave| octave[number % (1 << PRECISION)])
+        };
+        let cursor = self.cursor.get_or_insert(top);
+        while cursor.above > above {
+            cursor.number += 1;
+            cursor.above -= at(cursor.number).count;
+        }
+        while cursor.above + at(cursor.number).count <= above {
+            cursor.above += at(cursor.number).count;
+            cursor.number -= 1;
+        }
+        Some(Span(at(cursor.number).largest))
     }
 
     fn count(&self) -> u64 {
@@ -100,6 +127,7 @@ impl Latencies {
     fn make_room_for(&mut self, latency: Span) {
         if self.recent.len() >= EXACT {
             self.flush();
+            self.cursor = None;
         }
         self.recent.push(latency.0);
     }
@@ -122,10 +150,15 @@ impl Latencies {
 
 /// A float's exponent and leading digits are a bucket's number, and cheaper to get than a logarithm.
 #[inline(always)]
+fn number(nanos: u64) -> usize {
+    let bits = (nanos as i64 as f64 + 1.0).to_bits() - 1f64.to_bits();
+    (bits >> (52 - PRECISION)) as usize % (64 << PRECISION)
+}
+
+#[inline(always)]
 fn bucket(octaves: &mut Octaves, nanos: u64) -> &mut Bucket {
-    let index = ((nanos as i64 as f64 + 1.0).to_bits() >> (52 - PRECISION)) as usize;
-    let octave = octaves[((index >> PRECISION) + 1) % 64].get_or_insert_with(new_octave);
-    &mut octave[index % (1 << PRECISION)]
+    let number = number(nanos);
+    &mut octaves[number >> PRECISION].get_or_insert_with(new_octave)[number % (1 << PRECISION)]
 }
 
 #[cold]
@@ -155,6 +188,19 @@ mod tests {
         }
         let total: u128 = all.iter().map(|&nanos| u128::from(nanos)).sum();
         assert_eq!(merged.mean(), Some(total as f64 / 9000.0 / 1e9));
+    }
+
+    #[test]
+    fn asking_after_each_latency_gives_what_asking_once_does() {
+        let (mut watched, mut all) = (Latencies::default(), Vec::new());
+        for nth in 0..1500 {
+            all.push(mix(nth) >> (20 + nth % 7));
+            watched.record(Span(all[nth as usize]));
+            let mut once = Latencies::default();
+            all.iter().for_each(|&nanos| once.record(Span(nanos)));
+            let thousandths = [500, 990, 1, 1000][nth as usize / 3 % 4];
+            assert_eq!(watched.percentile(thousandths), once.percentile(thousandths));
+        }
     }
 
     #[test]

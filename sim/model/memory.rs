@@ -1,6 +1,7 @@
 //! The memory of a replica or host: what is held, and what is growing as transfers arrive.
 
-use super::pipe::{self, Flows, Mark, Volume};
+use super::marks::Mark;
+use super::pipe::{self, Flows, Volume};
 use crate::plan::Direction;
 use crate::units::{Bytes, LinkId};
 

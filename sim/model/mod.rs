@@ -6,6 +6,7 @@ pub mod gauge;
 pub mod keys;
 pub mod latency;
 pub mod ledger;
+pub mod marks;
 pub mod memory;
 pub mod meter;
 pub mod overrides;

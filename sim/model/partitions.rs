@@ -1,11 +1,12 @@
 //! Keeps one item in progress in each partition of a queue.
 
+use std::collections::hash_map::Entry;
 use std::collections::{BTreeMap, VecDeque};
 use std::ops::RangeInclusive;
 
 use super::backlog::Message;
 use super::ledger::StageId;
-use crate::kernel::{Map, mix};
+use crate::kernel::{Lookup, mix};
 use crate::units::UNLIMITED;
 
 /// One delivery of one copy.
@@ -31,6 +32,12 @@ struct Busy<T> {
     parked: VecDeque<Parked<T>>,
 }
 
+impl<T> Busy<T> {
+    fn held_by(holders: u32) -> Self {
+        Busy { holders, parked: VecDeque::new() }
+    }
+}
+
 /// What follows when a delivery leaves its partition.
 #[derive(Debug)]
 pub enum Vacancy<T> {
@@ -44,8 +51,8 @@ pub enum Vacancy<T> {
 #[derive(Debug)]
 pub struct Partitions<T> {
     count: u64,
-    keys: Map<Holder, u32>,
-    busy: Map<u32, Busy<T>>,
+    keys: Lookup<Holder, u32>,
+    busy: Lookup<u32, Busy<T>>,
     /// The key of each parked delivery, by its owner and sequence.
     owned: BTreeMap<(u32, u64), u32>,
     sequence: u64,
@@ -74,18 +81,21 @@ impl<T> Partitions<T> {
         self.busy.keys().copied()
     }
 
-    /// Gives the delivery back if it may start, and otherwise parks it.
-    pub fn enter(&mut self, key: u32, message: &Message, owner: u32, delivery: T) -> Option<T> {
+    /// Says whether the delivery may start, and otherwise parks it.
+    #[inline(always)]
+    pub fn enter(&mut self, key: u32, message: &Message, owner: u32, delivery: T) -> bool {
         self.sequence += 1;
         let (sequence, holder) = (self.sequence, holder(message));
-        self.admit(Parked { owner, sequence, key, holder, delivery })
+        self.admit(Parked { owner, sequence, key, holder, delivery }).is_some()
     }
 
     /// Does nothing unless this delivery holds a partition.
+    #[inline]
     pub fn leave(&mut self, message: &Message) -> Vacancy<T> {
-        let Some(key) = self.keys.swap_remove(&holder(message)) else { return Vacancy::None };
+        let Some(key) = self.keys.remove(&holder(message)) else { return Vacancy::None };
         let partition = self.of(key);
-        let busy = &mut self.busy[&partition];
+        let Entry::Occupied(mut entry) = self.busy.entry(partition) else { return Vacancy::None };
+        let busy = entry.get_mut();
         if busy.holders > 1 {
             busy.holders -= 1;
             Vacancy::None
@@ -94,19 +104,19 @@ impl<T> Partitions<T> {
             self.keys.insert(next.holder, next.key);
             Vacancy::Taken(next.delivery)
         } else {
-            self.busy.swap_remove(&partition);
+            entry.remove();
             Vacancy::Free(partition)
         }
     }
 
     /// Rehashes the keys, keeping each one's order. Returns the deliveries that may now start.
     pub fn resize(&mut self, count: u64) -> Vec<T> {
-        let mut parked: Vec<_> = self.busy.drain(..).flat_map(|(_, busy)| busy.parked).collect();
+        let mut parked: Vec<_> = self.busy.drain().flat_map(|(_, busy)| busy.parked).collect();
         parked.sort_by_key(|parked| parked.sequence);
         self.count = count;
         self.owned.clear();
-        for index in 0..self.keys.len() {
-            self.occupy(self.keys[index]);
+        for &key in self.keys.values() {
+            self.busy.entry(self.of(key)).or_insert_with(|| Busy::held_by(0)).holders += 1;
         }
         parked.into_iter().filter_map(|parked| self.admit(parked)).collect()
     }
@@ -117,7 +127,7 @@ impl<T> Partitions<T> {
         let mut taken = Vec::new();
         for ((_, sequence), key) in self.owned.extract_if(places, |_, _| true).collect::<Vec<_>>() {
             let partition = self.of(key);
-            let line = &mut self.busy[&partition].parked;
+            let Some(Busy { parked: line, .. }) = self.busy.get_mut(&partition) else { continue };
             taken.extend(line.remove(line.partition_point(|it| it.sequence < sequence)));
         }
         taken.sort_by_key(|parked| parked.sequence);
@@ -128,19 +138,19 @@ impl<T> Partitions<T> {
         self.busy.values().flat_map(|busy| &busy.parked).map(|parked| &parked.delivery)
     }
 
+    #[inline(always)]
     fn admit(&mut self, candidate: Parked<T>) -> Option<T> {
-        if let Some(busy) = self.busy.get_mut(&self.of(candidate.key)) {
-            self.owned.insert((candidate.owner, candidate.sequence), candidate.key);
-            busy.parked.push_back(candidate);
-            return None;
+        match self.busy.entry(self.of(candidate.key)) {
+            Entry::Occupied(busy) => {
+                self.owned.insert((candidate.owner, candidate.sequence), candidate.key);
+                busy.into_mut().parked.push_back(candidate);
+                None
+            }
+            Entry::Vacant(free) => {
+                free.insert(Busy::held_by(1));
+                self.keys.insert(candidate.holder, candidate.key);
+                Some(candidate.delivery)
+            }
         }
-        self.occupy(candidate.key);
-        self.keys.insert(candidate.holder, candidate.key);
-        Some(candidate.delivery)
-    }
-
-    fn occupy(&mut self, key: u32) {
-        let vacant = Busy { holders: 0, parked: VecDeque::new() };
-        self.busy.entry(self.of(key)).or_insert(vacant).holders += 1;
     }
 }

@@ -4,8 +4,7 @@
 //! each has come. Whatever must happen when bytes have arrived is a mark at a volume, and stays
 //! right when transfers join or leave or the bandwidth changes.
 
-use std::collections::BTreeMap;
-
+use super::marks::Marks;
 use crate::units::{Bandwidth, Bytes, Span, Time};
 
 /// Bytes, in the unit that bits per second times nanoseconds comes to.
@@ -54,14 +53,6 @@ impl Flows {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Mark {
-    volume: Volume,
-    /// At one volume, limits come last: a transfer that just fits is not killed.
-    is_limit: bool,
-    sequence: u64,
-}
-
 #[derive(Debug)]
 pub struct Pipe<T> {
     bandwidth: Bandwidth,
@@ -71,13 +62,10 @@ pub struct Pipe<T> {
     updated: Time,
     /// What the transfers that have left moved.
     banked: Volume,
-    marks: BTreeMap<Mark, T>,
-    /// The volume of the first mark.
-    next: Option<Volume>,
-    sequence: u64,
+    pub marks: Marks<T>,
 }
 
-impl<T> Pipe<T> {
+impl<T: Copy> Pipe<T> {
     pub fn new(bandwidth: Bandwidth) -> Self {
         Pipe {
             bandwidth,
@@ -85,9 +73,7 @@ impl<T> Pipe<T> {
             volume: 0,
             updated: Time::ZERO,
             banked: 0,
-            marks: BTreeMap::new(),
-            next: None,
-            sequence: 0,
+            marks: Marks::default(),
         }
     }
 
@@ -96,13 +82,14 @@ impl<T> Pipe<T> {
     }
 
     /// Never past the next mark, so rounding its time up to a nanosecond moves no extra byte.
+    #[inline]
     pub fn volume(&self, now: Time) -> Volume {
         if now == self.updated || self.flows.count == 0 || self.bandwidth == Bandwidth::UNLIMITED {
             return self.volume;
         }
         let sent = Volume::from(self.bandwidth.0) * Volume::from((now - self.updated).0);
         let volume = self.volume + divide(sent, self.flows.count);
-        self.next.map_or(volume, |next| volume.min(next))
+        volume.min(self.marks.next())
     }
 
     /// To the nearest byte, since equal shares are rounded down.
@@ -132,25 +119,12 @@ impl<T> Pipe<T> {
         self.volume - start
     }
 
-    pub fn mark(&mut self, volume: Volume, is_limit: bool, what: T) -> Mark {
-        self.sequence += 1;
-        let mark = Mark { volume, is_limit, sequence: self.sequence };
-        self.marks.insert(mark, what);
-        self.next = Some(self.next.map_or(volume, |next| next.min(volume)));
-        mark
-    }
-
-    pub fn unmark(&mut self, mark: Mark) {
-        // One that has been reached is gone already.
-        if self.next.is_some_and(|next| next <= mark.volume) && self.marks.remove(&mark).is_some() {
-            self.find_next();
-        }
-    }
-
     /// When the next mark is reached, rounded up.
     pub fn next_time(&self) -> Time {
-        let Some(next) = self.next else { return Time::NEVER };
-        let to_send = (next - self.volume) * Volume::from(self.flows.count);
+        if self.marks.next() == Volume::MAX {
+            return Time::NEVER;
+        }
+        let to_send = (self.marks.next() - self.volume) * Volume::from(self.flows.count);
         match self.bandwidth {
             _ if to_send == 0 => self.updated,
             Bandwidth::UNLIMITED => self.updated,
@@ -163,14 +137,9 @@ impl<T> Pipe<T> {
 
     /// Takes the next mark. Call at its time.
     pub fn reach(&mut self, now: Time) -> Option<T> {
-        let (mark, what) = self.marks.pop_first()?;
-        (self.volume, self.updated) = (mark.volume, now);
-        self.find_next();
+        let (volume, what) = self.marks.pop()?;
+        (self.volume, self.updated) = (volume, now);
         Some(what)
-    }
-
-    fn find_next(&mut self) {
-        self.next = self.marks.keys().next().map(|mark| mark.volume);
     }
 
     fn catch_up(&mut self, now: Time) {

@@ -17,6 +17,14 @@ pub struct Ramp {
     lines: Vec<(Part, Field, f64, f64)>,
 }
 
+/// A key that a fault or rule has come to.
+pub struct Knob {
+    key: Key,
+    /// As its part has it.
+    value: Value,
+    overrides: Overrides,
+}
+
 impl Engine<'_> {
     pub(super) fn make_changes(
         &mut self,
@@ -29,8 +37,8 @@ impl Engine<'_> {
         let mut lines = Vec::new();
         for (change, value) in spec.changes.iter().zip(values) {
             let (Some(value), part, field) = (value, change.part, change.field) else { continue };
-            let kind = self.key(part, field).kind;
-            let from = keys_of!(self, part, spec).get(field);
+            let knob = self.knob(part, field);
+            let (kind, from) = (knob.key.kind, knob.value.clone());
             active.keys.push((part, field));
             match from.number(kind).zip(value.number(kind)).filter(|_| spec.over > Span::ZERO) {
                 Some((start, end)) => {
@@ -58,15 +66,18 @@ impl Engine<'_> {
 
     /// Nothing, if the key cannot take that number.
     fn numeric_value(&mut self, part: Part, field: Field, number: f64) -> Option<Value> {
-        let key = self.key(part, field);
+        let key = self.knob(part, field).key;
         let value = Value::from_number(key.kind, number)?;
         (!key.positive || value.number(key.kind) != Some(0.0)).then_some(value)
     }
 
-    fn key(&mut self, part: Part, field: Field) -> Key {
-        let mut found = None;
-        keys_of!(self, part, spec).with(field, &mut |key, _| found = Some(key));
-        found.expect("a change names a key of its part")
+    fn knob(&mut self, part: Part, field: Field) -> &mut Knob {
+        self.control.knobs.entry((part, field)).or_insert_with(|| {
+            let mut found = None;
+            keys_of!(self, part, spec).with(field, &mut |key, it| found = Some((key, it.get())));
+            let (key, value) = found.expect("a change names a key of its part");
+            Knob { key, overrides: Overrides::new(value.clone()), value }
+        })
     }
 
     /// Each step holds the value of its own middle, so that a ramp's average is right.
@@ -94,13 +105,12 @@ impl Engine<'_> {
 
     fn set_key(&mut self, firing: Firing, active: &mut Active, key: (Part, Field), value: Value) {
         let (part, field) = key;
-        let before = keys_of!(self, part, spec).get(field);
-        let overrides = self.control.overrides.entry(key).or_insert_with(|| Overrides::new(before));
-        overrides.set(firing, active.stays, value);
+        let knob = self.knob(part, field);
+        knob.overrides.set(firing, active.stays, value);
+        let name = knob.key.names[0];
         if !self.apply(key) {
             return;
         }
-        let name = self.key(part, field).names[0];
         // A scaler has done its job even if the replicas were idle.
         let trigger = &mut self.triggers[active.trigger];
         trigger.hits += u64::from(name == "replicas" && trigger.spec.origin == Origin::Rule);
@@ -116,19 +126,24 @@ impl Engine<'_> {
 
     pub(super) fn undo_changes(&mut self, firing: Firing, active: &Active) {
         for key in &active.keys {
-            self.control.overrides[key].end(firing);
+            self.control.knobs[key].overrides.end(firing);
             self.apply(*key);
         }
     }
 
     /// Gives a key the value that wins, and says whether that was a change.
     fn apply(&mut self, (part, field): (Part, Field)) -> bool {
-        let value = self.control.overrides[&(part, field)].value().clone();
-        let differs = keys_of!(self, part, spec).get(field) != value;
+        let knob = self.knob(part, field);
+        let differs = *knob.overrides.value() != knob.value;
         if differs {
+            let mut value = knob.overrides.value().clone();
             // A meter's formula may use a key, whose change is not usage.
             self.accrue_meters();
-            keys_of!(self, part, spec).set(field, &value);
+            keys_of!(self, part, spec).with(field, &mut |_, parameter| {
+                parameter.set(&value);
+                value = parameter.get();
+            });
+            self.knob(part, field).value = value;
             self.rebase_meters();
             self.control.touched.insert(part, ());
         }

@@ -20,6 +20,7 @@ impl Engine<'_> {
         self.observe(self.now);
         self.turn_series();
         self.accrue_meters();
+        self.ledger.forget_combined();
         self.control.census = Some(self.audit());
         let catalog = Arc::clone(&self.plan.catalog);
         let values = catalog.values().map(|&metric| self.read(metric)).collect();

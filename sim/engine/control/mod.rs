@@ -16,7 +16,7 @@ use super::Engine;
 use crate::kernel::Map;
 use crate::model::ledger::Census;
 pub(super) use crate::model::meter::Meter;
-use crate::model::overrides::{Firing, Overrides};
+use crate::model::overrides::Firing;
 use crate::plan::{Field, Part};
 use crate::units::{List, SourceId, Span, SupervisorId, Time};
 
@@ -26,7 +26,7 @@ pub struct Control {
     watchers: watch::Watchers,
     firings: Firing,
     active: Map<Firing, trigger::Active>,
-    overrides: Map<(Part, Field), Overrides>,
+    knobs: Map<(Part, Field), change::Knob>,
     /// Parts whose keys or faults have changed at this instant.
     touched: Map<Part, ()>,
     pub supervisors: Map<Part, Vec<SupervisorId>>,
@@ -46,7 +46,7 @@ impl Default for Control {
             watchers: Default::default(),
             firings: Firing::default(),
             active: Map::default(),
-            overrides: Map::default(),
+            knobs: Map::default(),
             touched: Map::default(),
             supervisors: Map::default(),
             trouble: Time::NEVER,
@@ -81,9 +81,13 @@ impl Engine<'_> {
 
     /// Parts are synced once all have been changed, so a change undone at once has no effect.
     fn sync_touched(&mut self) {
+        if self.control.touched.is_empty() {
+            return;
+        }
         let mut touched = std::mem::take(&mut self.control.touched);
         touched.sort_unstable_keys();
-        touched.into_keys().for_each(|part| self.sync(part));
+        touched.drain(..).for_each(|(part, ())| self.sync(part));
+        self.control.touched = touched;
     }
 
     pub(super) fn next_firing(&mut self) -> Firing {

@@ -128,7 +128,11 @@ impl Engine<'_> {
         };
         let is_total = metric.stat().is_some_and(|stat| stat.shape == Shape::Total);
         let idle = (quiet_until - self.now).0 / span.0.max(1);
-        let skipped = if is_settled && is_total && !self.drifts(metric) { idle } else { 0 };
+        let is_still = match metric {
+            Metric::Link(..) => self.transfers.is_empty(),
+            _ => !self.drifts(metric),
+        };
+        let skipped = if is_settled && is_total && is_still { idle } else { 0 };
         if self.events > self.options.limits.max_events {
             self.stop_for_events();
         }

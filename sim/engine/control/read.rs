@@ -67,12 +67,8 @@ impl Engine<'_> {
         }
     }
 
-    /// One source, or those in the totals.
     fn covered(&self, source: Option<SourceId>) -> impl Iterator<Item = SourceId> {
-        let range = source.map_or(0..self.sources.len(), |id| id.index()..id.index() + 1);
-        range
-            .map(SourceId::new)
-            .filter(move |&id| source.is_some() || self.ledger.tallies[id].in_totals)
+        self.ledger.range(source).filter(move |&id| self.ledger.covers(source, id))
     }
 
     fn read_items(&mut self, source: Option<SourceId>, stat: ItemStat) -> Option<f64> {
@@ -112,24 +108,21 @@ impl Engine<'_> {
             | ItemStat::LatencyP95
             | ItemStat::LatencyP99
             | ItemStat::LatencyP999
-            | ItemStat::LatencyMax => match *self.covered(source).collect::<Vec<_>>() {
-                [only] => latency(&mut self.ledger.tallies[only].latencies, stat),
-                ref sources => {
-                    let mut merged = Latencies::default();
-                    sources.iter().for_each(|&id| merged.merge(&self.ledger.tallies[id].latencies));
-                    latency(&mut merged, stat)
-                }
-            },
+            | ItemStat::LatencyMax => latency(self.ledger.latencies(source), stat),
         }
     }
 
     fn oldest_pending(&mut self, source: Option<SourceId>) -> Option<Span> {
-        let sources: Vec<_> = self.covered(source).collect();
-        let births = sources.into_iter().filter_map(|id| match &self.control.census {
-            Some(census) => Some(census[id].oldest).filter(|&born| born != Time::NEVER),
-            None => self.ledger.oldest_pending(id),
-        });
-        births.min().map(|born| self.now - born)
+        let mut oldest = Time::NEVER;
+        for id in self.ledger.range(source) {
+            if self.ledger.covers(source, id) {
+                oldest = oldest.min(match &self.control.census {
+                    Some(census) => census[id].oldest,
+                    None => self.ledger.oldest_pending(id).unwrap_or(Time::NEVER),
+                });
+            }
+        }
+        (oldest != Time::NEVER).then(|| self.now - oldest)
     }
 
     fn read_run(&mut self, stat: RunStat) -> Option<f64> {
@@ -315,9 +308,13 @@ impl Engine<'_> {
     }
 
     fn read_peak(&mut self, metric: Metric) -> Option<f64> {
-        // Only a transfer makes memory grow unnoticed, and finding the level takes every replica.
-        if let (Metric::Worker(id, WorkerStat::MemoryMax), true) = (metric, self.links.is_empty()) {
-            return count(self.workers[id].counts.memory_peak.overall());
+        // Only a transfer makes memory grow unnoticed.
+        if let Metric::Worker(id, WorkerStat::MemoryMax) = metric {
+            let worker = &self.workers[id];
+            let replicas = if self.transfers.is_empty() { &[][..] } else { &worker.replicas };
+            let growing = replicas.iter().filter(|&&it| self.replicas[it].memory.is_growing());
+            let levels = growing.map(|&it| self.memory_level(Account::Replica(it)).0);
+            return count(levels.fold(worker.counts.memory_peak.overall(), u64::max));
         }
         let (peak, level) = self.peak(metric);
         count(peak.overall().max(level))

@@ -1,6 +1,9 @@
 //! Faults and rules: when they begin and end, and what they do.
 
-use std::collections::BTreeMap;
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
+use std::ops::Deref;
+use std::sync::Arc;
 
 use super::change::Ramp;
 use super::{Effect, Imposed};
@@ -9,11 +12,11 @@ use crate::engine::{Engine, Fate, Happening, Setup};
 use crate::kernel::{Lineage, Map, Purpose, Site};
 use crate::model::gauge::Occurrences;
 use crate::model::overrides::Firing;
-use crate::plan::{self, Field, Origin, Part};
+use crate::plan::{self, Field, Key, Keyed, Origin, Parameter, Part};
 use crate::units::*;
 
 pub struct Trigger {
-    pub spec: plan::Trigger,
+    pub spec: Shared,
     pub site: Site,
     ticks: u64,
     /// Times that it has been set off, some of which may still be in their `delay`.
@@ -28,10 +31,28 @@ pub struct Trigger {
     pub(super) lasting: Map<Part, u64>,
 }
 
+/// A trigger's keys, which a firing holds on to while it may be changing them.
+#[derive(Clone)]
+pub struct Shared(Arc<plan::Trigger>);
+
+impl Deref for Shared {
+    type Target = plan::Trigger;
+
+    fn deref(&self) -> &plan::Trigger {
+        &self.0
+    }
+}
+
+impl Keyed for Shared {
+    fn visit(&mut self, group: &'static str, each: &mut dyn FnMut(Key, &mut dyn Parameter)) {
+        Arc::make_mut(&mut self.0).visit(group, each);
+    }
+}
+
 impl Trigger {
     pub fn new(setup: &Setup, id: TriggerId) -> Trigger {
         Trigger {
-            spec: setup.plan.triggers[id].clone(),
+            spec: Shared(Arc::new(setup.plan.triggers[id].clone())),
             site: setup.site(Part::Trigger(id)),
             ticks: 0,
             set_off: 0,
@@ -41,6 +62,10 @@ impl Trigger {
             hits: 0,
             lasting: Map::default(),
         }
+    }
+
+    pub(super) fn note_condition(&mut self, now: Time, holds: bool) {
+        self.holding_since = if holds { self.holding_since.min(now) } else { Time::NEVER };
     }
 
     fn draw(&self, purpose: Purpose, nth: u64, dist: &Dist) -> Span {
@@ -59,7 +84,7 @@ pub struct Active {
     pub exposed: Map<Part, u64>,
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Task {
     End(Firing),
     Ramp(Firing),
@@ -73,18 +98,18 @@ pub enum Task {
 /// At one instant, endings come first, and then the plan's order of triggers.
 #[derive(Default)]
 pub struct Agenda {
-    tasks: BTreeMap<(Time, bool, TriggerId, u64), Task>,
+    tasks: BinaryHeap<Reverse<(Time, bool, TriggerId, u64, Task)>>,
     sequence: u64,
 }
 
 impl Agenda {
     pub fn add(&mut self, at: Time, trigger: TriggerId, task: Task) {
         self.sequence += 1;
-        self.tasks.insert((at, !matches!(task, Task::End(_)), trigger, self.sequence), task);
+        self.tasks.push(Reverse((at, !matches!(task, Task::End(_)), trigger, self.sequence, task)));
     }
 
     pub fn next_time(&self) -> Time {
-        self.tasks.keys().next().map_or(Time::NEVER, |key| key.0)
+        self.tasks.peek().map_or(Time::NEVER, |Reverse((time, ..))| *time)
     }
 }
 
@@ -99,7 +124,7 @@ impl Engine<'_> {
     pub(super) fn run_agenda(&mut self) {
         while self.stopped.is_none()
             && self.control.agenda.next_time() == self.now
-            && let Some(((_, _, id, _), task)) = self.control.agenda.tasks.pop_first()
+            && let Some(Reverse((_, _, id, _, task))) = self.control.agenda.tasks.pop()
         {
             self.events += 1;
             if self.events > self.options.limits.max_events {
@@ -128,21 +153,13 @@ impl Engine<'_> {
         } else if is_conditional {
             return self.start_watching(id);
         }
-        let holds = self.condition_holds(id);
+        let spec = trigger.spec.clone();
+        let holds = self.all_hold(id, &spec.when);
         let trigger = &mut self.triggers[id];
-        trigger.holding_since =
-            if holds { trigger.holding_since.min(self.now) } else { Time::NEVER };
+        trigger.note_condition(self.now, holds);
         if holds && (!is_conditional || self.now - trigger.holding_since >= trigger.spec.window) {
             self.set_off(id);
         }
-    }
-
-    pub(super) fn condition_holds(&mut self, id: TriggerId) -> bool {
-        let conditions = std::mem::take(&mut self.triggers[id].spec.when);
-        let holds = self.triggers[id].spec.enabled
-            && conditions.iter().all(|condition| condition.holds(&mut |&it| self.read(it)));
-        self.triggers[id].spec.when = conditions;
-        holds
     }
 
     fn set_off(&mut self, id: TriggerId) {

@@ -3,11 +3,15 @@
 use super::trigger::Task;
 use crate::engine::Engine;
 use crate::metric::*;
+use crate::plan::Formula;
 use crate::units::{Span, Time, TriggerId};
 
 #[derive(Default)]
 pub struct Watchers {
-    rules: Vec<TriggerId>,
+    /// Each with its conditions, all of which must hold.
+    rules: Vec<(TriggerId, Vec<Formula>)>,
+    /// Whether there is a rule, or a recovery to wait for.
+    is_watching: bool,
     /// Whether a condition can change between events.
     pub drifts: bool,
     /// The copies in the system when the first fault began.
@@ -21,63 +25,89 @@ impl Watchers {
     fn awaits_recovery(&self) -> bool {
         self.fault_ended.is_some() && self.recovered.is_none()
     }
+
+    fn set_recovery(&mut self, fault_ended: Option<Time>, recovered: Option<Time>) {
+        (self.fault_ended, self.recovered) = (fault_ended, recovered);
+        self.is_watching = !self.rules.is_empty() || self.awaits_recovery();
+    }
 }
 
 impl Engine<'_> {
     pub(super) fn start_watching(&mut self, id: TriggerId) {
-        let mut terms = self.triggers[id].spec.when.iter().flat_map(Expr::terms);
-        self.control.watchers.drifts |= terms.any(|&metric| self.drifts(metric));
-        self.control.watchers.rules.push(id);
+        let conditions = self.triggers[id].spec.when.clone();
+        let drifts = conditions.iter().flat_map(Expr::terms).any(|&metric| self.drifts(metric));
+        let watchers = &mut self.control.watchers;
+        watchers.rules.push((id, conditions));
+        watchers.drifts |= drifts;
+        watchers.is_watching = true;
     }
 
-    /// Whether events must be taken one instant at a time.
+    #[inline(always)]
     pub(in crate::engine) fn is_watching(&self) -> bool {
-        let watchers = &self.control.watchers;
-        !watchers.rules.is_empty() || watchers.awaits_recovery() || self.tracer.is_some()
+        self.control.watchers.is_watching
+    }
+
+    /// Whether the event loop must stop for [`watch`](Self::watch), after an event.
+    #[inline(never)]
+    pub(in crate::engine) fn has_news(&mut self, limit: Time) -> bool {
+        let next = self.next_event();
+        (next > self.now && next < limit) && self.look(next).is_some()
     }
 
     /// Looks at the conditions, now that this instant is over and nothing happens before `next`.
     /// Says whether one changed; time has then moved to when it did.
     pub(in crate::engine) fn watch(&mut self, next: Time) -> bool {
-        if self.control.watchers.awaits_recovery() && self.is_back_to_usual() {
-            self.control.watchers.recovered = Some(self.now);
+        let Some(mut flipped) = self.look(next) else { return false };
+        let mut same = self.now;
+        while flipped - same > Span(1) {
+            let middle = Time(same.0.midpoint(flipped.0));
+            if self.has_flipped_by(middle) { flipped = middle } else { same = middle }
         }
-        if !self.has_flipped() {
-            let now = self.now;
-            let drifted = self.control.watchers.drifts && next > now && self.has_flipped_by(next);
-            if !drifted {
-                self.now = now;
-                return false;
-            }
-            let (mut same, mut flipped) = (now, next);
-            while flipped - same > Span(1) {
-                let middle = Time(same.0.midpoint(flipped.0));
-                if self.has_flipped_by(middle) { flipped = middle } else { same = middle }
-            }
-            self.now = flipped;
-        }
-        for id in self.control.watchers.rules.clone() {
-            let holds = self.condition_holds(id);
-            let trigger = &mut self.triggers[id];
+        self.now = flipped;
+        let rules = std::mem::take(&mut self.control.watchers.rules);
+        for (id, conditions) in &rules {
+            let holds = self.all_hold(*id, conditions);
+            let trigger = &mut self.triggers[*id];
             if holds && trigger.holding_since == Time::NEVER {
-                self.control.agenda.add(self.now + trigger.spec.window, id, Task::Held(self.now));
+                self.control.agenda.add(self.now + trigger.spec.window, *id, Task::Held(self.now));
             }
-            trigger.holding_since =
-                if holds { trigger.holding_since.min(self.now) } else { Time::NEVER };
+            trigger.note_condition(self.now, holds);
         }
+        self.control.watchers.rules = rules;
         true
     }
 
-    fn has_flipped(&mut self) -> bool {
-        (0..self.control.watchers.rules.len()).any(|position| {
-            let id = self.control.watchers.rules[position];
-            self.condition_holds(id) != (self.triggers[id].holding_since != Time::NEVER)
-        })
+    /// Notes a recovery, and finds a time up to `next` by which a condition has changed.
+    #[inline(always)]
+    fn look(&mut self, next: Time) -> Option<Time> {
+        if self.control.watchers.awaits_recovery() && self.is_back_to_usual() {
+            self.control.watchers.set_recovery(self.control.watchers.fault_ended, Some(self.now));
+        }
+        if self.control.watchers.rules.is_empty() {
+            None
+        } else if self.has_flipped_by(self.now) {
+            Some(self.now)
+        } else {
+            let drifts = self.control.watchers.drifts && next > self.now;
+            (drifts && self.has_flipped_by(next)).then_some(next)
+        }
     }
 
     fn has_flipped_by(&mut self, time: Time) -> bool {
-        self.now = time;
-        self.has_flipped()
+        let now = std::mem::replace(&mut self.now, time);
+        let mut rules = std::mem::take(&mut self.control.watchers.rules);
+        let has_flipped = rules.iter().any(|(id, conditions)| {
+            self.all_hold(*id, conditions) != (self.triggers[*id].holding_since != Time::NEVER)
+        });
+        std::mem::swap(&mut self.control.watchers.rules, &mut rules);
+        self.now = now;
+        has_flipped
+    }
+
+    #[inline(always)]
+    pub(super) fn all_hold(&mut self, id: TriggerId, conditions: &[Formula]) -> bool {
+        self.triggers[id].spec.enabled
+            && conditions.iter().all(|condition| condition.holds(&mut |&it| self.read(it)))
     }
 
     /// Whether a metric changes with time alone.
@@ -106,12 +136,11 @@ impl Engine<'_> {
     pub(super) fn note_fault(&mut self) {
         let watchers = &mut self.control.watchers;
         watchers.usual_load.get_or_insert(self.ledger.copies());
-        (watchers.fault_ended, watchers.recovered) = (None, None);
+        watchers.set_recovery(None, None);
     }
 
     pub(super) fn await_recovery(&mut self) {
-        (self.control.watchers.fault_ended, self.control.watchers.recovered) =
-            (Some(self.now), None);
+        self.control.watchers.set_recovery(Some(self.now), None);
     }
 
     fn is_back_to_usual(&self) -> bool {

@@ -63,7 +63,7 @@ impl Engine<'_> {
         if queue.by_partition {
             queue.backlog.block(partitions.of(key), true);
         }
-        partitions.enter(key, &delivery.message, to.0, (to, *delivery)).is_some()
+        partitions.enter(key, &delivery.message, to.0, (to, *delivery))
     }
 
     /// Tells the queue that it may forget the item, and says whether it agreed.

@@ -147,8 +147,8 @@ impl Engine<'_> {
             }
             let pipe = self.pipe(pipe_id);
             let (volume, what) = (pipe.volume(now), Milestone::MemoryLimit(account));
-            old.inspect(|&mark| pipe.unmark(mark));
-            let mark = allowance.map(|more| pipe.mark(volume + more, true, what));
+            old.inspect(|&mark| pipe.marks.remove(mark));
+            let mark = allowance.map(|more| pipe.marks.add(volume + more, true, what));
             self.books(account).memory.growth[position].mark = mark;
             self.arm_pipe(pipe_id);
         }

@@ -407,7 +407,7 @@ impl Engine<'_> {
         let queue = &self.queues[id];
         let is_next = match queue.partitions.as_ref().filter(|_| queue.by_partition) {
             Some(partitions) => {
-                !partitions.is_busy(self.ledger[stage].key) && !queue.backlog.has_next()
+                !queue.backlog.has_next() && !partitions.is_busy(self.ledger[stage].key)
             }
             None => queue.depth.level() == 0,
         };

@@ -5,8 +5,9 @@ use crate::engine::clock::Event;
 use crate::engine::control::{Effect, Effects};
 use crate::engine::{Engine, Happening, Setup};
 use crate::kernel::{Draw, Phase, Timer};
+use crate::model::marks::Mark;
 use crate::model::memory::PipeId;
-use crate::model::pipe::{self, Mark, Pipe, Volume};
+use crate::model::pipe::{self, Pipe, Volume};
 use crate::plan::{self, Direction, Part};
 use crate::units::*;
 
@@ -43,6 +44,7 @@ impl Link {
     }
 }
 
+#[derive(Clone, Copy)]
 pub struct Transfer {
     slot: SlotId,
     pipe: PipeId,
@@ -110,15 +112,15 @@ impl Engine<'_> {
 
     pub(super) fn start_flowing(&mut self, id: TransferId) {
         let (Transfer { slot, pipe: pipe_id, size, buffer, .. }, now) =
-            (&self.transfers[id], self.now);
-        let (slot, pipe_id, size, buffer) = (*slot, *pipe_id, *size, *buffer);
+            (self.transfers[id], self.now);
         let pipe = self.pipe(pipe_id);
         let start = pipe.join(now);
-        let arrived = pipe.mark(start + pipe::volume(size), false, Milestone::Arrived(id));
-        let full = (Bytes::ZERO < buffer && buffer < size)
-            .then(|| pipe.mark(start + pipe::volume(buffer), false, Milestone::BufferFull(id)));
+        let arrived = pipe.marks.add(start + pipe::volume(size), false, Milestone::Arrived(id));
+        let full = (Bytes::ZERO < buffer && buffer < size).then(|| {
+            pipe.marks.add(start + pipe::volume(buffer), false, Milestone::BufferFull(id))
+        });
         let transfer = &mut self.transfers[id];
-        (transfer.start, transfer.marks) = (start, [Some(arrived), full]);
+        (transfer.start, transfer.marks[0], transfer.marks[1]) = (start, Some(arrived), full);
         self.slots[slot].wait = Wait::Transfer(id);
         if buffer > Bytes::ZERO {
             let replica = self.slots[slot].replica;
@@ -133,7 +135,7 @@ impl Engine<'_> {
         let now = self.now;
         match self.pipe(pipe).reach(now) {
             Some(Milestone::Arrived(id)) => {
-                self.end_transfer(id);
+                self.leave_pipe(id);
                 self.resume(self.transfers[id].slot, Ok(()));
             }
             Some(Milestone::BufferFull(id)) => self.stop_buffering(id),
@@ -143,19 +145,21 @@ impl Engine<'_> {
         self.arm_pipe(pipe);
     }
 
-    /// Whether it has finished or not, the bytes that it moved stay billed.
+    /// Cuts a transfer short. The bytes that it moved stay billed.
     pub(super) fn end_transfer(&mut self, id: TransferId) {
-        let (Transfer { slot, pipe: pipe_id, start, marks, .. }, now) =
-            (&self.transfers[id], self.now);
-        let (slot, pipe_id, start, marks) = (*slot, *pipe_id, *start, *marks);
-        let pipe = self.pipe(pipe_id);
-        let bytes = pipe::bytes(pipe.leave(now, start));
-        marks.into_iter().flatten().for_each(|mark| pipe.unmark(mark));
+        self.leave_pipe(id);
+        self.arm_pipe(self.transfers[id].pipe);
+    }
+
+    fn leave_pipe(&mut self, id: TransferId) {
+        let Transfer { slot, pipe: (link, direction), start, ref marks, .. } = self.transfers[id];
+        let pipe = &mut self.links[link].pipes[direction as usize];
+        let bytes = pipe::bytes(pipe.leave(self.now, start));
+        marks.iter().flatten().for_each(|&mark| pipe.marks.remove(mark));
         self.stop_buffering(id);
-        self.arm_pipe(pipe_id);
         self.transfers.free(id);
         let stage = self.slots[slot].delivery.message.stage;
-        self.trace(stage, Part::Link(pipe_id.0), Happening::Moved { slot: slot.0, bytes });
+        self.trace(stage, Part::Link(link), Happening::Moved { slot: slot.0, bytes });
     }
 
     /// What a slot's growing buffer has gathered so far.

@@ -31,8 +31,6 @@ pub struct Ledger {
     /// The children beyond [`SCANNED`], by parent, so that a wide fan-out is not quadratic.
     elder_children: Map<(StageId, Branch), StageId>,
     sealing: Vec<StageId>,
-    /// For each source, items that were pending when last looked for, with the oldest last.
-    lineups: Map<SourceId, Vec<(u32, StageId)>>,
     copies: u64,
     measured: Range<Time>,
     /// One for each source, and a last one for work that belongs to none.
@@ -275,7 +273,7 @@ impl Ledger {
         self.links[root.index()].owed += 1;
         if self.stages[root].fate() == Fate::Completed {
             self.decide(now, root, Fate::Pending);
-            self.lineups.swap_remove(&self.stages[root].item().source);
+            self.tallies[self.stages[root].item().source].lineup.clear();
         }
     }
 
@@ -327,6 +325,7 @@ impl Ledger {
             tally.reclassify(before, fate);
             if before == Fate::Completed {
                 tally.latencies.retract(self.links[root.index()].latency);
+                self.forget_combined();
             }
         }
     }

@@ -17,6 +17,8 @@ pub struct Tally {
     pub duplicates: u64,
     pub out_of_order: u64,
     pub latencies: Latencies,
+    /// Items that were pending when last looked for, by ordinal, with the oldest last.
+    pub(super) lineup: Vec<(u32, StageId)>,
 }
 
 impl Tally {
@@ -67,14 +69,48 @@ pub struct Census {
     pub oldest: Time,
 }
 
+/// The [`Watch`] that keeps the latencies of several sources together, once they have been asked for.
+const COMBINED: usize = usize::MAX;
+
 impl Ledger {
+    /// The sources to look through for one source, or for the totals.
+    pub fn range(&self, source: Option<SourceId>) -> impl Iterator<Item = SourceId> + use<> {
+        source.map_or(0..self.tallies.len(), |id| id.index()..id.index() + 1).map(SourceId::new)
+    }
+
+    /// Whether one of that [`range`](Self::range) counts.
+    pub fn covers(&self, source: Option<SourceId>, id: SourceId) -> bool {
+        source.is_some() || self.tallies[id].in_totals
+    }
+
+    /// Those of one source, or of the totals.
+    pub fn latencies(&mut self, source: Option<SourceId>) -> &mut Latencies {
+        if let Some(id) = source {
+            return &mut self.tallies[id].latencies;
+        }
+        let known = self.watches.iter().position(|watch| watch.id == COMBINED);
+        let position = known.unwrap_or_else(|| {
+            let mut latencies = Latencies::default();
+            let counted = self.tallies.iter().filter(|tally| tally.in_totals);
+            counted.for_each(|tally| latencies.merge(&tally.latencies));
+            self.watches.push(Watch { id: COMBINED, source: None, latencies });
+            self.watches.len() - 1
+        });
+        &mut self.watches[position].latencies
+    }
+
+    /// Has the totals' latencies gathered anew, so that they do not depend on when they were read.
+    pub fn forget_combined(&mut self) {
+        self.watches.retain(|watch| watch.id != COMBINED);
+    }
+
     /// When a source's oldest pending item was born. A rule may ask at every event, so the items are
     /// lined up once, and again only when all of those have gone.
     pub fn oldest_pending(&mut self, source: SourceId) -> Option<Time> {
         if self.tallies[source].count(Fate::Pending) == 0 {
             return None;
         }
-        let mut lineup = std::mem::take(self.lineups.entry(source).or_default());
+        let mut lineup = std::mem::take(&mut self.tallies[source].lineup);
         let is_pending = |&(ordinal, id): &(u32, StageId)| {
             let stage = &self.stages[id];
             stage.item() == Item { source, ordinal }
@@ -90,7 +126,7 @@ impl Ledger {
             lineup.sort_unstable_by_key(|&(_, id)| Reverse(self.stages[id].born));
         }
         let born = lineup.last().map(|&(_, id)| self.stages[id].born);
-        self.lineups[&source] = lineup;
+        self.tallies[source].lineup = lineup;
         born
     }
 
