@@ -58,6 +58,7 @@ pub struct Label {
 type Place = (Time, u64);
 
 #[derive(Debug, Default)]
+#[repr(C)]
 pub struct Backlog {
     fresh: VecDeque<Message>,
     /// Copies that came back after a delivery, which go before the fresh ones.

@@ -1,6 +1,6 @@
 //! What is to happen when a pipe has moved so much, in order.
 
-use std::cmp::Reverse;
+use std::cmp::{Ordering, Reverse};
 use std::collections::BinaryHeap;
 
 use super::pipe::Volume;
@@ -11,11 +11,29 @@ ids!(MarkId);
 
 /// Ordered by volume and then by age. At one volume limits come last, so that a transfer which just
 /// fits is not killed.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Mark {
     volume: Volume,
     order: u64,
     id: MarkId,
+}
+
+impl Ord for Mark {
+    fn cmp(&self, other: &Mark) -> Ordering {
+        (self.volume, self.order).cmp(&(other.volume, other.order))
+    }
+}
+
+impl PartialOrd for Mark {
+    fn partial_cmp(&self, other: &Mark) -> Option<Ordering> {
+        Some(self.cmp(other))
+    }
+
+    /// This is what the heap asks. Its answer cannot be predicted, so it takes no branch.
+    #[inline(always)]
+    fn le(&self, other: &Mark) -> bool {
+        self.volume < other.volume + Volume::from(self.order <= other.order)
+    }
 }
 
 #[derive(Debug)]

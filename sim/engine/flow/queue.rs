@@ -18,28 +18,30 @@ use crate::units::*;
 
 type Replicas = List<ReplicaId, Replica>;
 
+#[repr(C, align(64))]
 pub struct Queue {
-    pub spec: plan::Queue,
-    pub effects: Effects,
-    pub site: Site,
-    pub backlog: Backlog,
     pub depth: Gauge,
-    pub peak: Peak,
     pub bytes: u128,
+    pub peak: Peak,
+    /// The depth below which it accepts with no further checks.
+    unchecked_below: u64,
     pub in_flight: u64,
-    /// Replicas that had room when last seen, in the order of their turns.
-    pub ready: VecDeque<ReplicaId>,
-    pub consumers: Vec<WorkerId>,
-    /// Requests, with their epochs.
-    pub blocked: VecDeque<(RequestId, u32)>,
-
     /// Whether the queue has never needed more than a line with a capacity. Everything else that
     /// a queue can do is behind this one test.
     pub is_plain: bool,
     /// Whether it is plain, and giving copies out.
     pub is_routine: bool,
-    /// The depth below which it accepts with no further checks.
-    unchecked_below: u64,
+    /// Replicas that had room when last seen, in the order of their turns.
+    pub ready: VecDeque<ReplicaId>,
+    pub backlog: Backlog,
+    pub counts: Counts,
+
+    pub spec: plan::Queue,
+    pub effects: Effects,
+    pub site: Site,
+    pub consumers: Vec<WorkerId>,
+    /// Requests, with their epochs.
+    pub blocked: VecDeque<(RequestId, u32)>,
     is_open: bool,
     pub is_giving: bool,
     pub is_polled: bool,
@@ -50,7 +52,6 @@ pub struct Queue {
     /// The order that its backlog is arranged for.
     order: Order,
     pub died: Time,
-
     pub partitions: Option<Partitions<(ReplicaId, Delivery)>>,
     /// By stage and salt.
     pub twins: Lookup<(StageId, u32), Twins>,
@@ -59,10 +60,10 @@ pub struct Queue {
     pub ttl_timer: Timer<Event>,
     pub idle_timer: Timer<Event>,
     pub idle_since: Time,
-    pub counts: Counts,
 }
 
 #[derive(Default)]
+#[repr(C)]
 pub struct Counts {
     pub sends: u64,
     pub rejected: u64,

@@ -34,27 +34,29 @@ pub enum Death {
     Killed,
 }
 
+#[repr(C, align(64))]
 pub struct Replica {
     pub worker: WorkerId,
-    pub index: u32,
     pub queue: QueueId,
-    pub life: Life,
-    pub is_draining: bool,
-    /// Whether it is among its queue's ready replicas.
-    pub is_listed: bool,
     /// Deliveries in its hands, and how many of them are running.
     pub held: u64,
     pub running: u64,
     /// How many it may hold and run just now.
     pub room: u64,
-    pub width: u64,
     /// `room`, if its runs are routine, and otherwise zero.
     pub routine_room: u64,
+    pub free_slots: Vec<SlotId>,
+    /// Whether it is among its queue's ready replicas.
+    pub is_listed: bool,
+
+    pub index: u32,
+    pub life: Life,
+    pub is_draining: bool,
+    pub width: u64,
     /// What `work` is multiplied by.
     pub slowdown: f64,
     pub frozen_since: Time,
     pub slots: Vec<SlotId>,
-    pub free_slots: Vec<SlotId>,
     pub prefetched: VecDeque<Delivery>,
     /// What it held when it died, kept for its restart.
     pub reserved: Vec<Delivery>,

@@ -12,20 +12,23 @@ use crate::model::subscriptions::Subscription;
 use crate::plan::{self, Part, Scope};
 use crate::units::*;
 
+#[repr(C, align(64))]
 pub struct Route {
-    pub spec: plan::Route,
-    site: Site,
     /// Its one queue, if nothing can stand between a sender and that queue: for a send, and for a
     /// call that is not being traced.
     pub direct_send: Option<QueueId>,
     direct_call: Option<QueueId>,
+    pub attempts: u64,
+    is_restrained: bool,
+
+    pub spec: plan::Route,
+    site: Site,
     turn: usize,
     restraints: Restraints,
-    is_restrained: bool,
     /// Requests, with their epochs.
     deadlines: Lane<(RequestId, u32), Event>,
-    backoffs: Lane<(RequestId, u32), Event>,
-    pub attempts: u64,
+    /// Likewise, and with their stages, so that both records can be fetched at once.
+    backoffs: Lane<(RequestId, u32, StageId), Event>,
     pub timeouts: Occurrences,
     pub breaker_opened: Occurrences,
 }
@@ -185,7 +188,7 @@ impl Engine<'_> {
         let route = &mut self.routes[request.route];
         if route.expects_reply() {
             let id = self.open_request(request);
-            self.attempt(id);
+            self.attempt(id, request.stage);
             return false;
         }
         request.begin_attempt(self.now, route);
@@ -215,7 +218,7 @@ impl Engine<'_> {
     }
 
     #[inline(never)]
-    fn attempt(&mut self, id: RequestId) {
+    fn attempt(&mut self, id: RequestId, stage: StageId) {
         let (now, epoch) = (self.now, self.next_epoch());
         let request = &mut self.requests[id];
         let route = &mut self.routes[request.route];
@@ -229,10 +232,10 @@ impl Engine<'_> {
         }
         (request.target, request.status) = (Some(Part::Queue(queue_id)), Status::Waiting);
         let message = request.message(now, Optional::some(id));
+        let size = self.ledger[stage].size;
+        self.ledger.hold(stage);
         route.attempts += 1;
         route.arm(id, &self.requests, &mut self.calendar);
-        let size = self.ledger[message.stage].size;
-        self.ledger.hold(message.stage);
         if let Some(replica) = queue.place(now, queue_id, message, size, &mut self.replicas) {
             self.hand_over(queue_id, replica, message);
         }
@@ -340,7 +343,7 @@ impl Engine<'_> {
         if wait == Span::ZERO {
             self.defer(Action::Retry(id, epoch));
         } else {
-            self.routes[route].backoffs.push(&mut self.calendar, self.now + wait, (id, epoch));
+            self.routes[route].backoffs.push(&mut self.calendar, self.now + wait, (id, epoch, stage));
         }
     }
 
@@ -412,10 +415,10 @@ impl Engine<'_> {
     }
 
     pub(in crate::engine) fn on_backoff(&mut self, route: RouteId) {
-        let is_live = |&(id, epoch): &_| self.requests[id].is_at(epoch);
+        let is_live = |&(id, epoch, _): &_| self.requests[id].is_at(epoch);
         let due = self.routes[route].backoffs.fire(&mut self.calendar, self.now, is_live);
-        if let Some((id, _)) = due {
-            self.attempt(id);
+        if let Some((id, _, stage)) = due {
+            self.attempt(id, stage);
             self.check_live();
         }
     }
@@ -424,7 +427,7 @@ impl Engine<'_> {
         let request = self.requests[id];
         if request.is_at(epoch) {
             self.hop_item(request.stage, Part::Route(request.route));
-            self.attempt(id);
+            self.attempt(id, request.stage);
         }
     }
 

@@ -12,21 +12,24 @@ use crate::model::pace::{Pace, Shape};
 use crate::plan::{self, Arrival, Arrivals, Part};
 use crate::units::*;
 
+#[repr(C, align(64))]
 pub struct Source {
-    pub spec: plan::Source,
-    pub effects: Effects,
-    site: Site,
     /// Items offered so far.
     pub ordinal: u64,
+    /// Until this ordinal, each arrival is one item, unsalted and unawaited, and another follows it.
+    steady_until: u64,
+    site: Site,
+    timer: Timer<Event>,
+    /// The size and key, if all its items have the same.
+    constant: Option<(Bytes, u32)>,
+    pace: Pace,
+
+    pub spec: plan::Source,
+    pub effects: Effects,
     /// Whether it is within its hours, enabled and not paused.
     is_on: bool,
     /// Whether a client or a tracer waits to hear that an item was accepted.
     is_awaited: bool,
-    /// Until this ordinal, each arrival is one item, unsalted and unawaited, and another follows it.
-    steady_until: u64,
-    /// The size and key, if all its items have the same.
-    constant: Option<(Bytes, u32)>,
-    pace: Pace,
     shape: Shape,
     keys: Keys,
     replay: Option<(Arrivals, Option<Arrival>)>,
@@ -35,7 +38,6 @@ pub struct Source {
     /// Those that are waiting. Items from a `rate` that was set mid-run have no client.
     waiting: u64,
     thinking: Lane<(), Event>,
-    timer: Timer<Event>,
     shape_timer: Timer<Event>,
 }
 

@@ -35,6 +35,7 @@ pub struct Worker {
 }
 
 #[derive(Default)]
+#[repr(C)]
 pub struct Counts {
     pub runs: u64,
     pub finished: u64,
