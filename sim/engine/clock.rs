@@ -107,7 +107,7 @@ impl Engine<'_> {
 
     #[inline]
     pub(super) fn next_event(&mut self) -> Time {
-        self.calendar.next().time.min(self.slot_timers.next().time)
+        self.calendar.next_turn().time.min(self.slot_timers.next_turn().time)
     }
 
     /// The loop in which nearly all time is spent.
@@ -119,7 +119,7 @@ impl Engine<'_> {
         }
         let mut left = quota;
         loop {
-            let (step, event) = (self.slot_timers.next(), self.calendar.next());
+            let (step, event) = (self.slot_timers.next_turn(), self.calendar.next_turn());
             if step.is_before(event) {
                 if step.time >= limit {
                     break;

@@ -202,11 +202,8 @@ impl<'a> Engine<'a> {
             Part::Link(id) => self.sync_link(id),
             Part::Resource(id) => self.sync_resource(id),
             Part::Webhook(id) => self.webhooks[id].sync(),
-            Part::Topic(_)
-            | Part::Supervisor(_)
-            | Part::Table(_)
-            | Part::Meter(_)
-            | Part::Trigger(_) => {}
+            Part::Trigger(id) => self.sync_trigger(id),
+            Part::Topic(_) | Part::Supervisor(_) | Part::Table(_) | Part::Meter(_) => {}
         }
     }
 
@@ -239,7 +236,9 @@ impl<'a> Setup<'a> {
 
     fn rank(&self, part: Part) -> u32 {
         let (section, name) = self.plan.section_and_name(part);
-        self.ranks.get_index_of(&(name, section)).unwrap_or_default() as u32
+        let place = self.ranks.get_index_of(&(name, section)).unwrap_or_default() as u32;
+        // A component's own timers come before those of its sends and calls.
+        2 * place + u32::from(matches!(part, Part::Route(_)))
     }
 
     fn timer(&self, part: Part, phase: Phase, event: Event) -> Timer<Event> {

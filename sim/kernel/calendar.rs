@@ -140,7 +140,7 @@ impl<E: Copy> Calendar<E> {
 
     /// The earliest timer's turn.
     #[inline(always)]
-    pub fn next(&mut self) -> Turn {
+    pub fn next_turn(&mut self) -> Turn {
         if self.fired != NO_LEAF {
             self.update(self.fired, Turn::IDLE);
             self.fired = NO_LEAF;
@@ -148,7 +148,7 @@ impl<E: Copy> Calendar<E> {
         self.first
     }
 
-    /// Fires the timer whose turn [`next`](Self::next) has just given.
+    /// Fires the timer whose turn [`next_turn`](Self::next_turn) has just given.
     #[inline(always)]
     pub fn fire(&mut self, turn: Turn) -> E {
         self.fired = turn.order as u32;

@@ -17,3 +17,4 @@ pub mod resource;
 pub mod retry;
 pub mod subscriptions;
 pub mod table;
+pub mod usage;

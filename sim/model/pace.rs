@@ -21,6 +21,8 @@ pub struct Pace {
     upcoming: f64,
     /// When the next arrival of `every` is due, if the source is on by then.
     next_tick: Time,
+    /// The length of the gap that ends then, in nanoseconds.
+    tick: Option<f64>,
     /// Fractions of a nanosecond carried over, so that even spacing does not drift.
     carry: f64,
 }
@@ -36,6 +38,7 @@ impl Pace {
             upcoming: gap(1),
             from: Time::ZERO,
             next_tick: Time::ZERO + spec.start,
+            tick: None,
             carry: 0.0,
         }
     }
@@ -57,7 +60,8 @@ impl Pace {
     #[inline(never)]
     fn advance_evenly(&mut self, now: Time, spec: &Source, site: Site) -> Span {
         self.units = 1.0;
-        let exact = self.carry + self.tick_length(spec, site).unwrap_or(self.gap);
+        let exact =
+            self.carry + *self.tick.insert(self.tick_length(spec, site).unwrap_or(self.gap));
         let gap = Span::from_nanos(exact);
         self.carry = (exact - gap.0 as f64).clamp(-0.5, 0.5);
         self.next_tick = now + gap;
@@ -73,7 +77,11 @@ impl Pace {
             (self.gap, self.from) = (gap, now);
         }
         self.is_poisson = spec.rate.is_some() && !spec.even;
-        match self.tick_length(spec, site) {
+        let length = self.tick_length(spec, site);
+        if let (Some(old), Some(new)) = (&mut self.tick, length) {
+            self.next_tick = rescale(now, self.next_tick, new / std::mem::replace(old, new));
+        }
+        match length {
             Some(length) if factor > 0.0 => {
                 let missed = ((now - self.next_tick).0 as f64 / length).ceil();
                 self.next_tick = (self.next_tick + Span::from_nanos(missed * length)).max(now);
@@ -91,6 +99,11 @@ impl Pace {
         let round = site.draw(Purpose::Gap, Lineage::nth(self.arrivals)).span(every).0.max(1);
         Some(round as f64 / if spec.each_key { spec.keys as f64 } else { 1.0 })
     }
+}
+
+/// When a gap ends, if it has just become `factor` times as long: the same share of it is left.
+pub fn rescale(now: Time, end: Time, factor: f64) -> Time {
+    if factor == 1.0 || end <= now { end } else { now + (end - now).scaled(factor) }
 }
 
 /// How a source's hours, bursts and curve scale its rate.

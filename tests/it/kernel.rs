@@ -28,7 +28,7 @@ fn moves() -> impl Strategy<Value = Vec<Move>> {
 }
 
 fn pop<E: Copy>(calendar: &mut Calendar<E>) -> Option<(Time, E)> {
-    let turn = calendar.next();
+    let turn = calendar.next_turn();
     (turn.time != Time::NEVER).then(|| (turn.time, calendar.fire(turn)))
 }
 

@@ -3,7 +3,9 @@
 use super::trigger::{Active, Task};
 use crate::engine::Engine;
 use crate::kernel::Map;
+use crate::model::ledger::Cover;
 use crate::model::overrides::{Firing, Overrides};
+use crate::model::usage::Term;
 use crate::plan::{self, Field, Key, Origin, Part, Setting, Value, keys_of};
 use crate::units::*;
 
@@ -58,7 +60,7 @@ impl Engine<'_> {
         match &change.to {
             Setting::Value(value) => Some(value.clone()),
             Setting::Formula(formula) => {
-                let number = formula.value(&mut |&metric| self.read(metric))?;
+                let number = formula.value(&mut |&metric| self.read(Cover::All, metric))?;
                 self.numeric_value(change.part, change.field, number)
             }
         }
@@ -138,13 +140,13 @@ impl Engine<'_> {
         if differs {
             let mut value = knob.overrides.value().clone();
             // A meter's formula may use a key, whose change is not usage.
-            self.accrue_meters();
+            self.read_meters(Term::accrue);
             keys_of!(self, part, spec).with(field, &mut |_, parameter| {
                 parameter.set(&value);
                 value = parameter.get();
             });
             self.knob(part, field).value = value;
-            self.rebase_meters();
+            self.read_meters(Term::rebase);
             self.control.touched.insert(part, ());
         }
         differs
@@ -184,7 +186,11 @@ impl Engine<'_> {
                     + counts.redeliveries
                     + u64::from(!self.queues[id].blocked.is_empty())
             }
-            Part::Worker(id) => self.activity(Part::Queue(self.workers[id].spec.consume)),
+            Part::Worker(id) => {
+                let worker = &self.workers[id];
+                let sent = self.activity(Part::Queue(worker.spec.consume));
+                sent.saturating_add(worker.polls.empty(self.now))
+            }
             Part::Topic(id) => self.topics[id].sends + 1,
             Part::Step(id) => self.steps[id].runs,
             Part::Route(id) => self.routes[id].attempts,

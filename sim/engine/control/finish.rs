@@ -7,7 +7,8 @@ use crate::engine::flow::{Death, Wait};
 use crate::kernel::mix;
 use crate::metric::{MeterStat, Metrics, Moment, MomentKind, Run};
 use crate::model::gauge::Occurrences;
-use crate::model::ledger::Census;
+use crate::model::ledger::{Census, Cover};
+use crate::model::usage::Term;
 use crate::plan::{Origin, Part};
 use crate::units::*;
 
@@ -19,11 +20,11 @@ impl Engine<'_> {
         self.report_progress();
         self.observe(self.now);
         self.turn_series();
-        self.accrue_meters();
+        self.read_meters(Term::accrue);
         self.ledger.forget_combined();
         self.control.census = Some(self.audit());
         let catalog = Arc::clone(&self.plan.catalog);
-        let values = catalog.values().map(|&metric| self.read(metric)).collect();
+        let values = catalog.values().map(|&metric| self.read(Cover::Measured, metric)).collect();
         Run {
             metrics: Metrics { catalog, values },
             fingerprint: self.fingerprint(),

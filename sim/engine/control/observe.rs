@@ -7,8 +7,9 @@ use std::collections::BinaryHeap;
 use crate::engine::Engine;
 use crate::kernel::Map;
 use crate::metric::{Metric, Series, Shape};
-use crate::model::ledger::Watch;
-use crate::plan::Window;
+use crate::model::ledger::{Cover, Watch};
+use crate::model::usage::Term;
+use crate::plan::{self, Formula, Plan, Setting, Window};
 use crate::units::*;
 
 /// Meters come first, so that a window which ends with a period sees its bill.
@@ -23,6 +24,7 @@ enum Task {
 /// A window that is open on a metric. Probes have the first ones, and series the rest.
 #[derive(Clone, Copy, Debug)]
 struct Frame {
+    cover: Cover,
     metric: Metric,
     opened: Time,
     /// Totals at that time: the metric's, or those whose ratio it is.
@@ -31,14 +33,24 @@ struct Frame {
     peak: u64,
 }
 
+#[derive(Clone, Copy, Debug)]
+struct Probe {
+    cover: Cover,
+    metric: Metric,
+    window: Window,
+    /// What its closed windows have given.
+    result: Option<f64>,
+}
+
 #[derive(Default)]
 pub struct Observer {
     tasks: BinaryHeap<Reverse<(Time, Task)>>,
+    /// The plan's, and then a twin of each that a rule reads, if that counts other items.
+    probes: List<ProbeId, Probe>,
+    twins: Map<ProbeId, ProbeId>,
     frames: Vec<Option<Frame>>,
     /// The open frames on each peak, which must all hear of a cut.
     on_peak: Map<Metric, Vec<usize>>,
-    /// What each probe's closed windows have given.
-    results: List<ProbeId, Option<f64>>,
     pub series: Vec<Series>,
     /// Each queue's depth and sends, half way through the run and nine tenths of the way.
     pub trends: Vec<Vec<(u64, u64)>>,
@@ -49,6 +61,24 @@ pub struct Observer {
 impl Observer {
     pub fn next_time(&self) -> Time {
         self.tasks.peek().map_or(Time::NEVER, |Reverse((time, _))| *time)
+    }
+
+    pub fn probe(&self, cover: Cover, id: ProbeId) -> ProbeId {
+        if cover == Cover::All { *self.twins.get(&id).unwrap_or(&id) } else { id }
+    }
+
+    /// Makes the twins that a rule's formula needs.
+    fn add_twins(&mut self, plan: &Plan, formula: &Formula) {
+        for &metric in formula.terms() {
+            match metric {
+                Metric::Custom(id) => self.add_twins(plan, &plan.custom[id].formula),
+                Metric::Probe(id) if matches!(self.probes[id].metric, Metric::Items(..)) => {
+                    let twin = Probe { cover: Cover::All, ..self.probes[id] };
+                    self.twins.entry(id).or_insert_with(|| self.probes.push(twin));
+                }
+                _ => {}
+            }
+        }
     }
 
     fn add(&mut self, at: Time, task: Task) {
@@ -62,21 +92,33 @@ impl Engine<'_> {
         for (id, meter) in self.meters.entries().filter(|(_, meter)| meter.spec.enabled) {
             observer.add(meter.next_tick(), Task::Meter(id));
         }
-        for (id, probe) in self.plan.probes.entries() {
-            let opens = if let Window::Between(from, _) = probe.window { from } else { Time::ZERO };
+        for &plan::Probe { metric, window, .. } in self.plan.probes.iter() {
+            observer.probes.push(Probe { cover: Cover::Measured, metric, window, result: None });
+        }
+        if self.plan.measured.start > Time::ZERO || self.plan.measured.end < Time::ZERO + duration {
+            for trigger in self.plan.triggers.iter() {
+                let values = trigger.changes.iter().filter_map(|change| match &change.to {
+                    Setting::Formula(formula) => Some(formula),
+                    Setting::Value(_) => None,
+                });
+                trigger.when.iter().chain(values).for_each(|it| observer.add_twins(&self.plan, it));
+            }
+        }
+        for id in observer.probes.ids() {
+            let window = observer.probes[id].window;
+            let opens = if let Window::Between(from, _) = window { from } else { Time::ZERO };
             observer.add(opens, Task::Probe(id));
-            observer.results.push(None);
         }
         let step = Span(duration.0.div_ceil(self.options.buckets.max(1) as u64).max(1));
         let series = |&metric| Series { metric, step, values: Vec::new() };
         observer.series = self.options.series.iter().map(series).collect();
-        observer.frames = vec![None; observer.results.len() + observer.series.len()];
+        observer.frames = vec![None; observer.probes.len() + observer.series.len()];
         if !observer.series.is_empty() {
             observer.add(Time::ZERO, Task::Series);
         }
         observer.add(Time::ZERO + duration.scaled(0.5), Task::Trend);
         observer.add(Time::ZERO + duration.scaled(0.9), Task::Trend);
-        self.rebase_meters();
+        self.read_meters(Term::rebase);
     }
 
     /// Takes the readings that are due. Nothing happens from now until `quiet_until`.
@@ -86,7 +128,7 @@ impl Engine<'_> {
         {
             let next = match task {
                 Task::Meter(id) => {
-                    self.accrue(id);
+                    self.read_meter(id, Term::accrue);
                     self.meters[id].tick(self.now);
                     self.meters[id].next_tick()
                 }
@@ -104,21 +146,20 @@ impl Engine<'_> {
 
     /// Closes a probe's window or opens its next, and returns when it must turn again.
     fn turn_probe(&mut self, id: ProbeId, quiet_until: Time) -> Time {
-        let (metric, window) = (self.plan.probes[id].metric, self.plan.probes[id].window);
+        let Probe { cover, metric, window, result: before } = self.control.observer.probes[id];
         let was_open = self.control.observer.frames[id.index()].is_some();
-        let before = self.control.observer.results[id];
         let result = match window {
             Window::Recent(_) => self.frame_value(id.index()),
             _ => self.read_probe(id),
         };
-        self.control.observer.results[id] = result;
+        self.control.observer.probes[id].result = result;
         self.close_frame(id.index());
         let span = match window {
             Window::Between(..) if was_open => return Time::NEVER,
             Window::Between(from, until) => until - from,
             Window::Peak(span) | Window::Recent(span) => span,
         };
-        self.open_frame(id.index(), metric);
+        self.open_frame(id.index(), cover, metric);
         self.events += u64::from(!matches!(window, Window::Between(..)));
         // Idle windows all read the same, so once one has been seen the rest are passed over.
         let is_settled = match window {
@@ -140,18 +181,20 @@ impl Engine<'_> {
     }
 
     pub(super) fn read_probe(&mut self, id: ProbeId) -> Option<f64> {
-        let closed = self.control.observer.results[id];
-        let Some(frame) = self.control.observer.frames[id.index()] else { return closed };
-        match self.plan.probes[id].window {
+        let Probe { window, result: closed, .. } = self.control.observer.probes[id];
+        let Some(Frame { metric, opened, .. }) = self.control.observer.frames[id.index()] else {
+            return closed;
+        };
+        match window {
             Window::Between(..) => self.frame_value(id.index()),
             Window::Recent(_) => closed,
             Window::Peak(span) => {
-                let shape = frame.metric.stat()?.shape;
+                let shape = metric.stat()?.shape;
                 let latest = self.frame_value(id.index());
                 // Part of a window can only understate a total or a peak; it may overstate a mean.
                 let latest = match shape {
                     Shape::Total => latest.map(|total| total / span.as_seconds()),
-                    Shape::Mean if self.now - frame.opened < span => None,
+                    Shape::Mean if self.now - opened < span => None,
                     _ => latest,
                 };
                 closed.into_iter().chain(latest).reduce(f64::max)
@@ -160,7 +203,7 @@ impl Engine<'_> {
     }
 
     pub(super) fn turn_series(&mut self) -> Time {
-        let first = self.control.observer.results.len();
+        let first = self.control.observer.probes.len();
         let mut next = Time::NEVER;
         for position in 0..self.control.observer.series.len() {
             let frame = self.control.observer.frames[first + position];
@@ -170,17 +213,17 @@ impl Engine<'_> {
             }
             let Series { metric, step, .. } = self.control.observer.series[position];
             self.close_frame(first + position);
-            self.open_frame(first + position, metric);
+            self.open_frame(first + position, Cover::Measured, metric);
             next = self.now + step;
         }
         next
     }
 
-    fn open_frame(&mut self, index: usize, metric: Metric) {
-        let mut frame = Frame { metric, opened: self.now, base: (0.0, 0.0), peak: 0 };
+    fn open_frame(&mut self, index: usize, cover: Cover, metric: Metric) {
+        let mut frame = Frame { cover, metric, opened: self.now, base: (0.0, 0.0), peak: 0 };
         match (metric, metric.stat().map(|stat| stat.shape)) {
-            (_, Some(Shape::Total)) => frame.base.0 = self.read(metric).unwrap_or_default(),
-            (_, Some(Shape::Mean)) => frame.base = self.ratio(metric).unwrap_or_default(),
+            (_, Some(Shape::Total)) => frame.base.0 = self.read(cover, metric).unwrap_or_default(),
+            (_, Some(Shape::Mean)) => frame.base = self.ratio(cover, metric).unwrap_or_default(),
             (_, Some(Shape::Peak)) => {
                 let (peak, level) = self.peak(metric);
                 let highest = peak.recent().max(level);
@@ -195,6 +238,7 @@ impl Engine<'_> {
             (Metric::Items(source, _), Some(Shape::Latency)) => {
                 self.ledger.watches.push(Watch {
                     id: index,
+                    cover,
                     source,
                     latencies: Default::default(),
                 });
@@ -213,11 +257,11 @@ impl Engine<'_> {
     }
 
     fn frame_value(&mut self, index: usize) -> Option<f64> {
-        let Frame { metric, base, peak: earlier, .. } = self.control.observer.frames[index]?;
+        let Frame { cover, metric, base, peak: earlier, .. } = self.control.observer.frames[index]?;
         match (metric, metric.stat()?.shape) {
-            (_, Shape::Total) => Some(self.read(metric)? - base.0),
+            (_, Shape::Total) => Some(self.read(cover, metric)? - base.0),
             (_, Shape::Mean) => {
-                let (above, below) = self.ratio(metric)?;
+                let (above, below) = self.ratio(cover, metric)?;
                 (below > base.1).then(|| (above - base.0) / (below - base.1))
             }
             (_, Shape::Peak) => {
@@ -228,38 +272,25 @@ impl Engine<'_> {
                 let watch = self.ledger.watches.iter_mut().find(|watch| watch.id == index)?;
                 super::read::latency(&mut watch.latencies, stat)
             }
-            _ => self.read(metric),
+            _ => self.read(cover, metric),
         }
     }
 
-    pub(super) fn accrue_meters(&mut self) {
-        self.meters.ids().for_each(|id| self.accrue(id));
+    pub(super) fn read_meters(&mut self, note: fn(&mut Term, f64)) {
+        self.meters.ids().for_each(|id| self.read_meter(id, note));
     }
 
-    fn accrue(&mut self, id: MeterId) {
-        for channel in 0..self.meters[id].spec.usage.len() {
-            let reading = self.usage(id, channel);
-            self.meters[id].accrue(channel, reading);
-        }
-    }
-
-    pub(super) fn rebase_meters(&mut self) {
-        for id in self.meters.ids() {
-            for channel in 0..self.meters[id].spec.usage.len() {
-                let reading = self.usage(id, channel);
-                self.meters[id].rebase(channel, reading);
+    pub(super) fn read_meter(&mut self, id: MeterId, note: fn(&mut Term, f64)) {
+        let mut terms = std::mem::take(&mut self.meters[id].terms);
+        for term in &mut terms {
+            match term.formula.value(&mut |&it| self.read(Cover::All, it)) {
+                Some(reading) => note(term, reading),
+                None if self.now > Time::ZERO && self.meters[id].spec.enabled => {
+                    self.control.observer.blind.insert(id, ());
+                }
+                None => {}
             }
         }
-    }
-
-    pub(super) fn usage(&mut self, id: MeterId, channel: usize) -> f64 {
-        // Taken out while it is read, so a meter that depends on its own cost sees no more usage.
-        let usage = std::mem::take(&mut self.meters[id].spec.usage);
-        let reading = usage.get(channel).map(|formula| formula.value(&mut |&it| self.read(it)));
-        self.meters[id].spec.usage = usage;
-        if reading == Some(None) && self.now > Time::ZERO && self.meters[id].spec.enabled {
-            self.control.observer.blind.insert(id, ());
-        }
-        reading.flatten().unwrap_or_else(|| self.meters[id].reading(channel))
+        std::mem::swap(&mut self.meters[id].terms, &mut terms);
     }
 }

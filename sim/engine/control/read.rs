@@ -7,7 +7,8 @@ use crate::engine::{Engine, Fate};
 use crate::metric::*;
 use crate::model::gauge::Peak;
 use crate::model::latency::Latencies;
-use crate::model::ledger::Tally;
+use crate::model::ledger::{Cover, Tally};
+use crate::model::usage::Term;
 use crate::plan::{Direction, Verb};
 use crate::units::*;
 
@@ -29,9 +30,9 @@ pub fn latency(latencies: &mut Latencies, stat: ItemStat) -> Option<f64> {
 }
 
 impl Engine<'_> {
-    pub fn read(&mut self, metric: Metric) -> Option<f64> {
+    pub(super) fn read(&mut self, cover: Cover, metric: Metric) -> Option<f64> {
         match metric {
-            Metric::Items(source, stat) => self.read_items(source, stat),
+            Metric::Items(source, stat) => self.read_items(cover, source, stat),
             Metric::Run(stat) => self.read_run(stat),
             Metric::Queue(id, stat) => self.read_queue(id, stat),
             Metric::Topic(id, TopicStat::Sends) => count(self.topics[id].sends),
@@ -60,23 +61,24 @@ impl Engine<'_> {
                 let began = self.triggers[id].began;
                 (began.count > 0).then(|| began.first.as_seconds())
             }
-            Metric::Probe(id) => self.read_probe(id),
+            Metric::Probe(id) => self.read_probe(self.control.observer.probe(cover, id)),
             Metric::Custom(id) => {
-                Arc::clone(&self.plan).custom[id].formula.value(&mut |&it| self.read(it))
+                Arc::clone(&self.plan).custom[id].formula.value(&mut |&it| self.read(cover, it))
             }
         }
     }
 
-    fn covered(&self, source: Option<SourceId>) -> impl Iterator<Item = SourceId> {
-        self.ledger.range(source).filter(move |&id| self.ledger.covers(source, id))
-    }
-
-    fn read_items(&mut self, source: Option<SourceId>, stat: ItemStat) -> Option<f64> {
-        let sum = |of: &dyn Fn(&Tally) -> u64| {
-            count(self.covered(source).map(|id| of(&self.ledger.tallies[id])).sum())
-        };
+    fn read_items(
+        &mut self,
+        cover: Cover,
+        source: Option<SourceId>,
+        stat: ItemStat,
+    ) -> Option<f64> {
+        let sum =
+            |of: &dyn Fn(&Tally) -> u64| count(self.ledger.tallies(cover, source).map(of).sum());
         let fated = |fate| sum(&|tally| tally.count(fate));
-        let routes = || self.covered(source).map(|id| &self.routes[self.sources[id].spec.route]);
+        let routes =
+            || self.ledger.sources(source).map(|id| &self.routes[self.sources[id].spec.route]);
         match stat {
             ItemStat::Offered => sum(&|tally| tally.offered),
             ItemStat::Completed => fated(Fate::Completed),
@@ -93,36 +95,28 @@ impl Engine<'_> {
             ItemStat::LostDiscarded => fated(Fate::LostDiscarded),
             ItemStat::DeadLettered => fated(Fate::DeadLettered),
             ItemStat::Pending => fated(Fate::Pending),
-            ItemStat::PendingOldest => self.oldest_pending(source).map(Span::as_seconds),
+            ItemStat::PendingOldest => self.oldest_pending(cover, source).map(Span::as_seconds),
             ItemStat::Duplicates => sum(&|tally| tally.duplicates),
             ItemStat::OutOfOrder => sum(&|tally| tally.out_of_order),
             ItemStat::Attempts => count(routes().map(|route| route.attempts).sum()),
             ItemStat::Timeouts => count(routes().map(|route| route.timeouts.count).sum()),
-            ItemStat::Throughput => {
-                let span = self.now.min(self.plan.measured.end) - self.plan.measured.start;
-                Some(fated(Fate::Completed)? / span.as_seconds()).filter(|rate| rate.is_finite())
-            }
+            ItemStat::Throughput => self.read_mean(cover, Metric::Items(source, stat)),
             ItemStat::LatencyMean
             | ItemStat::LatencyP50
             | ItemStat::LatencyP90
             | ItemStat::LatencyP95
             | ItemStat::LatencyP99
             | ItemStat::LatencyP999
-            | ItemStat::LatencyMax => latency(self.ledger.latencies(source), stat),
+            | ItemStat::LatencyMax => latency(self.ledger.latencies(cover, source), stat),
         }
     }
 
-    fn oldest_pending(&mut self, source: Option<SourceId>) -> Option<Span> {
-        let mut oldest = Time::NEVER;
-        for id in self.ledger.range(source) {
-            if self.ledger.covers(source, id) {
-                oldest = oldest.min(match &self.control.census {
-                    Some(census) => census[id].oldest,
-                    None => self.ledger.oldest_pending(id).unwrap_or(Time::NEVER),
-                });
-            }
-        }
-        (oldest != Time::NEVER).then(|| self.now - oldest)
+    fn oldest_pending(&mut self, cover: Cover, source: Option<SourceId>) -> Option<Span> {
+        let born = match self.control.census.as_ref().filter(|_| cover == Cover::Measured) {
+            Some(census) => self.ledger.sources(source).map(|id| census[id].oldest).min()?,
+            None => self.ledger.oldest_pending(cover, source),
+        };
+        (born != Time::NEVER).then(|| self.now - born)
     }
 
     fn read_run(&mut self, stat: RunStat) -> Option<f64> {
@@ -153,12 +147,13 @@ impl Engine<'_> {
         if !self.meters[id].spec.enabled {
             return Money(0);
         }
-        let reading = self.usage(id, 0);
-        let meter = &self.meters[id];
-        let unread = reading - meter.reading(0);
+        // A percentile changes only as a sample ends.
+        if self.meters[id].spec.percentile.is_none() {
+            self.read_meter(id, Term::glance);
+        }
         match stat {
-            MeterStat::Cost => meter.cost(self.now, unread),
-            MeterStat::Projected => meter.projected(self.now, unread),
+            MeterStat::Cost => self.meters[id].cost(self.now),
+            MeterStat::Projected => self.meters[id].projected(self.now),
         }
     }
 
@@ -183,7 +178,7 @@ impl Engine<'_> {
             QueueStat::InFlight => queue.in_flight,
             QueueStat::Bytes => return Some(queue.bytes as f64),
             QueueStat::DepthMax => return self.read_peak(Metric::Queue(id, stat)),
-            QueueStat::DepthMean => return self.read_mean(Metric::Queue(id, stat)),
+            QueueStat::DepthMean => return self.read_mean(Cover::All, Metric::Queue(id, stat)),
             QueueStat::Age => {
                 return Some((self.now - queue.backlog.oldest().unwrap_or(self.now)).as_seconds());
             }
@@ -207,7 +202,7 @@ impl Engine<'_> {
             WorkerStat::Memory => Some(worker.spec.memory).filter(|&it| it != Bytes::UNLIMITED)?.0,
             WorkerStat::ReplicaTime => return Some(counts.provisioned.area(self.now)),
             WorkerStat::BusyTime => return Some(counts.busy.area(self.now)),
-            WorkerStat::Utilization => return self.read_mean(Metric::Worker(id, stat)),
+            WorkerStat::Utilization => return self.read_mean(Cover::All, Metric::Worker(id, stat)),
             WorkerStat::ReplicasMax | WorkerStat::MemoryMax => {
                 return self.read_peak(Metric::Worker(id, stat));
             }
@@ -287,16 +282,22 @@ impl Engine<'_> {
         })
     }
 
-    fn read_mean(&mut self, metric: Metric) -> Option<f64> {
-        self.ratio(metric).filter(|&(_, below)| below > 0.0).map(|(above, below)| above / below)
+    fn read_mean(&mut self, cover: Cover, metric: Metric) -> Option<f64> {
+        self.ratio(cover, metric)
+            .filter(|&(_, below)| below > 0.0)
+            .map(|(above, below)| above / below)
     }
 
     /// The two totals of a [`Shape::Mean`].
-    pub(super) fn ratio(&mut self, metric: Metric) -> Option<(f64, f64)> {
+    pub(super) fn ratio(&mut self, cover: Cover, metric: Metric) -> Option<(f64, f64)> {
         let now = self.now;
         match metric {
             Metric::Items(source, _) => {
-                Some((self.read_items(source, ItemStat::Completed)?, now.as_seconds()))
+                let span = match cover {
+                    Cover::Measured => now.min(self.plan.measured.end) - self.plan.measured.start,
+                    Cover::All => now - Time::ZERO,
+                };
+                Some((self.read_items(cover, source, ItemStat::Completed)?, span.as_seconds()))
             }
             Metric::Queue(id, _) => Some((self.queues[id].depth.area(now), now.as_seconds())),
             Metric::Worker(id, _) if self.workers[id].spec.concurrency != UNLIMITED => {

@@ -12,6 +12,7 @@ use crate::engine::{Engine, Fate, Happening, Setup};
 use crate::kernel::{Lineage, Map, Purpose, Site};
 use crate::model::gauge::Occurrences;
 use crate::model::overrides::Firing;
+use crate::model::pace::rescale;
 use crate::plan::{self, Field, Key, Keyed, Origin, Parameter, Part};
 use crate::units::*;
 
@@ -19,6 +20,9 @@ pub struct Trigger {
     pub spec: Shared,
     pub site: Site,
     ticks: u64,
+    /// When the next is due, and the gap of `every` that ends then.
+    next_tick: Time,
+    gap: Option<Span>,
     /// Times that it has been set off, some of which may still be in their `delay`.
     pub(super) set_off: u64,
     /// Since when its condition has held.
@@ -55,6 +59,8 @@ impl Trigger {
             spec: Shared(Arc::new(setup.plan.triggers[id].clone())),
             site: setup.site(Part::Trigger(id)),
             ticks: 0,
+            next_tick: Time::NEVER,
+            gap: None,
             set_off: 0,
             holding_since: Time::NEVER,
             began: Occurrences::default(),
@@ -66,6 +72,11 @@ impl Trigger {
 
     pub(super) fn note_condition(&mut self, now: Time, holds: bool) {
         self.holding_since = if holds { self.holding_since.min(now) } else { Time::NEVER };
+    }
+
+    fn draw_gap(&self) -> Option<Span> {
+        let gap = self.draw(Purpose::Gap, self.ticks, self.spec.every.as_ref()?);
+        Some(gap.max(Span(self.ticks.min(1))))
     }
 
     fn draw(&self, purpose: Purpose, nth: u64, dist: &Dist) -> Span {
@@ -96,35 +107,63 @@ pub enum Task {
 }
 
 /// At one instant, endings come first, and then the plan's order of triggers.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct Entry {
+    at: Time,
+    is_after_endings: bool,
+    trigger: TriggerId,
+    sequence: u64,
+    task: Task,
+}
+
 #[derive(Default)]
 pub struct Agenda {
-    tasks: BinaryHeap<Reverse<(Time, bool, TriggerId, u64, Task)>>,
+    tasks: BinaryHeap<Reverse<Entry>>,
     sequence: u64,
 }
 
 impl Agenda {
     pub fn add(&mut self, at: Time, trigger: TriggerId, task: Task) {
         self.sequence += 1;
-        self.tasks.push(Reverse((at, !matches!(task, Task::End(_)), trigger, self.sequence, task)));
+        let (is_after_endings, sequence) = (!matches!(task, Task::End(_)), self.sequence);
+        self.tasks.push(Reverse(Entry { at, is_after_endings, trigger, sequence, task }));
     }
 
     pub fn next_time(&self) -> Time {
-        self.tasks.peek().map_or(Time::NEVER, |Reverse((time, ..))| *time)
+        self.tasks.peek().map_or(Time::NEVER, |Reverse(entry)| entry.at)
     }
 }
 
 impl Engine<'_> {
     pub(super) fn start_trigger(&mut self, id: TriggerId) {
-        let trigger = &self.triggers[id];
-        let first = trigger.spec.at.as_ref().or(trigger.spec.every.as_ref());
-        let first = first.map_or(Span::ZERO, |dist| trigger.draw(Purpose::Gap, 0, dist));
-        self.control.agenda.add(Time::ZERO + first, id, Task::Tick);
+        let trigger = &mut self.triggers[id];
+        let at = trigger.spec.at.as_ref().map(|at| trigger.draw(Purpose::Gap, 0, at));
+        trigger.gap = trigger.draw_gap().filter(|_| at.is_none());
+        let first = at.or(trigger.gap).unwrap_or_default();
+        self.arm_tick(id, Time::ZERO + first);
+    }
+
+    /// A changed `every` applies to what is left of the present gap.
+    pub(in crate::engine) fn sync_trigger(&mut self, id: TriggerId) {
+        let trigger = &mut self.triggers[id];
+        if let Some((old, new)) =
+            trigger.gap.zip(trigger.draw_gap()).filter(|(old, new)| old != new)
+        {
+            trigger.gap = Some(new);
+            let due = rescale(self.now, trigger.next_tick, new.0 as f64 / old.0 as f64);
+            self.arm_tick(id, due);
+        }
+    }
+
+    fn arm_tick(&mut self, id: TriggerId, due: Time) {
+        self.triggers[id].next_tick = due;
+        self.control.agenda.add(due, id, Task::Tick);
     }
 
     pub(super) fn run_agenda(&mut self) {
         while self.stopped.is_none()
             && self.control.agenda.next_time() == self.now
-            && let Some(Reverse((_, _, id, _, task))) = self.control.agenda.tasks.pop()
+            && let Some(Reverse(Entry { trigger: id, task, .. })) = self.control.agenda.tasks.pop()
         {
             self.events += 1;
             if self.events > self.options.limits.max_events {
@@ -133,9 +172,9 @@ impl Engine<'_> {
             match task {
                 Task::End(firing) => self.end_firing(firing),
                 Task::Ramp(firing) => self.step_ramp(firing),
-                Task::Tick => self.tick(id),
+                Task::Tick if self.triggers[id].next_tick == self.now => self.tick(id),
                 Task::Held(since) if since == self.triggers[id].holding_since => self.set_off(id),
-                Task::Held(_) => {}
+                Task::Tick | Task::Held(_) => {}
                 Task::Begin => self.begin(id),
             }
         }
@@ -144,16 +183,15 @@ impl Engine<'_> {
     fn tick(&mut self, id: TriggerId) {
         let trigger = &mut self.triggers[id];
         trigger.ticks += 1;
-        let is_conditional = !trigger.spec.when.is_empty();
-        if let Some(every) = &trigger.spec.every {
-            let gap = trigger.draw(Purpose::Gap, trigger.ticks, every).max(Span(1));
-            if trigger.set_off < trigger.spec.count {
-                self.control.agenda.add(self.now + gap, id, Task::Tick);
-            }
-        } else if is_conditional {
-            return self.start_watching(id);
+        let (spec, gap) = (trigger.spec.clone(), trigger.draw_gap());
+        let is_conditional = !spec.when.is_empty();
+        (trigger.next_tick, trigger.gap) =
+            (Time::NEVER, gap.filter(|_| trigger.set_off < spec.count));
+        match trigger.gap {
+            Some(gap) => self.arm_tick(id, self.now + gap),
+            None if is_conditional && gap.is_none() => return self.start_watching(id),
+            None => {}
         }
-        let spec = trigger.spec.clone();
         let holds = self.all_hold(id, &spec.when);
         let trigger = &mut self.triggers[id];
         trigger.note_condition(self.now, holds);
@@ -199,7 +237,14 @@ impl Engine<'_> {
         let is_momentary = active.affected.is_empty() && active.keys.is_empty();
         if !(spec.kill.is_empty() && spec.purge.is_empty()) {
             self.sync_touched();
-            let killed: u64 = spec.kill.iter().map(|&part| self.kill(part, spec.replicas)).sum();
+            let mut killed = 0;
+            for &part in spec.kill.iter() {
+                match self.kill(part, spec.replicas) {
+                    // It was down already, and is now kept down.
+                    0 if !active.stays => self.expose(&mut active, part),
+                    deaths => killed += deaths,
+                }
+            }
             let purged: u64 = spec.purge.iter().map(|&part| self.purge(part)).sum();
             self.triggers[id].hits += killed + purged;
         }

@@ -3,6 +3,7 @@
 use super::trigger::Task;
 use crate::engine::Engine;
 use crate::metric::*;
+use crate::model::ledger::Cover;
 use crate::plan::Formula;
 use crate::units::{Span, Time, TriggerId};
 
@@ -107,7 +108,9 @@ impl Engine<'_> {
     #[inline(always)]
     pub(super) fn all_hold(&mut self, id: TriggerId, conditions: &[Formula]) -> bool {
         self.triggers[id].spec.enabled
-            && conditions.iter().all(|condition| condition.holds(&mut |&it| self.read(it)))
+            && conditions
+                .iter()
+                .all(|condition| condition.holds(&mut |&it| self.read(Cover::All, it)))
     }
 
     /// Whether a metric changes with time alone.

@@ -9,6 +9,7 @@ use super::{Account, Blocker, Duty, ReplicaId, Slot, Status, Wait};
 use crate::engine::Engine;
 use crate::engine::control::Effect;
 use crate::model::backlog::Message;
+use crate::model::ledger::Cover;
 use crate::model::pipe::{self, Volume};
 use crate::plan::{AtLimit, Part};
 use crate::units::*;
@@ -26,7 +27,7 @@ impl Engine<'_> {
         }
         let census = self.audit();
         for id in self.sources.ids() {
-            let oldest = self.ledger.oldest_pending(id).unwrap_or(Time::NEVER);
+            let oldest = self.ledger.oldest_pending(Cover::Measured, Some(id));
             assert_eq!(oldest, census[id].oldest, "the oldest pending item");
         }
         assert!(!self.is_drained() || self.ledger.is_empty(), "stages outlived every copy");
@@ -137,6 +138,7 @@ impl Engine<'_> {
         let (spec, path) = (&worker.spec, self.path(Part::Worker(replica.worker)));
         let held = self.held_deliveries().filter(|(holder, _)| *holder == id).count() as u64;
         assert_eq!(replica.held, held, "deliveries held in {path}");
+        assert_eq!(replica.is_polling, held < replica.poll_room, "the pollers of {path}");
         assert!(replica.prefetched.is_empty() || replica.running >= replica.width, "{path} idles");
         if queue.is_giving && queue.backlog.has_next() {
             assert!(!replica.has_room(), "a copy waits while there is room in {path}");

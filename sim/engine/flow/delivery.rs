@@ -237,7 +237,9 @@ impl Engine<'_> {
         if !queue.spec.durable && (queue.is_dead || { message.since } < queue.died) {
             return Some(Fate::LostCrash);
         }
-        (message.since + queue.spec.ttl <= self.now || queue.is_deleted).then_some(Fate::LostExpiry)
+        // One that has no deliveries left would not wait again, so its TTL does not matter.
+        let has_expired = message.since + queue.spec.ttl <= self.now && !self.is_spent(id, message);
+        (has_expired || queue.is_deleted).then_some(Fate::LostExpiry)
     }
 
     fn dead_letter(&mut self, id: QueueId, message: Message) {

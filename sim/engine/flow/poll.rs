@@ -7,37 +7,48 @@ use crate::units::*;
 
 #[derive(Debug, Default)]
 pub struct Polls {
-    /// The polls made before `since`.
-    made: u64,
+    /// The empty polls before `since`.
+    empty: u64,
+    /// No tick before this is still to come.
     since: Time,
     interval: Option<Span>,
+    /// Replicas that would poll at a tick.
     pollers: u64,
-    fruitful: u64,
-    /// The earliest time for the next tick.
-    not_before: Time,
 }
 
 impl Polls {
-    fn total(&self, now: Time) -> u64 {
-        let ticks = |Span(interval)| now.0.div_ceil(interval) - self.since.0.div_ceil(interval);
-        self.made.saturating_add(self.interval.map_or(0, ticks).saturating_mul(self.pollers))
+    pub fn empty(&self, now: Time) -> u64 {
+        let ticks = |Span(it)| now.0.div_ceil(it).saturating_sub(self.since.0.div_ceil(it));
+        self.empty.saturating_add(self.interval.map_or(0, ticks).saturating_mul(self.pollers))
     }
 
-    pub fn empty(&self, now: Time) -> u64 {
-        self.total(now).saturating_sub(self.fruitful)
+    /// Counts the ticks before `now`.
+    fn catch_up(&mut self, now: Time) {
+        (self.empty, self.since) = (self.empty(now), self.since.max(now));
     }
 }
 
 impl Engine<'_> {
-    /// Call when the interval or the number of replicas that are up has changed.
-    pub(super) fn count_polls(&mut self, id: WorkerId) {
+    /// Call when the interval may have changed.
+    pub(super) fn sync_polls(&mut self, id: WorkerId) {
         let worker = &mut self.workers[id];
-        let polls = &mut worker.polls;
-        (polls.made, polls.since) = (polls.total(self.now), self.now);
-        if polls.interval != worker.spec.poll {
+        if worker.polls.interval != worker.spec.poll {
+            worker.polls.catch_up(self.now);
+            worker.polls.interval = worker.spec.poll;
             self.calendar.set(&mut worker.poll_timer, Time::NEVER);
         }
-        (polls.interval, polls.pollers) = (worker.spec.poll, worker.up);
+    }
+
+    /// Call when a replica's room may have changed. One with none does not poll.
+    #[inline(always)]
+    pub(super) fn count_poller(&mut self, id: ReplicaId) {
+        let replica = &mut self.replicas[id];
+        let is_polling = replica.held < replica.poll_room;
+        if std::mem::replace(&mut replica.is_polling, is_polling) != is_polling {
+            let polls = &mut self.workers[replica.worker].polls;
+            polls.catch_up(self.now);
+            polls.pollers = if is_polling { polls.pollers + 1 } else { polls.pollers - 1 };
+        }
     }
 
     /// Wakes the queue's pollers at their next tick, if there is anything to take.
@@ -53,51 +64,50 @@ impl Engine<'_> {
         for &consumer in &self.queues[id].consumers {
             let worker = &mut self.workers[consumer];
             if let Some(interval) = worker.spec.poll {
-                let tick = self.now.max(worker.polls.not_before).round_up(interval);
+                let tick = self.now.max(worker.polls.since).round_up(interval);
                 self.calendar.set_by(&mut worker.poll_timer, tick);
             }
         }
     }
 
     pub(in crate::engine) fn on_poll(&mut self, id: WorkerId) {
-        self.workers[id].polls.not_before = self.now + Span(1);
+        self.workers[id].polls.catch_up(self.now + Span(1));
         let queue = self.workers[id].spec.consume;
-        let mut took_any = false;
+        let mut fruitful = 0;
         for index in 0..self.workers[id].replicas.len() {
             if !self.queues[queue].backlog.has_next() {
                 break;
             }
-            took_any |= self.poll(self.workers[id].replicas[index]);
+            fruitful += u64::from(self.poll(self.workers[id].replicas[index]));
         }
+        self.workers[id].polls.empty -= fruitful;
         // Replicas that could take nothing will ask again when they can.
-        if took_any {
+        if fruitful > 0 {
             self.arm_polls(queue);
         }
     }
 
     /// A poll between ticks, by a replica that has just run out of work.
     pub(super) fn poll_again(&mut self, id: ReplicaId) {
-        self.workers[self.replicas[id].worker].polls.made += 1;
-        self.poll(id);
+        if self.replicas[id].is_polling && !self.poll(id) {
+            self.workers[self.replicas[id].worker].polls.empty += 1;
+        }
     }
 
+    /// Says whether it took anything.
     fn poll(&mut self, id: ReplicaId) -> bool {
         let replica = &self.replicas[id];
-        let (worker, queue) = (replica.worker, replica.queue);
-        let spec = &self.workers[worker].spec;
-        if replica.width == 0 || replica.is_draining || !self.queues[queue].is_giving {
-            return false;
-        }
-        let room = spec.prefetch_limit().unwrap_or(spec.concurrency.max(spec.batch.unwrap_or(0)));
-        let most = room.saturating_sub(replica.held).min(spec.batch.unwrap_or(UNLIMITED));
+        let (queue, batch) = (replica.queue, self.workers[replica.worker].spec.batch);
+        let most = replica.poll_room.saturating_sub(replica.held).min(batch.unwrap_or(UNLIMITED));
         let mut taken = 0;
         while taken < most
+            && self.queues[queue].is_giving
             && let Some(message) = self.take(queue)
         {
             self.deliver(queue, id, message, taken == 0);
             taken += 1;
         }
-        self.workers[worker].polls.fruitful += u64::from(taken > 0);
+        self.count_poller(id);
         taken > 0
     }
 }

@@ -53,6 +53,10 @@ pub struct Replica {
     pub life: Life,
     pub is_draining: bool,
     pub width: u64,
+    /// In place of `room`, if it takes items only when it polls.
+    pub poll_room: u64,
+    /// Whether it is counted among its worker's pollers.
+    pub is_polling: bool,
     /// What `work` is multiplied by.
     pub slowdown: f64,
     pub frozen_since: Time,
@@ -83,6 +87,8 @@ impl Replica {
             running: 0,
             room: 0,
             width: 0,
+            poll_room: 0,
+            is_polling: false,
             routine_room: 0,
             slowdown: 1.0,
             frozen_since: Time::NEVER,
@@ -127,9 +133,12 @@ impl Engine<'_> {
         let is_frozen = replica.is_alive() && suffers(Effect::Frozen);
         let is_held = is_frozen || suffers(Effect::Paused) || suffers(Effect::Cut);
         replica.width = if replica.life == Life::Up && !is_held { spec.concurrency } else { 0 };
-        let is_taking = replica.width > 0 && !replica.is_draining && spec.poll.is_none();
-        replica.room =
-            if is_taking { spec.prefetch_limit().unwrap_or(spec.concurrency) } else { 0 };
+        let (limit, is_taking) = (spec.prefetch_limit(), replica.width > 0 && !replica.is_draining);
+        (replica.room, replica.poll_room) = match spec.poll {
+            _ if !is_taking => (0, 0),
+            None => (limit.unwrap_or(spec.concurrency), 0),
+            Some(_) => (0, limit.unwrap_or(spec.concurrency.max(spec.batch.unwrap_or(0)))),
+        };
         let is_routine = *is_plain && replica.room <= replica.width && self.tracer.is_none();
         replica.routine_room = if is_routine { replica.room } else { 0 };
         replica.slowdown = effects.slowdown(replica.index.into());
@@ -141,6 +150,7 @@ impl Engine<'_> {
             self.freeze_slots(id, is_frozen);
         }
         self.start_prefetched(id);
+        self.count_poller(id);
         if self.list_if_ready(id) || self.replicas[id].width > 0 {
             let queue = self.replicas[id].queue;
             if self.queues[queue].depth.level() > 0 {
@@ -225,11 +235,11 @@ impl Engine<'_> {
             self.sync_queues_of(worker_id);
         }
         self.trace_part(Part::Worker(worker_id), Happening::Up { replica: Some(index) });
-        self.count_polls(worker_id);
         self.sync_replica(id);
         for delivery in std::mem::take(&mut self.replicas[id].reserved) {
             self.reclaim(Some(id), delivery);
         }
+        self.count_poller(id);
     }
 
     /// Kills a replica, and holds that against its supervisor.
@@ -290,7 +300,8 @@ impl Engine<'_> {
         let worker = &mut self.workers[worker_id];
         worker.alive -= 1;
         worker.up -= u64::from(replica.life == Life::Up);
-        (replica.life, replica.room, replica.routine_room, replica.width) = (Life::Down, 0, 0, 0);
+        replica.life = Life::Down;
+        (replica.room, replica.poll_room, replica.routine_room, replica.width) = (0, 0, 0, 0);
         let (is_last, is_dead) = (worker.alive == 0, worker.is_dead);
 
         if worker.live.is_some() {
@@ -306,7 +317,7 @@ impl Engine<'_> {
         }
         self.replicas[id].held = 0;
         self.set_base_memory(id);
-        self.count_polls(worker_id);
+        self.count_poller(id);
         if is_last {
             self.sync_queues_of(worker_id);
         }

@@ -343,7 +343,11 @@ impl Engine<'_> {
         if wait == Span::ZERO {
             self.defer(Action::Retry(id, epoch));
         } else {
-            self.routes[route].backoffs.push(&mut self.calendar, self.now + wait, (id, epoch, stage));
+            self.routes[route].backoffs.push(
+                &mut self.calendar,
+                self.now + wait,
+                (id, epoch, stage),
+            );
         }
     }
 

@@ -438,6 +438,7 @@ impl Engine<'_> {
     #[inline(never)]
     fn refill_with_checks(&mut self, id: ReplicaId) {
         self.start_prefetched(id);
+        self.count_poller(id);
         let replica = &self.replicas[id];
         let (queue, spec) = (replica.queue, &self.workers[replica.worker].spec);
         if replica.held == 0 && replica.is_draining {

@@ -122,6 +122,7 @@ impl Engine<'_> {
             self.queues[old].consumers.retain(|&consumer| consumer != id);
             self.sync_queue(old);
         }
+        self.sync_polls(id);
         // First, so that the queue knows its terms before a replica takes from it.
         self.sync_queues_of(id);
         for index in (wanted..before).rev() {
@@ -133,13 +134,15 @@ impl Engine<'_> {
         for index in 0..self.workers[id].replicas.len() {
             let replica = self.workers[id].replicas[index];
             if self.replicas[replica].life != Life::Retired {
-                self.restart_if_due(replica);
+                // A restart that is due at this instant waits its turn.
+                if self.calendar.due(&self.replicas[replica].timer) != self.now {
+                    self.restart_if_due(replica);
+                }
                 self.sync_replica(replica);
                 self.set_base_memory(replica);
                 self.review(Account::Replica(replica), true);
             }
         }
-        self.count_polls(id);
     }
 
     /// Its queue and its mailbox, which are usually the same.

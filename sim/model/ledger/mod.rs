@@ -14,7 +14,7 @@ use std::ops::{Index, Range};
 
 pub use stage::{Branch, Fate, Item, Need, Stage, StageId};
 use stage::{Flag, Links, Stages};
-pub use tally::{Census, Tally, Watch};
+pub use tally::{Census, Cover, Tally, Watch};
 
 use super::gauge::Occurrences;
 use crate::kernel::Map;
@@ -33,8 +33,9 @@ pub struct Ledger {
     sealing: Vec<StageId>,
     copies: u64,
     measured: Range<Time>,
-    /// One for each source, and a last one for work that belongs to none.
-    pub tallies: List<SourceId, Tally>,
+    /// For each source, and last for work that belongs to none: the items that are not measured,
+    /// and those that are.
+    tallies: List<SourceId, [Tally; 2]>,
     pub watches: Vec<Watch>,
     /// Items that failed, were lost or were dead-lettered.
     pub harm: Occurrences,
@@ -56,7 +57,7 @@ impl Index<StageId> for Ledger {
 impl Ledger {
     /// `in_totals` says, for each source, whether its items count towards the totals.
     pub fn new(measured: Range<Time>, in_totals: impl Iterator<Item = bool>) -> Ledger {
-        let tallies = in_totals.chain([false]).map(Tally::new).collect();
+        let tallies = in_totals.chain([false]).map(|it| [it; 2].map(Tally::new)).collect();
         Ledger { measured, tallies, ..Ledger::default() }
     }
 
@@ -73,10 +74,8 @@ impl Ledger {
     ) -> StageId {
         let mut stage = Stage::new(now, item, size, key);
         stage.set(if is_accepted { Flag::Owed } else { Flag::Awaited }, true);
-        if self.measured.contains(&now) {
-            self.tallies[item.source].offered += 1;
-            stage.set(Flag::Measured, true);
-        }
+        stage.set(Flag::Measured, self.measured.contains(&now));
+        self.tally(&stage).offered += 1;
         self.copies += 1;
         self.stages.insert(stage)
     }
@@ -165,7 +164,8 @@ impl Ledger {
     pub fn finish(&mut self, now: Time, id: StageId) -> bool {
         let stage = &mut self.stages[id];
         if stage.is(Flag::Finished) {
-            self.tallies[stage.item().source].duplicates += u64::from(stage.is(Flag::Measured));
+            let stage = *stage;
+            self.tally(&stage).duplicates += 1;
             return true;
         }
         stage.set(Flag::Finished, true);
@@ -224,8 +224,8 @@ impl Ledger {
     }
 
     pub fn note_out_of_order(&mut self, id: StageId) {
-        let stage = &self.stages[id];
-        self.tallies[stage.item().source].out_of_order += u64::from(stage.is(Flag::Measured));
+        let stage = self.stages[id];
+        self.tally(&stage).out_of_order += 1;
     }
 
     /// Everything that holds a stage: copies, and requests under way.
@@ -241,6 +241,11 @@ impl Ledger {
 
     pub fn is_empty(&self) -> bool {
         self.copies == 0 && self.stages.are_all_free()
+    }
+
+    #[inline(always)]
+    fn tally(&mut self, stage: &Stage) -> &mut Tally {
+        &mut self.tallies[stage.item().source][usize::from(stage.is(Flag::Measured))]
     }
 
     #[inline(always)]
@@ -273,7 +278,8 @@ impl Ledger {
         self.links[root.index()].owed += 1;
         if self.stages[root].fate() == Fate::Completed {
             self.decide(now, root, Fate::Pending);
-            self.tallies[self.stages[root].item().source].lineup.clear();
+            let root = self.stages[root];
+            self.tally(&root).lineup.clear();
         }
     }
 
@@ -296,13 +302,11 @@ impl Ledger {
     #[inline(always)]
     fn count_completion(&mut self, now: Time, root: &Stage) {
         self.note_fate(now, root, Fate::Completed);
-        if root.is(Flag::Measured) {
-            let (source, latency) = (root.item().source, now - root.born);
-            let tally = &mut self.tallies[source];
-            tally.complete(latency);
-            for watch in &mut self.watches {
-                watch.record(source, tally.in_totals, latency);
-            }
+        let (latency, tally) = (now - root.born, self.tally(root));
+        tally.complete(latency);
+        let (in_totals, is_measured) = (tally.in_totals, root.is(Flag::Measured));
+        for watch in &mut self.watches {
+            watch.record(root.item().source, in_totals, is_measured, latency);
         }
     }
 
@@ -317,16 +321,14 @@ impl Ledger {
         let stage = self.stages[root];
         self.note_fate(now, &stage, fate);
         self.announce(&stage);
-        let tally = &mut self.tallies[stage.item().source];
-        if fate != Fate::Pending && tally.in_totals {
+        if fate != Fate::Pending && self.tally(&stage).in_totals {
             self.harm.note(now);
         }
-        if stage.is(Flag::Measured) {
-            tally.reclassify(before, fate);
-            if before == Fate::Completed {
-                tally.latencies.retract(self.links[root.index()].latency);
-                self.forget_combined();
-            }
+        self.tally(&stage).reclassify(before, fate);
+        if before == Fate::Completed {
+            let latency = self.links[root.index()].latency;
+            self.tally(&stage).latencies.retract(latency);
+            self.forget_combined();
         }
     }
 

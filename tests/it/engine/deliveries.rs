@@ -156,3 +156,11 @@ fn a_plain_wait_replaces_a_growing_backoff() {
         .and("rule.r = { at = '0s', set.queue.q.redeliver = '10s' }")
         .gives("queue.q.deliveries == 10");
 }
+
+#[test]
+fn a_last_delivery_that_fails_after_the_ttl_is_dead_lettered() {
+    let failing =
+        one_job().set("queue.q.ttl=5s; worker.w.steps=[{ work = '10s' }, { fail = 'x' }]");
+    failing.set("queue.q.max_deliveries=1").gives("dead_lettered == 1");
+    failing.set("queue.q.max_deliveries=2").gives("lost.expiry == 1");
+}

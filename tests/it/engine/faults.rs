@@ -1,6 +1,6 @@
 //! Each fault, and its effect on work in flight. Without one, the jobs end at 10, 20, ... 50 s.
 
-use super::line;
+use super::{line, steady};
 use crate::support::Case;
 
 fn fault(keys: &str) -> Case {
@@ -204,4 +204,13 @@ fn a_fault_that_never_bites_is_a_warning() {
         biting.set("fault.f.at=100s").gives("fault.f.hits == 0").warns("fault.f had no effect");
         biting.set("fault.f.at=1h").warns("fault.f");
     }
+}
+
+#[test]
+fn a_kill_that_keeps_a_dead_worker_down_has_an_effect() {
+    steady()
+        .and("fault.first = { at = '100s', for = '100s', kill = 'worker.w' }")
+        .and("fault.second = { like = 'first', at = '150s' }")
+        // Fifty items wait already, and a hundred more come while it lasts.
+        .gives("worker.w.kills == 1; fault.second.hits == 150");
 }

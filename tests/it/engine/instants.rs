@@ -49,3 +49,18 @@ fn a_loop_that_takes_no_time_is_stopped_and_named() {
     let stop = report.variants[0].stopped.as_ref().expect("it stops");
     assert!(stop.reason.contains("queue.q"), "{}", stop.reason);
 }
+
+#[test]
+fn a_run_times_out_before_its_call_does_whichever_timeout_was_in_use_first() {
+    // Nothing answers. The call at 0 s times out alone, and those at 10 and 20 s tie with their run.
+    case(
+        r#"
+        duration = "30s"
+        source.s = { every = "10s", send = "w" }
+        queue.unread = {}
+        worker.w.steps = [{ name = "ask", call = "unread", timeout = "1s" }]
+        fault.f = { at = "5s", set.worker.w.timeout = "1s" }
+        "#,
+    )
+    .gives("worker.w.errors == 3; worker.w.steps.ask.timeouts == 1");
+}

@@ -1,6 +1,6 @@
 //! Turning usage into a bill.
 
-use super::line;
+use super::{line, steady};
 use crate::support::{Case, case};
 
 /// One download that fills a 100 Mbps link for this many five-minute samples, of 3.75 GB each.
@@ -133,4 +133,43 @@ fn a_level_that_moves_by_itself_cannot_multiply_a_total() {
     let error = metered("usage = 'queue.q.bytes * time', price = '$1/GB-s'").read().err();
     assert!(error.is_some_and(|it| it.contains("must accumulate")));
     metered("usage = 'queue.q.depth.mean * time', price = '$1/s'").gives("cost == $90");
+}
+
+#[test]
+fn a_floor_a_cap_or_a_constant_in_the_usage_applies_to_each_period() {
+    let billing = |usage: &str, price: &str| {
+        steady().and(&format!("meter.m = {{ usage = '{usage}', price = '{price}' }}"))
+    };
+    // The worker is busy for 100 s.
+    billing("max(worker.w.busy_time, 1h)", "$1/h").gives("cost == $1; meter.m.projected == $72");
+    billing("completed + 100", "$1").gives("cost == $1100");
+    billing("completed + 100", "$1").set("meter.m.period=250s").gives("cost == $1400");
+    billing("min(completed, 100)", "$1").set("meter.m.period=500s").gives("cost == $200");
+}
+
+#[test]
+fn the_larger_of_two_totals_is_taken_in_each_sample() {
+    // 360 samples at 100 Mbps inwards, and later 600 outwards at 50. The 433rd highest is billed.
+    busy_for(360)
+        .and(
+            "source.up = { every = '5m', start = '10d', count = 600, size = '1875MB', send = 'u' }",
+        )
+        .and("worker.u = { like = 'w', steps.move.direction = 'out' }")
+        .set("meter.m.usage=max(link.l.bytes_in, link.l.bytes_out)")
+        .gives("cost == (50 - 10) * $10");
+}
+
+#[test]
+fn the_bill_covers_items_that_are_not_measured() {
+    steady()
+        .and("meter.m = { usage = 'completed', price = '$1' }")
+        .set("measure_from=600s; measure_until=900s")
+        .gives("completed == 300; cost == $1000");
+}
+
+#[test]
+fn windows_of_the_cost_add_up_to_it_with_every_fee() {
+    steady()
+        .and("meter.m = { usage = 'completed', price = '$1', fee = '$10', period = '500s' }")
+        .gives("cost == $1020; cost[0s..] == $1020; cost[..500s] == $510; cost[500s..] == $510");
 }

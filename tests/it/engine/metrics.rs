@@ -1,6 +1,6 @@
 //! Metrics over windows of time, percentiles, and the times to detect and to recover.
 
-use super::line;
+use super::{line, steady};
 use crate::support::case;
 
 #[test]
@@ -78,4 +78,9 @@ fn detection_runs_from_the_fault_and_recovery_from_its_end() {
     paused.gives("time_to_detect == 17s - 10.75s; time_to_recover == 29.75s - 20.25s");
     paused.set("fault.f.for=1h").lacks("time_to_recover");
     paused.set("rule.page.enabled=false").lacks("time_to_detect");
+}
+
+#[test]
+fn a_window_of_throughput_divides_by_the_part_that_is_measured() {
+    steady().set("measure_from=500s").gives("throughput[..600s] == 1/s; throughput[0s..] == 1/s");
 }

@@ -39,7 +39,12 @@ fn line() -> Case {
     )
 }
 
-/// The first of those alone.
+/// An item each second for 1,000 s, each done in 100 ms.
+fn steady() -> Case {
+    line().set("duration=1000s; source.s.count=unlimited; worker.w.steps.job.work=100ms")
+}
+
+/// The first of the line alone.
 fn one_job() -> Case {
     line().set("source.s.count=1")
 }

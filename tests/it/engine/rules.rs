@@ -1,6 +1,6 @@
 //! Rules, values set mid-run, ramps and mitigations deployed late.
 
-use super::line;
+use super::{line, steady};
 use crate::support::{Case, case};
 
 /// The queue's depth is 1, 2, 3 and 4 from 1 to 4 s, and falls by one at 10, 20, 30 and 40 s.
@@ -171,4 +171,29 @@ fn a_late_mitigation_can_add_components_and_steps_and_replace_a_verb() {
 fn a_mitigation_that_changes_nothing_is_a_warning() {
     line().and("mitigation.roomy.set.queue.q.capacity = 100").warns("roomy: changed nothing");
     line().and("mitigation.tight.set.queue.q.capacity = 1").never_warns("changed nothing");
+}
+
+#[test]
+fn a_rule_sees_items_that_are_not_measured() {
+    let alert = |condition: &str| {
+        steady()
+            .and("metric.lately = 'recent(completed, 10s)'")
+            .and(&format!("rule.r.when = '{condition}'"))
+            .set("measure_from=500s")
+    };
+    alert("completed > 10").gives("rule.r.first == 10.1s; completed == 500");
+    alert("lately > 0").gives("rule.r.first == 10s");
+    alert("latency.max >= 100ms").gives("rule.r.first == 100ms");
+    alert("recent(latency.p99, 1m) >= 100ms").gives("rule.r.first == 1m");
+    alert("pending.oldest >= 50ms").gives("rule.r.first == 50ms");
+    alert("completed[5s..] >= 1").gives("rule.r.first == 5.1s; completed[5s..] == 500");
+}
+
+#[test]
+fn a_changed_interval_applies_to_what_is_left_of_the_present_one() {
+    // At 500 s half of the first gap is left. That is then 5 s, and ticks follow up to 995 s.
+    steady()
+        .and("rule.r.every = '1000s'")
+        .and("fault.f = { at = '500s', set.rule.r.every = '10s' }")
+        .gives("rule.r.first == 505s; rule.r.fired == 50");
 }

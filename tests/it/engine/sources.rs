@@ -1,5 +1,6 @@
 //! When items are born, and with which keys.
 
+use super::steady;
 use crate::support::{Case, case};
 
 /// Items at 0, 2, 4, 6 and 8 s, each written to a table and then worked on for a second.
@@ -115,4 +116,16 @@ fn background_items_load_the_system_and_stay_out_of_the_totals() {
         .and("source.chores = { every = '2s', send = 'w', background = true }")
         .set("worker.w.concurrency=1")
         .gives("offered == 5; source.chores.offered == 5; worker.w.runs == 10; latency.mean == 2s");
+}
+
+#[test]
+fn a_changed_interval_applies_to_what_is_left_of_the_present_one() {
+    let changed = |every: &str| {
+        let fault = format!("{{ at = '100.5s', for = '10s', set.source.s.every = '{every}' }}");
+        steady().and(&format!("fault.f = {fault}"))
+    };
+    // From 100.55 s to 110.45 s, and then from 111 s as before.
+    changed("100ms").gives("offered[100.5s..110.5s] == 100; offered == 101 + 100 + 889");
+    // Ten seconds use up a hundredth of a gap, so the next comes at 110.99 s.
+    changed("1000s").gives("offered[100.5s..110.98s] == 0; offered == 101 + 890");
 }

@@ -147,3 +147,14 @@ fn workers_on_one_queue_compete_for_its_items() {
     let rivals = line().and("worker.fast = { consume = 'q', steps = [{ work = '500ms' }] }");
     rivals.gives("worker.w.runs == 1; worker.fast.runs == 4; duplicates == 0");
 }
+
+#[test]
+fn a_replica_that_could_take_nothing_does_not_poll() {
+    // Full from 10 s to the end, so only the poll at zero is empty.
+    polling().set("worker.w.steps=[{ work = '25s' }]").gives("queue.q.empty_polls == 1");
+    let idle = polling().set("source.s.enabled=false");
+    for fault in ["freeze", "pause"] {
+        idle.and(&format!("fault.f = {{ at = '20s', for = '20s', {fault} = 'worker.w' }}"))
+            .gives("queue.q.empty_polls == 4");
+    }
+}
