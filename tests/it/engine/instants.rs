@@ -2,6 +2,7 @@
 //! then by component name.
 
 use super::{line, one_job};
+use crate::support::case;
 
 #[test]
 fn a_fault_comes_before_a_completion_an_expiry_and_an_arrival() {
