@@ -92,12 +92,13 @@ fn spelled_out(plan: &Plan, formula: &Formula) -> Formula {
     })
 }
 
+fn is_total(metric: &Metric) -> bool {
+    metric.stat().is_some_and(|stat| stat.shape == Shape::Total)
+}
+
 fn accumulates(formula: &Formula) -> bool {
     let Expr::Binary(operator, sides) = formula else {
-        return formula
-            .terms()
-            .iter()
-            .any(|it| it.stat().is_some_and(|it| it.shape == Shape::Total));
+        return formula.terms().into_iter().any(is_total);
     };
     let [left, right] = sides.each_ref().map(accumulates);
     let [steady_left, steady_right] = sides.each_ref().map(|side| side.terms().is_empty());
@@ -109,17 +110,21 @@ fn accumulates(formula: &Formula) -> bool {
     }
 }
 
-/// One formula for each direction, if it names the bytes of a link.
+/// One formula for each direction, if it names the bytes of a link in both. Bytes that it names in
+/// one direction then count in that one alone.
 fn by_direction(usage: &Formula) -> Vec<Formula> {
-    let only = |direction| {
+    if !usage.terms().iter().any(|metric| matches!(metric, Metric::Link(_, LinkStat::Bytes))) {
+        return vec![usage.clone()];
+    }
+    let only = |(direction, opposite)| {
         usage.replace(&mut |metric| match *metric {
             Metric::Link(link, LinkStat::Bytes) => Expr::Term(Metric::Link(link, direction)),
+            Metric::Link(_, stat) if stat == opposite => Expr::Number(0.0),
             _ => Expr::Term(*metric),
         })
     };
-    let mut formulas = vec![only(LinkStat::BytesIn), only(LinkStat::BytesOut)];
-    formulas.dedup();
-    formulas
+    use LinkStat::{BytesIn, BytesOut};
+    [(BytesIn, BytesOut), (BytesOut, BytesIn)].map(only).into()
 }
 
 fn amount(node: &Node, billed: Dimension) -> Result<f64> {

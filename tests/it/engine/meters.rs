@@ -51,6 +51,17 @@ fn each_direction_has_its_own_percentile() {
 }
 
 #[test]
+fn bytes_named_in_one_direction_are_billed_in_that_one_alone() {
+    // 100 Mbps come in over `l`, and 100 Mbps go out over `k` at the same time.
+    let two_links = busy_for(433)
+        .and("source.up = { like = 'down', send = 'u' }\nlink.k.like = 'l'")
+        .and("worker.u = { like = 'w', steps.move = { transfer = 'k', direction = 'out' } }")
+        .set("meter.m.usage=link.l.bytes + link.k.bytes_out");
+    two_links.gives("cost == (100 - 10) * $10");
+    two_links.set("meter.m.direction=sum").gives("cost == (200 - 10) * $10");
+}
+
+#[test]
 fn an_unfinished_period_is_padded_as_idle_and_also_projected() {
     busy_for(433)
         .set("duration=1h")
