@@ -11,6 +11,17 @@ pub fn whole_numbers<S: Serializer>(value: &impl Serialize, to: S) -> Result<S::
     tree.serialize(to)
 }
 
+/// The same for a list of large things, holding a copy of only one at a time.
+pub fn whole_numbers_in_each<S: Serializer>(
+    list: &[impl Serialize],
+    to: S,
+) -> Result<S::Ok, S::Error> {
+    #[derive(Serialize)]
+    #[serde(transparent)]
+    struct Whole<T: Serialize>(#[serde(serialize_with = "whole_numbers")] T);
+    to.collect_seq(list.iter().map(Whole))
+}
+
 fn drop_fractions(tree: &mut Value) {
     match tree {
         Value::Array(items) => items.iter_mut().for_each(drop_fractions),

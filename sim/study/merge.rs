@@ -71,15 +71,27 @@ impl Study {
     pub fn run_shard_of_each(studies: &[Study], shard: Shard) -> Result<Piece> {
         let partials = studies.iter().map(|study| study.cast()?.play(shard));
         let work = Work::Run(partials.collect::<Result<_>>()?);
-        let arguments = studies.first().map(|study| study.arguments("run")).unwrap_or_default();
-        Piece::new(shard, &studies.iter().collect::<Vec<_>>(), &arguments, work)
+        Piece::new(shard, studies, work)
+    }
+}
+
+impl Work {
+    /// Unlike a replay command, a study with live code has these too.
+    fn arguments(&self, study: &Study) -> Vec<String> {
+        let (command, replay) = match self {
+            Work::Run(_) => ("run", &[][..]),
+            Work::Sweep(report, _) => ("sweep", &report.label.replay[..]),
+            Work::Search(report) => ("search", &report.label.replay[..]),
+        };
+        let own = replay.iter().skip(study.arguments(command).len()).cloned();
+        [command.to_owned()].into_iter().chain(study.flags()).chain(own).collect()
     }
 }
 
 impl Piece {
-    pub(super) fn new(shard: Shard, of: &[&Study], replay: &[String], work: Work) -> Result<Piece> {
+    pub(super) fn new(shard: Shard, of: &[Study], work: Work) -> Result<Piece> {
         let sources = of.iter().map(|study| Source::new(&study.scenario)).collect::<Result<_>>()?;
-        let arguments = replay.iter().take(1).chain(replay.iter().skip(2)).cloned().collect();
+        let arguments = of.first().map(|study| work.arguments(study)).unwrap_or_default();
         let (release, checksum) = (RELEASE.to_owned(), String::new());
         let piece = Piece { release, shard, arguments, sources, work, checksum };
         Ok(Piece { checksum: piece.digest(), ..piece })

@@ -184,7 +184,12 @@ impl Study {
         if !self.stand_ins.is_empty() {
             return Vec::new();
         }
-        let mut words = vec![command.to_owned(), self.scenario.origin().to_owned()];
+        [vec![command.to_owned(), self.scenario.origin().to_owned()], self.flags()].concat()
+    }
+
+    /// All that sets it apart from another study of the same file, as flags.
+    pub(super) fn flags(&self) -> Vec<String> {
+        let mut words = Vec::new();
         let mut flag = |name: &str, value: String| words.extend([name.to_owned(), value]);
         flag("--seed", self.first_seed().to_string());
         if self.seeds > 1 {
@@ -199,6 +204,7 @@ impl Study {
         if limits.max_live != defaults.max_live {
             flag("--max-live", limits.max_live.to_string());
         }
+        self.stand_ins.iter().for_each(|stand_in| flag("--live", stand_in.name.clone()));
         words
     }
 

@@ -5,7 +5,7 @@ use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
 use super::error::refuse;
-use super::json::whole_numbers;
+use super::json::{whole_numbers, whole_numbers_in_each};
 use super::merge::Work;
 use super::setup::check_runs;
 use super::tally::gists;
@@ -57,7 +57,7 @@ pub struct Point {
     /// The value of each path, as `--set` takes it.
     pub set: IndexMap<String, String>,
     /// The baseline first.
-    #[serde(serialize_with = "whole_numbers")]
+    #[serde(serialize_with = "whole_numbers_in_each")]
     pub variants: Vec<Outcome>,
 }
 
@@ -195,7 +195,7 @@ impl Sweep {
         };
         let points = self.heading.points.par_iter().enumerate().with_max_len(1);
         let work = Work::Sweep(self.heading.clone(), points.map(play).collect::<Result<_>>()?);
-        Piece::new(shard, &[&self.study], &self.heading.label.replay, work)
+        Piece::new(shard, std::slice::from_ref(&self.study), work)
     }
 
     fn at(&self, point: &Point) -> Result<Study> {

@@ -105,8 +105,7 @@ impl FaultSearch {
 
     /// Tries one share of the schedules, for [`merge`](super::merge).
     pub fn run_shard(&self, shard: Shard) -> Result<Piece> {
-        let report = self.explore(shard)?;
-        Piece::new(shard, &[&self.study], &report.label.replay.clone(), Work::Search(report))
+        Piece::new(shard, std::slice::from_ref(&self.study), Work::Search(self.explore(shard)?))
     }
 
     fn explore(&self, shard: Shard) -> Result<SearchReport> {

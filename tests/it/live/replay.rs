@@ -4,7 +4,8 @@ use std::process::Command;
 use std::time::Duration;
 
 use incident_sim::live::{self, Context, Error, Handler, Item};
-use incident_sim::{Report, Study};
+use incident_sim::study::{Merged, Shard, merge};
+use incident_sim::{Report, Scenario, Study};
 use madsim::task::spawn;
 use tokio::sync::mpsc;
 
@@ -76,4 +77,26 @@ fn a_live_failure_prints_a_seed_that_replays_it() {
     assert!(replayed.contains(&format!("failed on seed {seed}:")), "{replayed}");
     assert!(replayed.contains(&json(&racing().seed(seed.parse().unwrap()).run().unwrap())));
     assert!(in_new_process(Some("seven")).contains("SIM_SEED must be a whole number"));
+}
+
+#[test]
+fn shards_of_live_studies_merge_only_if_the_studies_are_the_same() {
+    let text = "duration = '10s'\nsource.s = { every = '1s', send = 'w' }\nworker.w = {}";
+    let study = Study::new(Scenario::from_toml("s", text).unwrap());
+    let handler = Handler::new("w", |_, _| async { Ok(()) });
+    let study = study.live("baseline", [handler]).unwrap().seeds(2);
+    let folder = tempfile::tempdir().unwrap();
+    let merged = |other: Study| {
+        merge([(&study, 0), (&other, 1)].map(|(study, index)| {
+            let piece = study.run_shard(Shard::new(index, 2).unwrap()).unwrap();
+            let path = folder.path().join(index.to_string());
+            std::fs::write(&path, serde_json::to_vec(&piece).unwrap()).unwrap();
+            path
+        }))
+    };
+    let Ok(Merged::Run(reports)) = merged(study.clone()) else { panic!("they are the same") };
+    assert_eq!(reports[0].metric("baseline", "completed"), Some(10.0));
+    for other in [study.clone().seed(9), study.clone().set("source.s.every=2s").unwrap()] {
+        assert!(merged(other).unwrap_err().to_string().contains("does not match"));
+    }
 }
