@@ -2,15 +2,16 @@
 
 use std::fmt::Debug;
 use std::future::poll_fn;
+use std::ops::Deref;
 use std::sync::Arc;
-use std::task::{Poll, Waker, ready};
+use std::task::{Poll, Waker};
 use std::time::Duration;
 
 use rand::Rng;
 
 use super::world::Shared;
-use super::{Download, Error, Memory, Permit, Result};
-use crate::engine::{JobId, Operation, OperationId, Terms};
+use super::{Download, Memory, Permit, Result};
+use crate::engine::{JobId, Operation, OperationId, Terms, Yield};
 use crate::plan::{Direction, Verb};
 use crate::units::{Bytes, Span};
 
@@ -43,7 +44,7 @@ pub struct Context {
     terms: Terms,
 }
 
-struct Scope {
+pub(super) struct Scope {
     world: Shared,
     job: JobId,
 }
@@ -161,9 +162,22 @@ impl Context {
         Open { scope: Arc::clone(&self.scope), id: id.flatten() }
     }
 
+    /// As [`open`](Self::open), a wait and a drop would do, in half the visits to the world.
     async fn perform(&self, what: Operation<'_>) -> Result<Done> {
-        let open = self.open(what);
-        poll_fn(|cx| open.poll(cx.waker())).await
+        let Scope { world, job } = &*self.scope;
+        let (mut what, mut open) = (Some(what), Open { scope: &*self.scope, id: None });
+        let outcome = poll_fn(|cx| {
+            world.poll(|world| {
+                if let Some(what) = what.take() {
+                    open.id = world.turn(|it| it.engine.begin_operation(*job, what, self.terms));
+                }
+                let outcome = world.collect(*job, open.id?, cx.waker())?;
+                let id = open.id.take()?;
+                world.turn(|world| world.engine.end_operation(*job, id));
+                Some(outcome)
+            })
+        });
+        outcome.await.map(|it| Done::new(it, world))
     }
 
     /// For the verbs that cannot fail.
@@ -173,8 +187,8 @@ impl Context {
 }
 
 /// An operation, which ends when this is dropped.
-pub(super) struct Open {
-    scope: Arc<Scope>,
+pub(super) struct Open<S: Deref<Target = Scope> = Arc<Scope>> {
+    scope: S,
     /// With none it never concludes: its task is about to be dropped.
     id: Option<OperationId>,
 }
@@ -187,27 +201,21 @@ pub(super) struct Done {
     pub left: Bytes,
 }
 
-impl Open {
-    pub fn poll(&self, waker: &Waker) -> Poll<Result<Done>> {
-        let (Scope { world, job }, Some(id)) = (&*self.scope, self.id) else {
-            return Poll::Pending;
-        };
-        let outcome = ready!(world.poll(|world| {
-            let Some(outcome) = world.engine.collect(*job, id) else {
-                world.waiters.insert(id, waker.clone());
-                return None;
-            };
-            Some(outcome.map_err(|failure| Error::of(failure, &world.plan)))
-        }));
-        Poll::Ready(outcome.map(|it| Done {
-            is_hit: it.is_hit,
-            memory: Memory(it.loan.map(|loan| (world.clone(), loan))),
-            left: it.left,
-        }))
+impl Done {
+    fn new(Yield { is_hit, loan, left }: Yield, world: &Shared) -> Done {
+        Done { is_hit, memory: Memory(loan.map(|loan| (world.clone(), loan))), left }
     }
 }
 
-impl Drop for Open {
+impl Open {
+    pub fn poll(&self, waker: &Waker) -> Poll<Result<Done>> {
+        let Scope { world, job } = &*self.scope;
+        let outcome = world.poll(|world| world.collect(*job, self.id?, waker));
+        outcome.map_ok(|it| Done::new(it, world))
+    }
+}
+
+impl<S: Deref<Target = Scope>> Drop for Open<S> {
     fn drop(&mut self) {
         if let Some(id) = self.id {
             self.scope.world.turn(|world| world.engine.end_operation(self.scope.job, id));

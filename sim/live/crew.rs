@@ -5,7 +5,6 @@
 use std::task::Waker;
 
 use crate::engine::{JobId, Parcel};
-use crate::kernel::Map;
 use crate::units::{Id, List, ids};
 
 ids!(HandId);
@@ -16,7 +15,6 @@ pub struct Crew {
     pub startup: Option<JobId>,
     hands: List<HandId, Hand>,
     idle: Vec<HandId>,
-    busy: Map<JobId, HandId>,
     /// How many of the hands have a task. The first task spawns the others.
     spawned: usize,
     spawner: Option<Waker>,
@@ -24,9 +22,10 @@ pub struct Crew {
 
 #[derive(Default)]
 struct Hand {
+    /// Until its run ends or is cancelled.
+    job: Option<JobId>,
     /// Until its task picks it up.
     offer: Option<(JobId, Parcel)>,
-    is_cancelled: bool,
     waker: Option<Waker>,
     /// Whether its task is running, and will look for its next job unprompted.
     is_looking: bool,
@@ -39,21 +38,22 @@ impl Hand {
 }
 
 impl Crew {
-    pub fn assign(&mut self, job: JobId, parcel: Parcel) {
+    pub fn assign(&mut self, job: JobId, parcel: Parcel) -> HandId {
         let id = self.idle.pop().unwrap_or_else(|| {
             self.spawner.take().into_iter().for_each(Waker::wake);
             self.hands.push(Hand::default())
         });
-        self.busy.insert(job, id);
         let hand = &mut self.hands[id];
-        (hand.offer, hand.is_cancelled) = (Some((job, parcel)), false);
+        (hand.job, hand.offer) = (Some(job), Some((job, parcel)));
         hand.prompt();
+        id
     }
 
-    pub fn cancel(&mut self, job: JobId) {
-        if let Some(id) = self.busy.swap_remove(&job) {
-            self.hands[id].is_cancelled = true;
-            self.hands[id].prompt();
+    /// Does nothing unless the hand has this job.
+    pub fn cancel(&mut self, id: HandId, job: JobId) {
+        if let Some(hand) = self.hands.get_mut(id.index()).filter(|hand| hand.job == Some(job)) {
+            hand.job = None;
+            hand.prompt();
         }
     }
 
@@ -75,14 +75,14 @@ impl Crew {
     }
 
     pub fn is_cancelled(&self, id: HandId) -> bool {
-        self.hands[id].is_cancelled
+        self.hands[id].job.is_none()
     }
 
     /// Frees a hand, and says whether its job's run is still open.
-    pub fn stand_down(&mut self, id: HandId, job: JobId) -> bool {
+    pub fn stand_down(&mut self, id: HandId) -> bool {
         self.idle.push(id);
         self.hands[id].is_looking = true;
-        !self.is_cancelled(id) && self.busy.swap_remove(&job).is_some()
+        self.hands[id].job.take().is_some()
     }
 
     /// The jobs that no task has picked up.

@@ -68,18 +68,18 @@ impl Replica {
 
     async fn serve(self, hand: HandId, serve: Serve) {
         loop {
-            let (job, item) = poll_fn(|cx| {
+            let pick_up = poll_fn(|cx| {
                 self.world.poll(|world| {
                     let crew = world.crews.get_mut(&self.process)?;
                     let (job, parcel) = crew.pick_up(hand, cx.waker())?;
                     Some((job, world.item(parcel)))
                 })
-            })
-            .await;
+            });
+            let (job, item) = pick_up.await;
             let cx = Context::new(self.world.clone(), job);
             let ending = self.attend(job, Some(hand), async { serve(item, cx).await }).await;
             self.if_alive(|world| {
-                if world.crews[&self.process].stand_down(hand, job) {
+                if world.crews[&self.process].stand_down(hand) {
                     self.conclude(world, job, ending);
                 }
             });

@@ -7,14 +7,14 @@ use std::sync::{Arc, Mutex};
 use std::task::{Poll, Waker};
 use std::time::Duration;
 
-use super::crew::Crew;
-use super::{Item, Result};
-use crate::engine::{Engine, JobId, Notice, OperationId, Parcel, Process};
+use super::crew::{Crew, HandId};
+use super::{Error, Item, Result};
+use crate::engine::{Engine, JobId, Notice, OperationId, Parcel, Process, Yield};
 use crate::kernel::Map;
 use crate::metric::Run;
 use crate::plan::{Part, Plan};
 use crate::units::format::counted;
-use crate::units::{List, SourceId, Span, Time, WorkerId};
+use crate::units::{Id, List, SourceId, Span, Time, WorkerId};
 
 /// A dozen polls, which lets a wake-up pass through a few channels and tasks unseen.
 const QUIET: Span = Span(1_000);
@@ -39,8 +39,11 @@ pub struct World {
     pub engine: Engine<'static>,
     pub plan: Arc<Plan>,
     pub crews: Map<Process, Crew>,
-    pub waiters: Map<OperationId, Waker>,
     pub executor: Box<dyn Executor>,
+    /// The hand that each job was last assigned to.
+    hands: Vec<HandId>,
+    /// Ids are used again, so an entry is kept for the next operation.
+    waiters: Map<OperationId, Option<Waker>>,
     sources: List<SourceId, Arc<str>>,
     /// When a task last did something, or was told to.
     last_turn: Time,
@@ -56,6 +59,7 @@ impl Shared {
             engine,
             plan: Arc::clone(plan),
             crews: Map::default(),
+            hands: Vec::new(),
             waiters: Map::default(),
             executor,
             sources: plan.sources.iter().map(|source| source.name.as_str().into()).collect(),
@@ -65,17 +69,9 @@ impl Shared {
         });
     }
 
-    /// Lets a task act at the present time. No task's value may be dropped within `act`.
+    /// See [`World::turn`].
     pub fn turn<T>(&self, act: impl FnOnce(&mut World) -> T) -> Option<T> {
-        let mut guard = self.0.lock().ok()?;
-        let world = guard.as_mut()?;
-        let now = world.executor.now();
-        world.catch_up(now);
-        world.last_turn = now;
-        let result = act(world);
-        world.pass_on_notices(now);
-        world.set_alarm();
-        Some(result)
+        self.look(|world| world.turn(act))
     }
 
     /// Cheaper than a turn, for what neither reads the time nor makes anything happen.
@@ -105,6 +101,26 @@ impl Shared {
 const SOUND: &str = "the engine has not panicked under a live task";
 
 impl World {
+    /// Lets a task act at the present time. No task's value may be dropped within `act`.
+    pub fn turn<T>(&mut self, act: impl FnOnce(&mut World) -> T) -> T {
+        let now = self.executor.now();
+        self.catch_up(now);
+        self.last_turn = now;
+        let result = act(self);
+        self.pass_on_notices(now);
+        self.set_alarm();
+        result
+    }
+
+    /// An operation's outcome. With none yet, the task is woken once there is.
+    pub fn collect(&mut self, job: JobId, id: OperationId, waker: &Waker) -> Option<Result<Yield>> {
+        let outcome = self.engine.collect(job, id);
+        if outcome.is_none() {
+            *self.waiters.entry(id).or_default() = Some(waker.clone());
+        }
+        Some(outcome?.map_err(|failure| Error::of(failure, &self.plan)))
+    }
+
     pub fn item(&self, parcel: Parcel) -> Item {
         Item {
             // What start-up work sends has no source.
@@ -173,12 +189,18 @@ impl World {
     fn pass_on(&mut self, notice: Notice) {
         match notice {
             Notice::Starting(process, job) => self.crew(process).startup = Some(job),
-            Notice::Assigned(process, job, parcel) => self.crew(process).assign(job, parcel),
+            Notice::Assigned(process, job, parcel) => {
+                let hand = self.crew(process).assign(job, parcel);
+                self.hands.resize(self.hands.len().max(job.index() + 1), hand);
+                self.hands[job.index()] = hand;
+            }
             Notice::Cancelled(process, job) => {
-                self.crews.entry(process).and_modify(|crew| crew.cancel(job));
+                if let Some(&hand) = self.hands.get(job.index()) {
+                    self.crews.entry(process).and_modify(|crew| crew.cancel(hand, job));
+                }
             }
             Notice::Concluded(id) => {
-                self.waiters.swap_remove(&id).into_iter().for_each(Waker::wake)
+                self.waiters.get_mut(&id).and_then(Option::take).into_iter().for_each(Waker::wake)
             }
             Notice::Frozen(process, is_frozen) => self.executor.freeze(process, is_frozen),
             Notice::Died(process) => self.bury(process),
