@@ -50,6 +50,6 @@ fn files_in(folder: Option<&'static Dir>) -> Vec<(&'static str, &'static str)> {
         Some((name, file.contents_utf8()?))
     };
     let mut files: Vec<_> = folder.into_iter().flat_map(Dir::files).filter_map(named).collect();
-    files.sort_unstable();
+    files.sort_by_key(|&(name, _)| name);
     files
 }

@@ -1,7 +1,6 @@
 //! Error codes. Every variant has all that the scenario mentions, so `errors.429` can be asked of
 //! a variant that no longer answers 429.
 
-use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use indexmap::IndexSet;
@@ -16,14 +15,14 @@ use crate::units::{Code, Id};
 #[derive(Debug)]
 pub struct Codes {
     pub names: IndexSet<String>,
-    /// What `retry.on` lists and nothing produces.
-    pub idle: BTreeSet<String>,
+    /// What `retry.on` lists and nothing produces, in alphabetical order.
+    pub idle: Vec<String>,
 }
 
 #[derive(Default)]
 struct Mentions<'a> {
-    produced: BTreeMap<&'a str, &'a Node>,
-    retried: BTreeSet<&'a str>,
+    produced: Vec<(&'a str, &'a Node)>,
+    retried: Vec<&'a str>,
 }
 
 impl<'a> Mentions<'a> {
@@ -51,6 +50,7 @@ impl Codes {
         let tables = root.map(|(_, node)| node).chain(document.overlays());
         tables.for_each(|node| mentions.gather("", node));
         let mut names: IndexSet<String> = Code::BUILT_IN.into_iter().map(String::from).collect();
+        mentions.produced.sort_by_key(|&(code, _)| code);
         for (code, node) in mentions.produced {
             check_name(code, &node.at)?;
             if names.insert(code.to_owned()) && names.len() > limits::MAX_CODES {
@@ -61,7 +61,10 @@ impl Codes {
         }
         let wanted = mentions.retried.into_iter().filter(|it| !it.starts_with(NOT));
         let idle = wanted.filter(|it| !names.iter().any(|code| matches(it, code)));
-        Ok(Codes { idle: idle.map(String::from).collect(), names })
+        let mut idle: Vec<String> = idle.map(String::from).collect();
+        idle.sort();
+        idle.dedup();
+        Ok(Codes { idle, names })
     }
 
     pub fn find(&self, node: &Node) -> Result<Code> {

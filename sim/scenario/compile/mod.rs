@@ -80,7 +80,7 @@ pub fn compile(
     let Shared { document, codes, formulas, files } = *shared;
     let named = |section| system[section].keys().map(move |name| (name.as_str(), section));
     let mut triggers: Vec<_> = named(Section::Fault).chain(named(Section::Rule)).collect();
-    triggers.sort_unstable();
+    triggers.sort();
     let names = Names { system, triggers: &triggers, deployments: deployments.len() };
     let plan = Plan {
         duration: document.duration,

@@ -1,6 +1,6 @@
 //! Times in cells: dates in any usual order, times of day, epochs and plain offsets.
 
-use jiff::civil::Date;
+use jiff_core::civil::Date;
 
 use super::number::{Flaw, Mark, normalised};
 use crate::units::Span;
@@ -161,46 +161,20 @@ impl Moment {
 
     /// `2027-01-04T09:00:00.123Z`, which is most of what long files hold, at a glance.
     fn iso(cell: &str) -> Option<Moment> {
-        let [
-            y0,
-            y1,
-            y2,
-            y3,
-            b'-',
-            m0,
-            m1,
-            b'-',
-            d0,
-            d1,
-            b'T' | b' ',
-            h0,
-            h1,
-            b':',
-            n0,
-            n1,
-            b':',
-            s0,
-            s1,
-            ..,
-        ] = *cell.as_bytes()
-        else {
+        let head = cell.as_bytes().first_chunk::<19>()?;
+        let [b'-', b'-', b'T' | b' ', b':', b':'] = [4, 7, 10, 13, 16].map(|at| head[at]) else {
             return None;
         };
-        let two = |tens: u8, ones: u8| {
-            (tens.is_ascii_digit() && ones.is_ascii_digit())
-                .then(|| u32::from((tens - b'0') * 10 + (ones - b'0')))
+        let two = |at: usize| {
+            let [tens, ones] = [at, at + 1].map(|at| char::from(head[at]).to_digit(10));
+            Some(tens? * 10 + ones?)
         };
-        let date = Some(Written::MonthThenDay(
-            two(y0, y1)? * 100 + two(y2, y3)?,
-            two(m0, m1)?,
-            two(d0, d1)?,
-        ));
-        let (minute, second) =
-            (two(n0, n1).filter(|it| *it < 60)?, two(s0, s1).filter(|it| *it < 60)?);
+        let date = Some(Written::MonthThenDay(two(0)? * 100 + two(2)?, two(5)?, two(8)?));
+        let (minute, second) = (two(14).filter(|it| *it < 60)?, two(17).filter(|it| *it < 60)?);
         let (rest, zoned) =
             cell[19..].strip_suffix('Z').map_or((&cell[19..], false), |rest| (rest, true));
         let fraction = if rest.is_empty() { 0 } else { billionths(rest.strip_prefix('.')?)? };
-        let seconds = (two(h0, h1)? * 60 + minute) * 60 + second;
+        let seconds = (two(11)? * 60 + minute) * 60 + second;
         Some(Moment { date, nanos: i128::from(seconds) * SECOND + fraction, zoned })
     }
 
@@ -242,7 +216,7 @@ impl Moment {
         };
         let date = Date::new(year as i16, month as i8, day as i8);
         let date = date.map_err(|_| format!("`{cell}` is not a date in the calendar"))?;
-        Ok(date.duration_since(Date::ZERO).as_nanos() + self.nanos)
+        Ok(i128::from(date.to_unix_epoch_day().day()) * DAY + self.nanos)
     }
 }
 

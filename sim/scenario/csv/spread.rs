@@ -1,8 +1,10 @@
 //! From rows in order of time to single arrivals.
 
 use std::cmp::Reverse;
-use std::collections::{BTreeMap, BinaryHeap, VecDeque};
+use std::collections::{BinaryHeap, VecDeque};
 use std::iter::Peekable;
+
+use indexmap::IndexMap;
 
 use super::columns::{Row, RowKind};
 use super::number::Flaw;
@@ -29,7 +31,7 @@ pub struct Buckets<I: Iterator> {
     /// The buckets of one instant, in an order that the file's does not affect.
     ready: VecDeque<Bucket>,
     /// For each key, the part of an item that its rates have left over.
-    owed: BTreeMap<Option<u32>, f64>,
+    owed: IndexMap<Option<u32>, f64>,
     /// Whether a row has come before the one above it.
     pub disordered: bool,
 }
@@ -70,7 +72,7 @@ impl<I: Iterator<Item = Result<Row, Flaw>>> Buckets<I> {
                 line,
             });
         }
-        self.ready.make_contiguous().sort_unstable();
+        self.ready.make_contiguous().sort();
     }
 
     fn whole(&mut self, key: Option<u32>, items: f64) -> f64 {
