@@ -161,7 +161,9 @@ impl Scenario {
 
     /// An unknown name is an error that suggests the nearest.
     pub fn variant(&self, name: &str) -> Result<&Variant> {
-        self.variants().iter().find(|variant| variant.name == name).ok_or_else(|| {
+        let mitigation = self.built.document.mitigations.get_index_of(name);
+        let position = mitigation.map(|it| it + 1).or((name == BASELINE).then_some(0));
+        position.map(|position| &self.variants()[position]).ok_or_else(|| {
             let error = Error::new(format!("{} has no mitigation `{name}`", self.name));
             error.suggest(name, self.built.document.variants())
         })

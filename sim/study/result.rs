@@ -6,7 +6,7 @@ use std::sync::Arc;
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 
-use super::json::whole_numbers;
+use super::json::{whole_numbers, whole_numbers_in_each};
 use crate::metric::{Moment, Series};
 use crate::plan::Plan;
 use crate::units::Dimension;
@@ -48,7 +48,7 @@ pub struct Report {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub custom_metrics: Vec<String>,
     /// The baseline first.
-    #[serde(serialize_with = "whole_numbers")]
+    #[serde(serialize_with = "whole_numbers_in_each")]
     pub variants: Vec<Outcome>,
     /// What each metric measures, unless it is a plain number.
     #[serde(default)]

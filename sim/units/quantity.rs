@@ -36,7 +36,6 @@ pub struct Rate(pub f64);
 pub struct Share(pub f64);
 
 impl Share {
-    pub const NONE: Share = Share(0.0);
     pub const ALL: Share = Share(1.0);
 }
 

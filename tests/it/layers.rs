@@ -5,8 +5,8 @@ use std::path::Path;
 const LAYERS: [&str; 10] =
     ["units", "metric", "plan", "scenario", "kernel", "model", "engine", "live", "study", "report"];
 
-/// Every path in a layer's code that starts at the crate's root, as its file and first name.
-fn imports(layer: &str) -> Vec<(String, String)> {
+/// Every path in a layer's code that starts at the crate's root, as its file and its names.
+fn imports(layer: &str) -> Vec<(String, Vec<String>)> {
     let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("sim").join(layer);
     let files = walkdir::WalkDir::new(folder).into_iter().map(|entry| entry.unwrap().into_path());
     let mut imports = Vec::new();
@@ -14,8 +14,8 @@ fn imports(layer: &str) -> Vec<(String, String)> {
         let text = std::fs::read_to_string(&file).unwrap();
         let code = text.lines().filter(|line| !line.trim_start().starts_with("//"));
         for path in code.flat_map(|line| line.split("crate::").skip(1)) {
-            let name = path.chars().take_while(|it| it.is_alphanumeric()).collect();
-            imports.push((file.display().to_string(), name));
+            let name = |it: &str| it.chars().take_while(|it| it.is_alphanumeric()).collect();
+            imports.push((file.display().to_string(), path.split("::").map(name).collect()));
         }
     }
     imports
@@ -25,7 +25,22 @@ fn imports(layer: &str) -> Vec<(String, String)> {
 fn a_layer_uses_only_those_before_it() {
     for (position, layer) in LAYERS.iter().enumerate() {
         for (file, used) in imports(layer) {
-            assert!(LAYERS[..=position].contains(&used.as_str()), "{file} uses crate::{used}");
+            assert!(LAYERS[..=position].contains(&&*used[0]), "{file} uses {used:?}");
+        }
+    }
+}
+
+#[test]
+fn so_do_the_stages_of_reading_and_of_reporting() {
+    let reading = ["text", "resolve", "compile", "inspect"];
+    for (layer, stages) in [("scenario", &reading[..]), ("report", &["document", "results", "cli"])]
+    {
+        for (position, stage) in stages.iter().enumerate() {
+            for (file, used) in imports(&format!("{layer}/{stage}")) {
+                let later = |name: &String| stages[position + 1..].contains(&name.as_str());
+                let is_later = used[0] == layer && used.get(1).is_some_and(later);
+                assert!(!is_later, "{file} uses {used:?}");
+            }
         }
     }
 }
@@ -33,6 +48,6 @@ fn a_layer_uses_only_those_before_it() {
 #[test]
 fn the_engine_is_told_only_the_plan() {
     let imports: Vec<_> = ["kernel", "model", "engine"].into_iter().flat_map(imports).collect();
-    assert!(imports.iter().any(|(_, used)| used == "plan"));
-    assert_eq!(imports.iter().find(|(_, used)| used == "scenario"), None);
+    assert!(imports.iter().any(|(_, used)| used[0] == "plan"));
+    assert_eq!(imports.iter().find(|(_, used)| used[0] == "scenario"), None);
 }

@@ -1,6 +1,6 @@
 //! What a change did to a scenario's results, laid out for a reviewer.
 
-use indexmap::IndexSet;
+use indexmap::{IndexMap, IndexSet};
 use serde::Serialize;
 
 use crate::report::data::{Datum, csv, json};
@@ -122,8 +122,9 @@ impl<'a> Compared<'a> {
         let known: IndexSet<&String> = old.warnings.iter().collect();
         let fresh = new.warnings.iter().filter(|warning| !known.contains(warning));
         it.warnings.extend(fresh.cloned());
+        let (earlier, later) = (by_name(old), by_name(new));
         for after in &new.variants {
-            match old.variant(&after.name) {
+            match earlier.get(&*after.name) {
                 Some(before) => it.compare(new, before, after),
                 None => it.notes.push(format!(
                     "{} is new, with the verdict {}.",
@@ -132,7 +133,7 @@ impl<'a> Compared<'a> {
                 )),
             }
         }
-        let gone = old.variants.iter().filter(|before| new.variant(&before.name).is_none());
+        let gone = old.variants.iter().filter(|before| !later.contains_key(&*before.name));
         it.notes.extend(gone.map(|before| format!("{} was removed.", before.name)));
         it
     }
@@ -185,12 +186,11 @@ impl<'a> Compared<'a> {
     fn blocks(&self, most: usize, format: Format) -> Vec<Block> {
         let notes = Block::List(self.notes.iter().map(|note| note.as_str().into()).collect());
         let Some([_, report]) = self.reports else { return vec![notes] };
-        let rank = |change: &Change| headline(report).position(|metric| metric == change.metric);
+        let (headlines, variants) = (headline(report).collect::<IndexSet<_>>(), by_name(report));
+        let rank = |change: &Change| headlines.get_index_of(change.metric);
         let (mut main, rest): (Vec<_>, Vec<_>) =
             self.changes.iter().partition(|it| rank(it).is_some());
-        let order =
-            |change: &Change| report.variants.iter().position(|it| it.name == change.variant);
-        main.sort_by_key(|change| (order(change), rank(change)));
+        main.sort_by_key(|change| (variants.get_index_of(change.variant), rank(change)));
 
         let mut blocks = vec![Block::Paragraph(Tone::Strong.of(self.sentence(&main)))];
         blocks.extend(self.table(&main, most));
@@ -282,6 +282,10 @@ impl<'a> Compared<'a> {
         });
         [Block::Table(table)].into_iter().chain(note).collect()
     }
+}
+
+fn by_name(report: &Report) -> IndexMap<&str, &Outcome> {
+    report.variants.iter().map(|outcome| (outcome.name.as_str(), outcome)).collect()
 }
 
 impl Change<'_> {

@@ -1,9 +1,9 @@
 //! A document as one page that needs no network.
 
 use maud::{DOCTYPE, Markup, PreEscaped, html};
-use serde_json::{Value, json};
+use serde::{Serialize, Serializer};
 
-use super::{Align, Block, Charts, Document, Table, Text, Tone};
+use super::{Align, Block, Chart, Charts, Document, Line, Mark, Table, Text, Tone};
 use crate::report::data::json_line;
 use crate::report::escape::plain;
 use crate::units::{Dimension, format};
@@ -79,7 +79,7 @@ fn block(it: &Block) -> Markup {
                 @for inner in blocks { (block(inner)) }
             },
             Block::Charts(charts) => div.charts {
-                script type="application/json" { (PreEscaped(json_line(&data(charts)))) }
+                script type="application/json" { (PreEscaped(json_line(&Plots::of(charts)))) }
             },
             Block::Diagrams(diagrams) => @for (index, diagram) in diagrams.iter().enumerate() {
                 div.diagram.scroll data-name=(diagram.name) hidden[index > 0] {
@@ -129,27 +129,68 @@ impl Tone {
 }
 
 /// What `page/charts.js` reads.
-fn data(charts: &Charts) -> Value {
-    // Five figures are finer than any screen, and keep the page small.
-    let coarse = |value: &Option<f64>| value.and_then(|it| format!("{it:.4e}").parse::<f64>().ok());
-    let scale = |dimension: Dimension| json!({ "money": dimension == Dimension::MONEY, "units": format::units(dimension) });
-    let plots = charts.charts.iter().map(|chart| {
-        let lines = chart.lines.iter().map(|line| {
-            let values: Vec<_> = line.values.iter().map(coarse).collect();
-            json!({ "name": plain(&line.name), "guide": line.guide, "values": values })
-        });
-        let lines: Vec<_> = lines.collect();
-        json!({ "title": plain(&chart.title), "scale": scale(chart.dimension), "lines": lines, "only": chart.only })
-    });
-    json!({
-        "label": plain(&charts.x_label),
-        "timeline": charts.is_timeline(),
-        "scale": scale(charts.x_dimension),
-        "start": charts.x_start(),
-        "x": charts.x,
-        "closer": charts.closer_from.map(|at| charts.x[at - 1]),
-        "focus": charts.focus,
-        "marks": charts.marks,
-        "charts": plots.collect::<Vec<_>>(),
-    })
+#[derive(Serialize)]
+struct Plots<'a> {
+    label: String,
+    timeline: bool,
+    scale: Scale,
+    start: f64,
+    x: &'a [f64],
+    closer: Option<f64>,
+    focus: &'a Option<String>,
+    marks: &'a [Mark],
+    charts: Vec<Plot<'a>>,
+}
+
+#[derive(Serialize)]
+struct Plot<'a> {
+    title: String,
+    scale: Scale,
+    lines: Vec<Curve<'a>>,
+    only: &'a [String],
+}
+
+#[derive(Serialize)]
+struct Curve<'a> {
+    name: String,
+    guide: &'a Option<String>,
+    #[serde(serialize_with = "coarsely")]
+    values: &'a [Option<f64>],
+}
+
+#[derive(Serialize)]
+struct Scale {
+    money: bool,
+    units: &'static format::Units,
+}
+
+impl<'a> Plots<'a> {
+    fn of(charts: &'a Charts) -> Plots<'a> {
+        let scale = |of| Scale { money: of == Dimension::MONEY, units: format::units(of) };
+        let curve =
+            |Line { name, guide, values }: &'a Line| Curve { name: plain(name), guide, values };
+        let plot = |chart: &'a Chart| Plot {
+            title: plain(&chart.title),
+            scale: scale(chart.dimension),
+            lines: chart.lines.iter().map(curve).collect(),
+            only: &chart.only,
+        };
+        Plots {
+            label: plain(&charts.x_label),
+            timeline: charts.is_timeline(),
+            scale: scale(charts.x_dimension),
+            start: charts.x_start(),
+            x: &charts.x,
+            closer: charts.closer_from.map(|at| charts.x[at - 1]),
+            focus: &charts.focus,
+            marks: &charts.marks,
+            charts: charts.charts.iter().map(plot).collect(),
+        }
+    }
+}
+
+/// Five figures are finer than any screen, and keep the page small.
+fn coarsely<S: Serializer>(values: &[Option<f64>], to: S) -> Result<S::Ok, S::Error> {
+    let coarse = |value: f64| format!("{value:.4e}").parse::<f64>().ok();
+    to.collect_seq(values.iter().map(|value| value.and_then(coarse)))
 }

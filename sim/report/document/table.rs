@@ -40,12 +40,14 @@ impl Table {
     /// Columns that do not fit go on below, beside the first column again.
     pub(super) fn lines(&self, screen: Screen, room: usize) -> Vec<String> {
         let widths = self.widths(room);
+        let headers: Vec<Text> =
+            self.columns.iter().map(|(name, _)| Tone::Faint.of(name)).collect();
         let kept = |dropped: usize| -> Vec<usize> {
             (0..widths.len()).filter(|column| !self.spare[..dropped].contains(column)).collect()
         };
         let fit = |columns: &Vec<usize>| fits(columns.iter().map(|&column| widths[column]), room);
         if let Some(columns) = (0..=self.spare.len()).map(kept).find(fit) {
-            return self.part(&columns, &widths, screen);
+            return self.part(&headers, &columns, &widths, screen);
         }
         let mut parts = vec![vec![0]];
         for (column, width) in widths.iter().enumerate().skip(1) {
@@ -57,7 +59,7 @@ impl Table {
                 parts.push(vec![0, column]);
             }
         }
-        let parts = parts.iter().map(|columns| self.part(columns, &widths, screen));
+        let parts = parts.iter().map(|columns| self.part(&headers, columns, &widths, screen));
         parts.collect::<Vec<_>>().join(&String::new())
     }
 
@@ -87,11 +89,17 @@ impl Table {
         widths
     }
 
-    fn part(&self, columns: &[usize], widths: &[usize], screen: Screen) -> Vec<String> {
-        let headers: Vec<Text> =
-            self.columns.iter().map(|(name, _)| Tone::Faint.of(name)).collect();
+    fn part(
+        &self,
+        headers: &[Text],
+        columns: &[usize],
+        widths: &[usize],
+        screen: Screen,
+    ) -> Vec<String> {
         let mut lines = Vec::new();
-        for (index, row) in [&headers].into_iter().chain(&self.rows).enumerate() {
+        for (index, row) in
+            [headers].into_iter().chain(self.rows.iter().map(Vec::as_slice)).enumerate()
+        {
             let wrap = |&column: &usize| screen.wrap(&row[column].words, widths[column]);
             let cells: Vec<Vec<String>> = columns.iter().map(wrap).collect();
             let height = cells.iter().map(Vec::len).max().unwrap_or(0);

@@ -1,5 +1,7 @@
 //! What a scenario says must hold once its variants have run.
 
+use std::sync::Arc;
+
 use indexmap::IndexMap;
 
 use super::formula::{Formulas, Typed, comparison, parse, typed, within};
@@ -9,7 +11,7 @@ use crate::scenario::error::missing;
 use crate::scenario::resolve::document::{Document, table_of};
 use crate::scenario::resolve::vocabulary::Section;
 use crate::scenario::text::node::Node;
-use crate::scenario::{Error, Result};
+use crate::scenario::{BASELINE, Error, Result};
 use crate::units::{Dimension, Span};
 
 /// The user's metrics that read another variant, by name.
@@ -93,8 +95,18 @@ impl Conditions<'_> {
                 }
             }
             all.push(own);
+            self.share_catalog(variant);
         }
         Ok(all)
+    }
+
+    /// A probe gives a plan a catalog of its own, though most variants come to have the same one.
+    fn share_catalog(&mut self, variant: &str) {
+        let baseline = Arc::clone(&self.plans[BASELINE].catalog);
+        let own = &mut self.plans[variant].catalog;
+        if Arc::ptr_eq(own, &baseline) || own.as_slice() == baseline.as_slice() {
+            *own = baseline;
+        }
     }
 
     /// For each variant, the user's metrics that read another. One that a variant cannot give is

@@ -196,7 +196,8 @@ pub fn gists(warnings: &[String]) -> impl Iterator<Item = (String, &String)> {
     })
 }
 
-fn named(series: Vec<Series>, catalog: &Catalog) -> IndexMap<String, Series> {
+fn named(mut series: Vec<Series>, catalog: &Catalog) -> IndexMap<String, Series> {
+    series.iter_mut().for_each(|series| series.values.shrink_to_fit());
     let mut names: Map<Metric, Option<&String>> =
         series.iter().map(|it| (it.metric, None)).collect();
     for (name, metric) in catalog {

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use indexmap::IndexMap;
+use indexmap::{IndexMap, IndexSet};
 use serde::{Deserialize, Serialize};
 
 use crate::metric::{Metric, WorkerStat};
@@ -94,13 +94,14 @@ pub fn heading(cast: &Cast) -> Report {
         warnings: scenario.warnings().to_vec(),
         ..Report::default()
     };
+    let mut custom = IndexSet::new();
     for variant in cast.actors[..cast.shown].iter().map(|actor| &actor.variant) {
         for (name, &metric) in variant.plan.catalog.iter() {
             let dimension = variant.plan.dimension(metric);
             if dimension != Dimension::COUNT {
                 report.dimensions.insert(name.clone(), dimension);
             }
-            if matches!(metric, Metric::Custom(_)) && !report.custom_metrics.contains(name) {
+            if matches!(metric, Metric::Custom(_)) && custom.insert(name) {
                 report.custom_metrics.push(name.clone());
             }
         }
