@@ -117,7 +117,9 @@ impl Engine<'_> {
         if quota == 0 {
             return self.stop_for_events();
         }
-        let mut left = quota;
+        // A countdown is all that an event pays for limits and conditions.
+        let stride = if self.is_watching() { 1 } else { quota };
+        let (mut left, end) = (stride, self.events + quota);
         loop {
             let (step, event) = (self.slot_timers.next_turn(), self.calendar.next_turn());
             if step.is_before(event) {
@@ -138,12 +140,18 @@ impl Engine<'_> {
                 }
             }
             left -= 1;
-            let has_stopped = !self.deferred.is_empty() && !self.settle();
-            if has_stopped || left == 0 || self.is_watching() && self.has_news(limit) {
+            if !self.deferred.is_empty() && !self.settle() {
                 break;
             }
+            if left == 0 {
+                self.events += stride;
+                if self.events >= end || self.has_news(limit) {
+                    return;
+                }
+                left = stride;
+            }
         }
-        self.events += quota - left;
+        self.events += stride - left;
     }
 
     #[inline(never)]

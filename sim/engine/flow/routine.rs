@@ -38,10 +38,11 @@ impl Engine<'_> {
     /// A run has passed its last step.
     #[inline(always)]
     pub(super) fn turn_over(&mut self, id: SlotId) {
-        if !self.slots[id].holds_nothing() && self.slots[id].duty == Duty::Run {
+        let (now, mut slot) = (self.now, &mut self.slots[id]);
+        if !slot.holds_nothing() && slot.duty == Duty::Run {
             self.let_go(id);
+            slot = &mut self.slots[id];
         }
-        let slot = &mut self.slots[id];
         let (replica_id, queue_id, worker_id) = (slot.replica, slot.delivery.queue, slot.worker);
         let (replica, queue) = (&mut self.replicas[replica_id], &mut self.queues[queue_id]);
         let is_routine = (1..=replica.routine_room).contains(&replica.held)
@@ -59,12 +60,12 @@ impl Engine<'_> {
         if let Some(fresh) = queue.backlog.pop_fresh(queue.is_lifo()) {
             let mut next = Message { deliveries: 0, counted: 0, ..fresh };
             let stage = &self.ledger[next.stage];
-            queue.note_gone(self.now, stage.size);
+            queue.note_gone(now, stage.size);
             queue.note_delivery(&mut next);
             worker.counts.runs += 1;
             (slot.delivery.message, slot.delivery.ack) = (next, queue.early_ack());
             slot.begin(worker.spec.steps, stage, &self.origins);
-            is_under_way = slot.begin_work(&mut self.steps, self.now, &mut self.slot_timers);
+            is_under_way = slot.begin_work(&mut self.steps, now, &mut self.slot_timers);
         } else {
             slot.free();
             queue.in_flight -= 1;
@@ -72,10 +73,10 @@ impl Engine<'_> {
             replica.running -= 1;
             replica.free_slots.push(id);
             replica.list(replica_id, &mut queue.ready);
-            worker.counts.busy.fall(self.now);
+            worker.counts.busy.fall(now);
         }
         let is_call = done.is_call();
-        if is_call || !self.ledger.finish_alone(self.now, done.stage) {
+        if is_call || !self.ledger.finish_alone(now, done.stage) {
             self.credit(id, worker_id, done, true);
         }
         if !is_under_way {

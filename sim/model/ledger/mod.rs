@@ -245,7 +245,14 @@ impl Ledger {
 
     #[inline(always)]
     fn tally(&mut self, stage: &Stage) -> &mut Tally {
-        &mut self.tallies[stage.item().source][usize::from(stage.is(Flag::Measured))]
+        let [others, measured] = &mut self.tallies[stage.item().source];
+        if stage.is(Flag::Measured) {
+            measured
+        } else {
+            // A branch, so that the place does not wait for the record.
+            std::hint::cold_path();
+            others
+        }
     }
 
     #[inline(always)]
