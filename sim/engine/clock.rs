@@ -2,6 +2,7 @@
 
 use super::flow::{Account, Blocker, ReplicaId, SlotId};
 use super::{Engine, Fate};
+use crate::kernel::Epoch;
 use crate::model::backlog::RequestId;
 use crate::plan::Direction;
 use crate::units::*;
@@ -37,10 +38,9 @@ pub enum Event {
 pub enum Action {
     Run(SlotId),
     Wake(QueueId),
-    /// A request, and its epoch.
-    Retry(RequestId, u32),
-    /// Likewise, with how its call ended.
-    Forget(RequestId, u32, Fate),
+    Retry(RequestId, Epoch),
+    /// With how its call ended.
+    Forget(RequestId, Epoch, Fate),
     Unblock(Blocker),
     /// An account, and how often its owner had died.
     OutOfMemory(Account, u32),

@@ -34,7 +34,7 @@ pub use options::{Limits, Progress};
 #[doc(hidden)]
 pub use trace::{Happening, Trace, Tracer};
 
-use crate::kernel::{Calendar, Lane, Map, Phase, Site, Slab, Timer};
+use crate::kernel::{Calendar, Epoch, Lane, Map, Phase, Site, Slab, Timer};
 use crate::metric::Run;
 use crate::model::backlog::RequestId;
 use crate::model::ledger::Ledger;
@@ -84,8 +84,7 @@ pub struct Engine<'a> {
     transfers: Slab<TransferId, Transfer>,
     /// Where each source's items get their lineage, and a last one for start-up work.
     origins: List<SourceId, Site>,
-    /// Stamps whatever has a deadline, so that the deadline can tell when it is out of date.
-    epoch: u32,
+    epoch: Epoch,
 
     outside: Outside,
     /// Whether any worker is live.
@@ -163,7 +162,7 @@ impl<'a> Engine<'a> {
             leases: Slab::default(),
             transfers: Slab::default(),
             origins: origins.chain([Site::new(seed, "startup")]).collect(),
-            epoch: 0,
+            epoch: Epoch::default(),
             outside: Outside::default(),
             is_live: !live.is_empty(),
             control: Control::default(),
@@ -205,12 +204,6 @@ impl<'a> Engine<'a> {
             Part::Trigger(id) => self.sync_trigger(id),
             Part::Topic(_) | Part::Supervisor(_) | Part::Table(_) | Part::Meter(_) => {}
         }
-    }
-
-    #[inline(always)]
-    fn next_epoch(&mut self) -> u32 {
-        self.epoch = self.epoch.wrapping_add(1);
-        self.epoch
     }
 }
 

@@ -14,6 +14,8 @@ pub enum Phase {
 }
 
 const NO_LEAF: u32 = u32::MAX;
+/// With this many leaves, stopping early is worth a branch that cannot be predicted.
+const DEEP: usize = 512;
 
 /// When a timer is due, and its order among those due then.
 #[derive(Clone, Copy, Debug)]
@@ -106,10 +108,28 @@ impl<E: Copy> Calendar<E> {
 
     #[inline(always)]
     fn move_to(&mut self, timer: &Timer<E>, at: Time) {
+        let turn = Turn { time: at, order: timer.order };
         if self.fired == timer.leaf() {
             self.fired = NO_LEAF;
+        } else if self.pairs.len() >= DEEP && self.bring_forward(timer.leaf(), turn) {
+            return;
         }
-        self.update(timer.leaf(), Turn { time: at, order: timer.order });
+        self.update(timer.leaf(), turn);
+    }
+
+    /// Says whether `turn` is the leaf's earlier one. That climbs only as far as it wins.
+    #[inline(never)]
+    fn bring_forward(&mut self, leaf: u32, turn: Turn) -> bool {
+        let (start, nodes) = (self.pairs.len() + leaf as usize, self.pairs.as_flattened_mut());
+        let mut node = start;
+        while node > 1 && turn.is_before(nodes[node]) {
+            nodes[node] = turn;
+            node /= 2;
+        }
+        if node == 1 {
+            self.first = self.first.min(turn);
+        }
+        node != start
     }
 
     #[inline(never)]

@@ -6,6 +6,18 @@ use super::wheel::Wheel;
 use super::{Calendar, Timer};
 use crate::units::Time;
 
+/// Stamps a deadline and its owner, so that the deadline can tell when it is out of date.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Epoch(u32);
+
+impl Epoch {
+    #[inline(always)]
+    pub fn advance(&mut self) -> Epoch {
+        self.0 = self.0.wrapping_add(1);
+        *self
+    }
+}
+
 /// Deadlines with a constant delay come in order and cost a push onto a queue; the others go to a
 /// wheel. Nothing is cancelled: the owner says which entries are still `live`, and the rest
 /// are skipped.

@@ -10,7 +10,7 @@ mod wheel;
 
 pub use calendar::{Calendar, Phase, Timer};
 pub use draw::{Draw, Lineage, Purpose, Site, mix};
-pub use lane::Lane;
+pub use lane::{Epoch, Lane};
 pub use sample::whole;
 pub use slab::Slab;
 

@@ -9,37 +9,41 @@ use crate::units::ids;
 
 ids!(MarkId);
 
-/// Ordered by volume and then by age. At one volume limits come last, so that a transfer which just
-/// fits is not killed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Mark {
-    volume: Volume,
+    /// Its age. At one volume limits come last, so that a transfer which just fits is not killed.
     order: u64,
     id: MarkId,
 }
 
-impl Ord for Mark {
-    fn cmp(&self, other: &Mark) -> Ordering {
-        (self.volume, self.order).cmp(&(other.volume, other.order))
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+struct Entry {
+    volume: Volume,
+    mark: Mark,
+}
+
+impl Ord for Entry {
+    fn cmp(&self, other: &Entry) -> Ordering {
+        (self.volume, self.mark.order).cmp(&(other.volume, other.mark.order))
     }
 }
 
-impl PartialOrd for Mark {
-    fn partial_cmp(&self, other: &Mark) -> Option<Ordering> {
+impl PartialOrd for Entry {
+    fn partial_cmp(&self, other: &Entry) -> Option<Ordering> {
         Some(self.cmp(other))
     }
 
     /// This is what the heap asks. Its answer cannot be predicted, so it takes no branch.
     #[inline(always)]
-    fn le(&self, other: &Mark) -> bool {
-        self.volume < other.volume + Volume::from(self.order <= other.order)
+    fn le(&self, other: &Entry) -> bool {
+        self.volume < other.volume + Volume::from(self.mark.order <= other.mark.order)
     }
 }
 
 #[derive(Debug)]
 pub struct Marks<T> {
     /// One that was removed stays here until it comes to the top or they are swept out.
-    heap: BinaryHeap<Reverse<Mark>>,
+    heap: BinaryHeap<Reverse<Entry>>,
     /// Each live mark's order, and what it stands for.
     live: Slab<MarkId, Option<(u64, T)>>,
     removed: usize,
@@ -65,8 +69,8 @@ impl<T: Copy> Marks<T> {
     pub fn add(&mut self, volume: Volume, is_limit: bool, what: T) -> Mark {
         self.sequence += 1;
         let order = u64::from(is_limit) << 63 | self.sequence;
-        let mark = Mark { volume, order, id: self.live.insert(Some((order, what))) };
-        self.heap.push(Reverse(mark));
+        let mark = Mark { order, id: self.live.insert(Some((order, what))) };
+        self.heap.push(Reverse(Entry { volume, mark }));
         self.next = self.next.min(volume);
         mark
     }
@@ -81,10 +85,10 @@ impl<T: Copy> Marks<T> {
     }
 
     pub fn pop(&mut self) -> Option<(Volume, T)> {
-        let Reverse(mark) = self.heap.pop()?;
+        let Reverse(Entry { volume, mark }) = self.heap.pop()?;
         let what = self.take(mark)?;
         self.tidy();
-        Some((mark.volume, what))
+        Some((volume, what))
     }
 
     #[inline(always)]
@@ -96,8 +100,9 @@ impl<T: Copy> Marks<T> {
 
     /// Leaves a live mark on top, and fewer removed marks than live ones.
     fn tidy(&mut self) {
-        let is_live =
-            |Reverse(mark): &Reverse<Mark>| self.live[mark.id].is_some_and(|it| it.0 == mark.order);
+        let is_live = |Reverse(Entry { mark, .. }): &Reverse<Entry>| {
+            self.live[mark.id].is_some_and(|it| it.0 == mark.order)
+        };
         if 2 * self.removed > self.heap.len() {
             self.heap.retain(is_live);
             self.removed = 0;

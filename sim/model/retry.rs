@@ -108,8 +108,9 @@ impl Restraint {
             (self.breaker, self.trial) = (Breaker::Open(now + route.breaker_open), Some(now));
         }
         if is_first {
-            let earned = route.budget_ratio.map_or(0.0, |ratio| ratio.0 * TOKEN as f64);
-            self.spent = self.spent.saturating_sub(earned.round() as u64);
+            if let Some(ratio) = route.budget_ratio.filter(|_| self.spent > 0) {
+                self.spent = self.spent.saturating_sub((ratio.0 * TOKEN as f64).round() as u64);
+            }
             self.first_attempts += 1;
         }
         true

@@ -1,7 +1,6 @@
 //! A cache, a record of what has been seen, or bytes stored by key.
 
-use rustc_hash::{FxHashMap, FxHashSet};
-
+use crate::kernel::Lookup;
 use crate::units::{Bytes, Time};
 
 /// A key, or an item.
@@ -17,21 +16,20 @@ struct Entry {
 
 #[derive(Debug)]
 pub struct Table {
-    /// Never iterated, so its order cannot matter.
-    entries: FxHashMap<Row, Entry>,
+    entries: Lookup<Row, Entry>,
     /// Until then a row is present unless it is in `cold`.
     warm_until: Time,
-    cold: FxHashSet<Row>,
+    cold: Lookup<Row, ()>,
     bytes: u128,
 }
 
 impl Table {
     pub fn new(warm_until: Time) -> Table {
-        Table { entries: FxHashMap::default(), warm_until, cold: FxHashSet::default(), bytes: 0 }
+        Table { entries: Lookup::default(), warm_until, cold: Lookup::default(), bytes: 0 }
     }
 
     pub fn contains(&self, now: Time, row: Row) -> bool {
-        let is_warm = || now < self.warm_until && !self.cold.contains(&row);
+        let is_warm = || now < self.warm_until && !self.cold.contains_key(&row);
         self.entries.get(&row).map_or_else(is_warm, |entry| now < entry.expires)
     }
 
@@ -55,7 +53,7 @@ impl Table {
             self.bytes -= u128::from(entry.bytes.0);
         }
         if now < self.warm_until {
-            self.cold.insert(row);
+            self.cold.insert(row, ());
         }
     }
 

@@ -1,6 +1,7 @@
 //! Setting keys mid-run, and telling whether any work met the change.
 
-use super::trigger::{Active, Task};
+use super::agenda::Task;
+use super::trigger::Active;
 use crate::engine::Engine;
 use crate::kernel::Map;
 use crate::model::ledger::Cover;

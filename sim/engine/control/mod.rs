@@ -1,5 +1,7 @@
 //! What stands outside the flow of items: faults, rules, meters and readings.
 
+mod agenda;
+mod billing;
 mod change;
 mod deadlock;
 mod effect;
@@ -21,7 +23,7 @@ use crate::plan::{Field, Part};
 use crate::units::{List, SourceId, Span, SupervisorId, Time};
 
 pub struct Control {
-    agenda: trigger::Agenda,
+    agenda: agenda::Agenda,
     observer: observe::Observer,
     watchers: watch::Watchers,
     firings: Firing,

@@ -275,22 +275,4 @@ impl Engine<'_> {
             _ => self.read(cover, metric),
         }
     }
-
-    pub(super) fn read_meters(&mut self, note: fn(&mut Term, f64)) {
-        self.meters.ids().for_each(|id| self.read_meter(id, note));
-    }
-
-    pub(super) fn read_meter(&mut self, id: MeterId, note: fn(&mut Term, f64)) {
-        let mut terms = std::mem::take(&mut self.meters[id].terms);
-        for term in &mut terms {
-            match term.formula.value(&mut |&it| self.read(Cover::All, it)) {
-                Some(reading) => note(term, reading),
-                None if self.now > Time::ZERO && self.meters[id].spec.enabled => {
-                    self.control.observer.blind.insert(id, ());
-                }
-                None => {}
-            }
-        }
-        std::mem::swap(&mut self.meters[id].terms, &mut terms);
-    }
 }

@@ -8,7 +8,6 @@ use crate::metric::*;
 use crate::model::gauge::Peak;
 use crate::model::latency::Latencies;
 use crate::model::ledger::{Cover, Tally};
-use crate::model::usage::Term;
 use crate::plan::{Direction, Verb};
 use crate::units::*;
 
@@ -121,39 +120,12 @@ impl Engine<'_> {
 
     fn read_run(&mut self, stat: RunStat) -> Option<f64> {
         match stat {
-            RunStat::Cost | RunStat::CostUnpadded => {
-                let mut total = None;
-                for id in self.meters.ids() {
-                    let spec = &self.meters[id].spec;
-                    let is_projected = stat == RunStat::CostUnpadded && spec.percentile.is_some();
-                    if spec.enabled {
-                        let bill = self.bill(
-                            id,
-                            if is_projected { MeterStat::Projected } else { MeterStat::Cost },
-                        );
-                        total = Some(total.unwrap_or(Money(0)) + bill);
-                    }
-                }
-                total.map(Money::as_dollars)
-            }
+            RunStat::Cost => self.total_bill(false).map(Money::as_dollars),
+            RunStat::CostUnpadded => self.total_bill(true).map(Money::as_dollars),
             RunStat::Deadlocked => count(self.deadlocked().len() as u64),
             RunStat::TimeToDetect => self.control.time_to_detect.map(Span::as_seconds),
             RunStat::TimeToRecover => self.time_to_recover().map(Span::as_seconds),
             RunStat::Elapsed => Some(self.now.as_seconds()),
-        }
-    }
-
-    pub(super) fn bill(&mut self, id: MeterId, stat: MeterStat) -> Money {
-        if !self.meters[id].spec.enabled {
-            return Money(0);
-        }
-        // A percentile changes only as a sample ends.
-        if self.meters[id].spec.percentile.is_none() {
-            self.read_meter(id, Term::glance);
-        }
-        match stat {
-            MeterStat::Cost => self.meters[id].cost(self.now),
-            MeterStat::Projected => self.meters[id].projected(self.now),
         }
     }
 

@@ -1,10 +1,9 @@
 //! Faults and rules: when they begin and end, and what they do.
 
-use std::cmp::Reverse;
-use std::collections::BinaryHeap;
 use std::ops::Deref;
 use std::sync::Arc;
 
+use super::agenda::Task;
 use super::change::Ramp;
 use super::{Effect, Imposed};
 use crate::engine::limit::Hopper;
@@ -95,45 +94,6 @@ pub struct Active {
     pub exposed: Map<Part, u64>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Task {
-    End(Firing),
-    Ramp(Firing),
-    /// Its `at`, or one of its `every`.
-    Tick,
-    /// Its condition, true since this time, has had its `window`.
-    Held(Time),
-    Begin,
-}
-
-/// At one instant, endings come first, and then the plan's order of triggers.
-#[derive(PartialEq, Eq, PartialOrd, Ord)]
-struct Entry {
-    at: Time,
-    is_after_endings: bool,
-    trigger: TriggerId,
-    sequence: u64,
-    task: Task,
-}
-
-#[derive(Default)]
-pub struct Agenda {
-    tasks: BinaryHeap<Reverse<Entry>>,
-    sequence: u64,
-}
-
-impl Agenda {
-    pub fn add(&mut self, at: Time, trigger: TriggerId, task: Task) {
-        self.sequence += 1;
-        let (is_after_endings, sequence) = (!matches!(task, Task::End(_)), self.sequence);
-        self.tasks.push(Reverse(Entry { at, is_after_endings, trigger, sequence, task }));
-    }
-
-    pub fn next_time(&self) -> Time {
-        self.tasks.peek().map_or(Time::NEVER, |Reverse(entry)| entry.at)
-    }
-}
-
 impl Engine<'_> {
     pub(super) fn start_trigger(&mut self, id: TriggerId) {
         let trigger = &mut self.triggers[id];
@@ -162,8 +122,7 @@ impl Engine<'_> {
 
     pub(super) fn run_agenda(&mut self) {
         while self.stopped.is_none()
-            && self.control.agenda.next_time() == self.now
-            && let Some(Reverse(Entry { trigger: id, task, .. })) = self.control.agenda.tasks.pop()
+            && let Some((id, task)) = self.control.agenda.pop(self.now)
         {
             self.events += 1;
             if self.events > self.options.limits.max_events {

@@ -1,6 +1,6 @@
 //! Conditions that are checked at every instant: `when` rules, and recovery from a fault.
 
-use super::trigger::Task;
+use super::agenda::Task;
 use crate::engine::Engine;
 use crate::metric::*;
 use crate::model::ledger::Cover;

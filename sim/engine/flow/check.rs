@@ -8,6 +8,7 @@ use super::replica::Life;
 use super::{Account, Blocker, Duty, ReplicaId, Slot, Status, Wait};
 use crate::engine::Engine;
 use crate::engine::control::Effect;
+use crate::kernel::Epoch;
 use crate::model::backlog::Message;
 use crate::model::ledger::Cover;
 use crate::model::pipe::{self, Volume};
@@ -94,7 +95,7 @@ impl Engine<'_> {
 
     /// A sender that is blocked is in line, and the first in line is blocked for a reason.
     fn check_blocked(&mut self, id: QueueId) {
-        let is_waiting = |&(request, epoch): &(_, u32)| self.requests[request].is_at(epoch);
+        let is_waiting = |&(request, epoch): &(_, Epoch)| self.requests[request].is_at(epoch);
         let line: Vec<_> = self.queues[id].blocked.iter().copied().filter(is_waiting).collect();
         let status = Status::Blocked(Blocker::Queue(id));
         assert_eq!(line.len(), self.open_requests().filter(|it| it.status == status).count());

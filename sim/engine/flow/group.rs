@@ -8,7 +8,7 @@ use crate::engine::clock::{Action, Event};
 use crate::engine::control::{Effect, Effects, Imposed};
 use crate::engine::limit::Hopper;
 use crate::engine::{Engine, Happening, Setup};
-use crate::kernel::{Lineage, Map, Phase, Purpose, Site, Timer};
+use crate::kernel::{Epoch, Lineage, Map, Phase, Purpose, Site, Timer};
 use crate::model::backlog::RequestId;
 use crate::model::gauge::{Gauge, Occurrences, Peak};
 use crate::model::memory::Memory;
@@ -63,8 +63,7 @@ pub struct Host {
     pub blocked_time: Gauge,
     pub blocks: Occurrences,
     pub unblocks: Occurrences,
-    /// Requests, with their epochs.
-    pub blocked: VecDeque<(RequestId, u32)>,
+    pub blocked: VecDeque<(RequestId, Epoch)>,
 }
 
 impl Host {

@@ -4,6 +4,7 @@ use super::ReplicaId;
 use super::delivery::Delivery;
 use crate::engine::clock::Action;
 use crate::engine::{Engine, Fate, Happening, StageId};
+use crate::kernel::Epoch;
 use crate::model::backlog::Message;
 use crate::plan::{LateAck, Part};
 use crate::units::*;
@@ -29,11 +30,11 @@ pub struct Lease {
     length: Span,
     /// When its holder stopped renewing it.
     silent: Time,
-    epoch: u32,
+    epoch: Epoch,
 }
 
 impl Lease {
-    fn is_running(&self, epoch: u32) -> bool {
+    fn is_running(&self, epoch: Epoch) -> bool {
         self.epoch == epoch && matches!(self.tenure, Tenure::Held | Tenure::Abandoned)
     }
 
@@ -64,7 +65,7 @@ impl Engine<'_> {
         if length == Span::FOREVER {
             return Optional::NONE;
         }
-        let (message, epoch, granted) = (delivery.message, self.next_epoch(), self.now);
+        let (message, epoch, granted) = (delivery.message, self.epoch.advance(), self.now);
         let lease = Lease {
             message,
             holder,

@@ -4,11 +4,9 @@ use super::job::{JobId, Loan, Notice};
 use super::{Duty, Failure, Reply, Request, SlotId, Wait};
 use crate::engine::Engine;
 use crate::kernel::{Map, Purpose, mix};
+use crate::model::ledger::Branch;
 use crate::plan::{Direction, Outcome, Program, Verb};
 use crate::units::*;
-
-/// A ledger's branch has room for this many requests of one step.
-const MAX_PARTS: u32 = 1024;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct OperationId(SlotId);
@@ -142,9 +140,10 @@ impl Engine<'_> {
                 let retry = || known().find(|it| it.unsent.is_some()).map(|it| it.part);
                 let next = || known().map(|it| it.part + 1).max().unwrap_or(0);
                 let part = part.or_else(retry).unwrap_or_else(next);
-                if part >= MAX_PARTS {
+                if part >= Branch::MAX_REQUESTS {
+                    let most = Branch::MAX_REQUESTS;
                     return Err(format!(
-                        "made more than {MAX_PARTS} requests to `{target}` for one item"
+                        "made more than {most} requests to `{target}` for one item"
                     ));
                 }
                 part

@@ -9,7 +9,7 @@ use super::{Blocker, Replica, ReplicaId};
 use crate::engine::clock::{Action, Event};
 use crate::engine::control::{Effect, Effects};
 use crate::engine::{Engine, Fate, Happening, Need, Setup, StageId};
-use crate::kernel::{Lane, Lookup, Phase, Purpose, Site, Timer};
+use crate::kernel::{Epoch, Lane, Lookup, Phase, Purpose, Site, Timer};
 use crate::model::backlog::{Backlog, Message, RequestId};
 use crate::model::gauge::{Gauge, Occurrences, Peak};
 use crate::model::partitions::Partitions;
@@ -18,6 +18,7 @@ use crate::units::*;
 
 type Replicas = List<ReplicaId, Replica>;
 
+// The first fields are those that every item touches, laid out to share cache lines.
 #[repr(C, align(64))]
 pub struct Queue {
     pub depth: Gauge,
@@ -40,8 +41,7 @@ pub struct Queue {
     pub effects: Effects,
     pub site: Site,
     pub consumers: Vec<WorkerId>,
-    /// Requests, with their epochs.
-    pub blocked: VecDeque<(RequestId, u32)>,
+    pub blocked: VecDeque<(RequestId, Epoch)>,
     is_open: bool,
     pub is_giving: bool,
     pub is_polled: bool,
@@ -55,7 +55,7 @@ pub struct Queue {
     pub partitions: Option<Partitions<(ReplicaId, Delivery)>>,
     /// By stage and salt.
     pub twins: Lookup<(StageId, u32), Twins>,
-    pub lease_deadlines: Lane<(LeaseId, u32), Event>,
+    pub lease_deadlines: Lane<(LeaseId, Epoch), Event>,
     pub redeliveries: Lane<Message, Event>,
     pub ttl_timer: Timer<Event>,
     pub idle_timer: Timer<Event>,
@@ -292,6 +292,9 @@ impl Engine<'_> {
         via: Option<HostId>,
     ) -> Result<(), Refusal> {
         let queue = &self.queues[id];
+        if queue.accepts_anything() {
+            return Ok(());
+        }
         if !queue.is_open {
             let is_coming_back = via.is_some() && queue.is_bound();
             return Err(if is_coming_back {
@@ -330,7 +333,7 @@ impl Engine<'_> {
     }
 
     /// Takes a copy into a queue that [accepts anything](Queue::accepts_anything).
-    #[inline(always)]
+    #[inline(never)]
     pub(super) fn accept(&mut self, id: QueueId, message: Message) {
         self.take_on(id, &message);
         let size = self.ledger[message.stage].size;

@@ -34,6 +34,7 @@ pub enum Death {
     Killed,
 }
 
+// The first fields are those that every item touches, laid out to share cache lines.
 #[repr(C, align(64))]
 pub struct Replica {
     pub worker: WorkerId,

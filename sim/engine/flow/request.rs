@@ -1,109 +1,15 @@
 //! A send or call: its attempts, timeouts and retries.
 
 use super::target::Offer;
-use super::{Blocker, Failure, Reply, SlotId};
-use crate::engine::clock::{Action, Event};
-use crate::engine::{Engine, Fate, Happening, Setup, StageId};
-use crate::kernel::{Calendar, Lane, Lineage, Map, Phase, Purpose, Site, Slab};
+use super::{Blocker, Failure, Reply, Route, SlotId};
+use crate::engine::clock::Action;
+use crate::engine::{Engine, Fate, Happening, StageId};
+use crate::kernel::{Epoch, Lineage, Map, Purpose};
 use crate::model::backlog::{Message, RequestId};
-use crate::model::gauge::Occurrences;
-use crate::model::retry::{self, Restraint, Restraints};
+use crate::model::retry::{self, Restraint};
 use crate::model::subscriptions::Subscription;
 use crate::plan::{self, Part, Scope};
 use crate::units::*;
-
-#[repr(C, align(64))]
-pub struct Route {
-    /// Its one queue, if nothing can stand between a sender and that queue: for a send, and for a
-    /// call that is not being traced.
-    pub direct_send: Option<QueueId>,
-    direct_call: Option<QueueId>,
-    pub attempts: u64,
-    is_restrained: bool,
-
-    pub spec: plan::Route,
-    site: Site,
-    turn: usize,
-    restraints: Restraints,
-    /// Requests, with their epochs.
-    deadlines: Lane<(RequestId, u32), Event>,
-    /// Likewise, and with their stages, so that both records can be fetched at once.
-    backoffs: Lane<(RequestId, u32, StageId), Event>,
-    pub timeouts: Occurrences,
-    pub breaker_opened: Occurrences,
-}
-
-impl Route {
-    pub fn new(setup: &Setup, id: RouteId) -> Route {
-        let part = Part::Route(id);
-        Route {
-            spec: setup.plan.routes[id].clone(),
-            site: setup.site(part),
-            direct_send: None,
-            direct_call: None,
-            turn: 0,
-            restraints: Restraints::default(),
-            is_restrained: false,
-            deadlines: setup.lane(part, Phase::Expiry, Event::Timeout(id)),
-            backoffs: setup.lane(part, Phase::Arrival, Event::Backoff(id)),
-            attempts: 0,
-            timeouts: Occurrences::default(),
-            breaker_opened: Occurrences::default(),
-        }
-    }
-
-    pub fn sync(&mut self, is_traced: bool) {
-        self.is_restrained = Restraint::is_needed(&self.spec);
-        let direct = match *self.spec.targets {
-            [Part::Queue(queue)] if !self.is_restrained && self.spec.via.is_none() => Some(queue),
-            _ => None,
-        };
-        self.direct_send = direct.filter(|_| !self.spec.waits);
-        self.direct_call = direct.filter(|_| self.spec.waits && !is_traced);
-    }
-
-    /// Whom the copy of this request must answer.
-    #[inline(always)]
-    pub(super) fn caller(&self, id: RequestId) -> Optional<RequestId> {
-        if self.spec.waits { Optional::some(id) } else { Optional::NONE }
-    }
-
-    #[inline(always)]
-    fn upcoming_target(&self) -> Option<Part> {
-        self.spec.targets.get(self.turn).or(self.spec.targets.first()).copied()
-    }
-
-    /// Targets take turns.
-    #[inline(always)]
-    fn next_target(&mut self) -> Option<Part> {
-        let (target, count) = (self.upcoming_target(), self.spec.targets.len());
-        if count > 1 {
-            self.turn = if self.turn < count { self.turn + 1 } else { 1 };
-        }
-        target
-    }
-
-    /// Only a queue replies. A call to anything else is over once it is accepted.
-    #[inline(always)]
-    fn expects_reply(&self) -> bool {
-        self.direct_call.is_some()
-            || self.spec.waits && matches!(self.upcoming_target(), Some(Part::Queue(_)))
-    }
-
-    #[inline(always)]
-    fn arm(
-        &mut self,
-        id: RequestId,
-        requests: &Slab<RequestId, Request>,
-        calendar: &mut Calendar<Event>,
-    ) {
-        let Request { deadline, epoch, .. } = requests[id];
-        if deadline != Time::NEVER {
-            self.deadlines.sweep(|&(id, epoch)| requests[id].is_at(epoch));
-            self.deadlines.push(calendar, deadline, (id, epoch));
-        }
-    }
-}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Sender {
@@ -137,7 +43,7 @@ pub struct Request {
     pub began: Time,
     pub deadline: Time,
     attempt: u32,
-    pub(super) epoch: u32,
+    pub(super) epoch: Epoch,
 }
 
 impl Request {
@@ -154,7 +60,7 @@ impl Request {
             began: Time::ZERO,
             deadline: Time::NEVER,
             attempt: 0,
-            epoch: 0,
+            epoch: Epoch::default(),
         }
     }
 
@@ -175,7 +81,7 @@ impl Request {
     }
 
     #[inline(always)]
-    pub(super) fn is_at(&self, epoch: u32) -> bool {
+    pub(super) fn is_at(&self, epoch: Epoch) -> bool {
         self.epoch == epoch && self.status != Status::Closed
     }
 }
@@ -199,7 +105,7 @@ impl Engine<'_> {
             let answered = Happening::Answered { error: None };
             self.trace(request.stage, Part::Route(request.route), answered);
         } else {
-            request.epoch = self.next_epoch();
+            request.epoch = self.epoch.advance();
             let id = self.open_request(request);
             self.follow_attempt(id, offer);
         }
@@ -219,7 +125,7 @@ impl Engine<'_> {
 
     #[inline(never)]
     fn attempt(&mut self, id: RequestId, stage: StageId) {
-        let (now, epoch) = (self.now, self.next_epoch());
+        let (now, epoch) = (self.now, self.epoch.advance());
         let request = &mut self.requests[id];
         let route = &mut self.routes[request.route];
         request.epoch = epoch;
@@ -337,7 +243,7 @@ impl Engine<'_> {
         });
         self.trace(stage, Part::Route(route), Happening::AttemptFailed { code, retry });
         let Some(wait) = retry else { return self.conclude_request(id, Err(failure)) };
-        let epoch = self.next_epoch();
+        let epoch = self.epoch.advance();
         let request = &mut self.requests[id];
         (request.status, request.epoch) = (Status::BackingOff, epoch);
         if wait == Span::ZERO {
@@ -400,7 +306,7 @@ impl Engine<'_> {
     pub(in crate::engine) fn forget_if_unanswered(
         &mut self,
         id: RequestId,
-        epoch: u32,
+        epoch: Epoch,
         ending: Fate,
     ) {
         if self.requests[id].is_at(epoch) {
@@ -427,7 +333,7 @@ impl Engine<'_> {
         }
     }
 
-    pub(in crate::engine) fn retry_at_once(&mut self, id: RequestId, epoch: u32) {
+    pub(in crate::engine) fn retry_at_once(&mut self, id: RequestId, epoch: Epoch) {
         let request = self.requests[id];
         if request.is_at(epoch) {
             self.hop_item(request.stage, Part::Route(request.route));

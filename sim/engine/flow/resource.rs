@@ -72,7 +72,7 @@ impl Engine<'_> {
         }
         self.slots[slot].wait = Wait::Resource { resource: id, ticket, has_deadline };
         if has_deadline {
-            self.slots[slot].wait_epoch = self.next_epoch();
+            self.slots[slot].wait_epoch = self.epoch.advance();
             self.arm_deadline(slot, patience, self.slots[slot].wait_epoch);
         }
         None

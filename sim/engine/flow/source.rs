@@ -12,6 +12,7 @@ use crate::model::pace::{Pace, Shape};
 use crate::plan::{self, Arrival, Arrivals, Part};
 use crate::units::*;
 
+// The first fields are those that every item touches, laid out to share cache lines.
 #[repr(C, align(64))]
 pub struct Source {
     /// Items offered so far.

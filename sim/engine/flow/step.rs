@@ -130,6 +130,12 @@ impl Engine<'_> {
         }
     }
 
+    /// Out of line, to keep the interpreter small.
+    #[inline(never)]
+    fn end_run(&mut self, id: SlotId) {
+        self.turn_over(id);
+    }
+
     /// Takes steps until one has to wait or the run ends.
     #[inline(never)]
     fn advance(&mut self, id: SlotId) {
@@ -137,7 +143,7 @@ impl Engine<'_> {
             let slot = &mut self.slots[id];
             let (step_id, stage) = (slot.program.start, slot.delivery.message.stage);
             if step_id == slot.program.end {
-                return self.turn_over(id);
+                return self.end_run(id);
             }
             // A step that fans out is begun once.
             if slot.fanned_out == 0 {
@@ -314,7 +320,7 @@ impl Engine<'_> {
         let spec = &self.steps[slot.program.start].spec;
         slot.outcomes.note(spec.flag, if reply.is_ok() { Outcome::Ok } else { Outcome::Error });
         slot.fanned_out += 1;
-        if u64::from(slot.fanned_out) >= spec.fanout.min(1024) {
+        if u64::from(slot.fanned_out) >= spec.fanout.min(Branch::MAX_REQUESTS.into()) {
             (slot.program.start.0, slot.fanned_out) = (slot.program.start.0 + 1, 0);
         }
         true
@@ -341,32 +347,5 @@ impl Engine<'_> {
     pub(super) fn note_outcome(&mut self, id: SlotId, outcome: Outcome) {
         let slot = &mut self.slots[id];
         slot.outcomes.note(self.steps[slot.program.start].spec.flag, outcome);
-    }
-}
-
-/// How the steps that guards refer to have ended: four bits for each flag.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Outcomes([u64; 2]);
-
-impl Outcomes {
-    #[inline(always)]
-    fn note(&mut self, flag: Option<u8>, outcome: Outcome) {
-        if let Some(flag) = flag {
-            self.0[usize::from(flag % 2)] |= Outcomes::bit(flag, outcome);
-        }
-    }
-
-    #[inline(always)]
-    fn has(&self, flag: u8, outcome: Outcome) -> bool {
-        self.0[usize::from(flag % 2)] & Outcomes::bit(flag, outcome) != 0
-    }
-
-    pub fn add(&mut self, other: Outcomes) {
-        self.0 = [0, 1].map(|half| self.0[half] | other.0[half]);
-    }
-
-    #[inline(always)]
-    fn bit(flag: u8, outcome: Outcome) -> u64 {
-        1 << (flag / 2 * 4 + outcome as u8)
     }
 }

@@ -6,8 +6,9 @@ use super::queue::Refusal;
 use super::{Request, Status};
 use crate::engine::clock::Action;
 use crate::engine::{Engine, Fate, Happening, Need, Setup, StageId};
+use crate::kernel::Epoch;
 use crate::model::backlog::{Message, RequestId};
-use crate::model::ledger::Branch;
+use crate::model::ledger::{Branch, Stage};
 use crate::plan::{self, Part};
 use crate::units::*;
 
@@ -99,26 +100,26 @@ impl Engine<'_> {
 
     /// Every queue that accepts gets its copy, even when another refuses and the sender sees an
     /// error. One that blocks holds up the whole attempt.
+    #[inline(never)]
     fn publish(&mut self, id: TopicId, message: Message, via: Option<HostId>) -> Offer {
         let plan::Topic { enabled, atomic, queues, .. } = &self.topics[id].spec;
-        let (atomic, queues, hub) = (*atomic, queues.clone(), message.stage);
+        let (atomic, bindings, hub) = (*atomic, 0..queues.len(), message.stage);
         if !enabled {
             return Offer::Refused(Code::DOWN);
         }
-        for queue in queues.iter().filter_map(Part::queue) {
-            match self.queues[queue].is_bound().then(|| self.admission(queue, hub, via)) {
-                Some(Err(refusal @ Refusal::Wait(_))) => return self.refuse(queue, refusal),
-                Some(Err(refusal)) if atomic => return self.refuse(queue, refusal),
+        for position in bindings.clone() {
+            let Some(queue) = self.bound_queue(id, position) else { continue };
+            match self.admission(queue, hub, via) {
+                Err(refusal @ Refusal::Wait(_)) => return self.refuse(queue, refusal),
+                Err(refusal) if atomic => return self.refuse(queue, refusal),
                 _ => {}
             }
         }
         self.topics[id].sends += 1;
         let is_first = !self.ledger.has_children(hub);
         let mut offer = None;
-        for queue in queues.iter().filter_map(Part::queue) {
-            if !self.queues[queue].is_bound() {
-                continue;
-            }
+        for position in bindings {
+            let Some(queue) = self.bound_queue(id, position) else { continue };
             match self.admission(queue, hub, via) {
                 // What blocks only now was filled by this very item, which is let through.
                 Ok(()) | Err(Refusal::Wait(_)) => {
@@ -141,6 +142,11 @@ impl Engine<'_> {
         })
     }
 
+    #[inline(always)]
+    fn bound_queue(&self, topic: TopicId, position: usize) -> Option<QueueId> {
+        self.topics[topic].spec.queues[position].queue().filter(|&id| self.queues[id].is_bound())
+    }
+
     /// The child of `parent` with the same size and key, made if need be.
     pub(super) fn child(
         &mut self,
@@ -149,10 +155,11 @@ impl Engine<'_> {
         is_new: bool,
         at: Part,
     ) -> StageId {
-        let from = self.ledger[parent];
-        self.child_as(parent, branch, is_new, at, (from.size, from.key))
+        let Stage { size, key, .. } = self.ledger[parent];
+        self.child_as(parent, branch, is_new, at, (size, key))
     }
 
+    #[inline(always)]
     pub(super) fn child_as(
         &mut self,
         parent: StageId,
@@ -176,13 +183,10 @@ impl Engine<'_> {
                 self.forsake_stage(stage, self.queues[id].need(), Part::Queue(id))
             }
             Some(Part::Topic(topic)) => {
-                let queues = self.topics[topic].spec.queues.clone();
-                for id in queues.iter().filter_map(Part::queue) {
-                    if self.queues[id].is_bound() {
-                        let child =
-                            self.child(stage, Branch::binding(id), false, Part::Topic(topic));
-                        self.forsake_stage(child, self.queues[id].need(), Part::Queue(id));
-                    }
+                for position in 0..self.topics[topic].spec.queues.len() {
+                    let Some(id) = self.bound_queue(topic, position) else { continue };
+                    let child = self.child(stage, Branch::binding(id), false, Part::Topic(topic));
+                    self.forsake_stage(child, self.queues[id].need(), Part::Queue(id));
                 }
             }
             _ => self.forsake_stage(stage, Need::Required, Part::Route(route)),
@@ -194,7 +198,7 @@ impl Engine<'_> {
         self.ledger.forsake(self.now, stage, need, Fate::LostRefused);
     }
 
-    pub(super) fn blocked_on(&mut self, blocker: Blocker) -> &mut VecDeque<(RequestId, u32)> {
+    pub(super) fn blocked_on(&mut self, blocker: Blocker) -> &mut VecDeque<(RequestId, Epoch)> {
         match blocker {
             Blocker::Queue(queue) => &mut self.queues[queue].blocked,
             Blocker::Host(host) => &mut self.hosts[host].blocked,

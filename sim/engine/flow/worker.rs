@@ -6,7 +6,7 @@ use super::{Account, Death, Live, Replica, ReplicaId, SlotId};
 use crate::engine::clock::Event;
 use crate::engine::control::{Effect, Effects};
 use crate::engine::{Engine, Setup};
-use crate::kernel::{Lane, Map, Phase, Site, Timer};
+use crate::kernel::{Epoch, Lane, Map, Phase, Site, Timer};
 use crate::model::gauge::{Gauge, Occurrences, Peak};
 use crate::plan::{self, MAX_SLOTS, Part, ScaleIn};
 use crate::units::*;
@@ -27,8 +27,8 @@ pub struct Worker {
     /// Whether its runs have no timeout, no injected errors and no live handler.
     pub is_plain: bool,
     queue: Option<QueueId>,
-    /// Timeouts of runs and of `acquire`, each with its epoch.
-    pub deadlines: Lane<(SlotId, u32), Event>,
+    /// Timeouts of runs and of `acquire`.
+    pub deadlines: Lane<(SlotId, Epoch), Event>,
     pub polls: Polls,
     pub poll_timer: Timer<Event>,
     pub counts: Counts,

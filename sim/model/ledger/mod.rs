@@ -17,7 +17,7 @@ use stage::{Flag, Links, Stages};
 pub use tally::{Census, Cover, Tally, Watch};
 
 use super::gauge::Occurrences;
-use crate::kernel::Map;
+use crate::kernel::Lookup;
 use crate::units::{Bytes, Id, List, SourceId, Time};
 
 /// How many of a stage's children, newest first, are found by looking through them.
@@ -29,7 +29,7 @@ pub struct Ledger {
     /// Beside `stages`, but only as long as the last stage that is part of a tree.
     links: Vec<Links>,
     /// The children beyond [`SCANNED`], by parent, so that a wide fan-out is not quadratic.
-    elder_children: Map<(StageId, Branch), StageId>,
+    elder_children: Lookup<(StageId, Branch), StageId>,
     sealing: Vec<StageId>,
     copies: u64,
     measured: Range<Time>,
@@ -90,6 +90,7 @@ impl Ledger {
     }
 
     /// The child of `parent` on this branch, if an earlier run made it.
+    #[inline]
     pub fn rejoin(&self, parent: StageId, branch: Branch) -> Option<StageId> {
         for (position, child) in self.children(parent).enumerate() {
             if position == SCANNED {
@@ -106,15 +107,12 @@ impl Ledger {
     }
 
     /// Makes a child stage, which its parent keeps open.
+    #[inline]
     pub fn branch(&mut self, parent: StageId, branch: Branch, size: Bytes, key: u32) -> StageId {
-        let from = self.stages[parent];
-        let mut stage = Stage::new(from.born, from.item(), size, key);
-        stage.set(Flag::Optional, from.is(Flag::Optional));
-        stage.set(Flag::Measured, from.is(Flag::Measured));
-        let child = self.stages.insert(stage);
+        let child = self.stages.insert(self.stages[parent].child(size, key));
         let above = self.link(parent);
         let (root, sibling) = (above.root, above.first_child.replace(child));
-        *self.link(child) = Links { root, sibling, branch, ..Links::alone(child) };
+        self.set_links(child, Links { root, sibling, branch, ..Links::alone(child) });
         self.links[root.index()].unsealed += 1;
         let elder = sibling.get().and_then(|_| self.children(parent).nth(SCANNED));
         if let Some(elder) = elder {
@@ -220,7 +218,7 @@ impl Ledger {
 
     #[inline(always)]
     pub fn has_failed(&self, id: StageId) -> bool {
-        self.stages[self.root(id)].fate() == Fate::Failed
+        self.stages[self.root(id)].has_fate(Fate::Failed)
     }
 
     pub fn note_out_of_order(&mut self, id: StageId) {
@@ -266,24 +264,36 @@ impl Ledger {
         std::iter::successors(first, |child| self.links[child.index()].sibling.get())
     }
 
+    #[inline(always)]
     fn link(&mut self, id: StageId) -> &mut Links {
         let stage = &mut self.stages[id];
         if !stage.is(Flag::Linked) {
             stage.set(Flag::Linked, true);
-            if self.links.len() <= id.index() {
-                self.links.resize(id.index() + 1, Links::alone(id));
-            }
-            self.links[id.index()] =
-                Links { owed: stage.is(Flag::Owed).into(), ..Links::alone(id) };
+            let owed = stage.is(Flag::Owed).into();
+            self.set_links(id, Links { owed, ..Links::alone(id) });
         }
         &mut self.links[id.index()]
     }
 
+    #[inline(always)]
+    fn set_links(&mut self, id: StageId, links: Links) {
+        if self.links.len() <= id.index() {
+            self.add_links(id);
+        }
+        self.links[id.index()] = links;
+    }
+
+    #[cold]
+    fn add_links(&mut self, last: StageId) {
+        self.links.resize(last.index() + 1, Links::alone(last));
+    }
+
     /// A duplicate run may add a required stage to an item that had completed, which reopens it.
+    #[inline(always)]
     fn owe(&mut self, now: Time, id: StageId) {
         let root = self.root(id);
         self.links[root.index()].owed += 1;
-        if self.stages[root].fate() == Fate::Completed {
+        if self.stages[root].has_fate(Fate::Completed) {
             self.decide(now, root, Fate::Pending);
             let root = self.stages[root];
             self.tally(&root).lineup.clear();
@@ -357,12 +367,13 @@ impl Ledger {
     fn seal(&mut self, now: Time, first: StageId) {
         let mut next = Some(first);
         while let Some(id) = next {
-            let (stage, root) = (self.stages[id], self.root(id));
+            let (stage, root) = (&self.stages[id], self.root(id));
+            let is_linked = stage.is(Flag::Linked);
             if stage.is(Flag::Owed) || stage.is(Flag::Awaited) {
                 assert!(stage.ending() != Fate::Pending, "a required stage vanished: {stage:?}");
                 self.decide(now, root, stage.ending());
             }
-            if stage.is(Flag::Linked) {
+            if is_linked {
                 self.unlink(id, root);
             } else {
                 self.stages.free(id);
@@ -377,7 +388,7 @@ impl Ledger {
         let mut position = 0;
         while let Some(child) = children.get() {
             if position >= SCANNED {
-                self.elder_children.swap_remove(&(id, self.links[child.index()].branch));
+                self.elder_children.remove(&(id, self.links[child.index()].branch));
             }
             position += 1;
             children = self.links[child.index()].sibling;

@@ -75,9 +75,11 @@ pub enum Need {
 pub struct Branch(u32);
 
 impl Branch {
-    /// The nth of the at most 1,024 requests of one step.
+    /// The most requests that one step can make for one run.
+    pub const MAX_REQUESTS: u32 = 1024;
+
     pub fn request(route: RouteId, nth: u32) -> Branch {
-        Branch((route.0 << 10 | nth) << 2)
+        Branch((route.0 * Branch::MAX_REQUESTS + nth) << 2)
     }
 
     pub fn binding(queue: QueueId) -> Branch {
@@ -125,6 +127,13 @@ impl Stage {
         Stage { born, size, key, ordinal, holds: 1, source, state: 0 }
     }
 
+    /// A further stage of the same item.
+    #[inline(always)]
+    pub(super) fn child(&self, size: Bytes, key: u32) -> Stage {
+        let inherited = self.state & (Flag::Optional as u16 | Flag::Measured as u16);
+        Stage { size, key, holds: 1, state: inherited | Flag::Linked as u16, ..*self }
+    }
+
     #[inline(always)]
     pub fn item(&self) -> Item {
         Item { source: SourceId(self.source.into()), ordinal: self.ordinal }
@@ -161,6 +170,12 @@ impl Stage {
     #[inline(always)]
     pub(super) fn may_complete(&self) -> bool {
         self.state & (Flag::Owed as u16 | Flag::Awaited as u16 | 15 << FATE_SHIFT) == 0
+    }
+
+    /// Cheaper than asking what its fate is.
+    #[inline(always)]
+    pub(super) fn has_fate(&self, fate: Fate) -> bool {
+        self.state >> FATE_SHIFT == fate as u16
     }
 
     #[inline(always)]

@@ -1,0 +1,53 @@
+//! What faults and rules are to do next.
+
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
+use std::collections::binary_heap::PeekMut;
+
+use crate::model::overrides::Firing;
+use crate::units::{Time, TriggerId};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Task {
+    End(Firing),
+    Ramp(Firing),
+    /// Its `at`, or one of its `every`.
+    Tick,
+    /// Its condition, true since this time, has had its `window`.
+    Held(Time),
+    Begin,
+}
+
+/// At one instant, endings come first, and then the plan's order of triggers.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct Entry {
+    at: Time,
+    is_after_endings: bool,
+    trigger: TriggerId,
+    sequence: u64,
+    task: Task,
+}
+
+#[derive(Default)]
+pub struct Agenda {
+    tasks: BinaryHeap<Reverse<Entry>>,
+    sequence: u64,
+}
+
+impl Agenda {
+    pub fn add(&mut self, at: Time, trigger: TriggerId, task: Task) {
+        self.sequence += 1;
+        let (is_after_endings, sequence) = (!matches!(task, Task::End(_)), self.sequence);
+        self.tasks.push(Reverse(Entry { at, is_after_endings, trigger, sequence, task }));
+    }
+
+    pub fn next_time(&self) -> Time {
+        self.tasks.peek().map_or(Time::NEVER, |Reverse(entry)| entry.at)
+    }
+
+    /// The next task, if it is due.
+    pub fn pop(&mut self, now: Time) -> Option<(TriggerId, Task)> {
+        let Reverse(entry) = PeekMut::pop(self.tasks.peek_mut().filter(|first| first.0.at == now)?);
+        Some((entry.trigger, entry.task))
+    }
+}
