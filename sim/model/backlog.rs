@@ -58,7 +58,7 @@ pub struct Label {
 type Place = (Time, u64);
 
 #[derive(Debug, Default)]
-#[repr(C)]
+#[repr(C)] // The busiest fields come first.
 pub struct Backlog {
     fresh: VecDeque<Message>,
     /// Copies that came back after a delivery, which go before the fresh ones.

@@ -63,7 +63,7 @@ pub struct Queue {
 }
 
 #[derive(Default)]
-#[repr(C)]
+#[repr(C)] // The busiest fields come first.
 pub struct Counts {
     pub sends: u64,
     pub rejected: u64,

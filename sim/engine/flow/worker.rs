@@ -35,7 +35,7 @@ pub struct Worker {
 }
 
 #[derive(Default)]
-#[repr(C)]
+#[repr(C)] // The busiest fields come first.
 pub struct Counts {
     pub runs: u64,
     pub finished: u64,
