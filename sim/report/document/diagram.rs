@@ -37,13 +37,40 @@ pub struct Edge {
     pub carries: bool,
 }
 
+/// A larger diagram would be too slow to lay out, and too dense to read.
+const MOST_EDGES: usize = 150;
+/// The layout walks every path, and a few dozen edges can make billions.
+const MOST_PATHS: usize = 100_000;
+
 const LETTER: f64 = 7.8;
 const HEIGHT: f64 = 56.0;
 const MARGIN: f64 = 8.0;
 
 impl Diagram {
+    /// Whether there is something to draw, and not too much.
+    pub fn is_drawable(&self) -> bool {
+        let mut left = MOST_PATHS;
+        (1..=MOST_EDGES).contains(&self.edges.len())
+            && (0..self.nodes.len()).all(|node| self.walk(node, &mut Vec::new(), &mut left))
+    }
+
+    /// Counts off each path that goes on from `path` through `node`. False if none are `left`.
+    fn walk(&self, node: usize, path: &mut Vec<usize>, left: &mut usize) -> bool {
+        if path.contains(&node) {
+            return true;
+        }
+        *left -= 1;
+        path.push(node);
+        let mut onward = self.edges.iter().filter(|edge| edge.from == node);
+        let is_within = *left > 0 && onward.all(|edge| self.walk(edge.to, path, left));
+        path.pop();
+        is_within
+    }
+
     pub(super) fn svg(&self) -> Markup {
         let mut graph = VisualGraph::new(Orientation::LeftToRight);
+        // Its checks of its own work walk every path again after each edge.
+        graph.dag.set_validate(false);
         let handles: Vec<_> =
             self.nodes.iter().map(|node| graph.add_node(node.element())).collect();
         for edge in &self.edges {

@@ -9,14 +9,12 @@ use crate::study::Report;
 use crate::study::explain::{Evidence, backed_up, wires};
 use crate::units::format::{bytes, count, counted};
 
-/// A larger diagram would be too slow to lay out, and too dense to read.
-const MOST_WIRES: usize = 150;
-
 pub fn diagrams(report: &Report) -> Vec<Diagram> {
-    report.variants.iter().filter_map(Evidence::of).filter_map(|it| diagram(&it)).collect()
+    let variants = report.variants.iter().filter_map(Evidence::of);
+    variants.map(|it| diagram(&it)).filter(Diagram::is_drawable).collect()
 }
 
-fn diagram(e: &Evidence) -> Option<Diagram> {
+fn diagram(e: &Evidence) -> Diagram {
     let mut wires = wires(e.plan);
     wires.extend(self::wires(&e.plan_at(e.end())));
     // A mailbox is drawn as part of its worker.
@@ -30,11 +28,11 @@ fn diagram(e: &Evidence) -> Option<Diagram> {
         let [from, to] = [wire.from, wire.to].map(|part| parts.insert_full(shown(part)).0);
         edges.insert((from, to, wire.carries));
     }
-    (1..=MOST_WIRES).contains(&edges.len()).then(|| Diagram {
+    Diagram {
         name: e.outcome.name.clone(),
         nodes: parts.into_iter().map(|part| node(e, part)).collect(),
         edges: edges.into_iter().map(|(from, to, carries)| Edge { from, to, carries }).collect(),
-    })
+    }
 }
 
 fn node(e: &Evidence, part: Part) -> Node {

@@ -38,14 +38,17 @@ impl Sample {
     /// Nulls are left out.
     pub fn add(&mut self, value: Option<f64>) {
         let Some(value) = value.filter(|value| value.abs() < Sample::LARGEST) else { return };
-        if let Values::Varied(sums) = &mut self.values {
-            self.count += 1;
-            sums.values.add(value);
-            sums.squares.add_product(value, value);
-        } else {
-            // Adding zero takes the sign off a negative zero.
-            self.merge(Sample { count: 1, values: Values::Alike(value + 0.0) });
+        match &mut self.values {
+            Values::Alike(alike) if *alike == value => {}
+            Values::Alike(_) => {
+                return self.merge(Sample { count: 1, values: Values::Alike(value) });
+            }
+            Values::Varied(sums) => {
+                sums.values.add(value);
+                sums.squares.add_product(value, value);
+            }
         }
+        self.count += 1;
     }
 
     pub fn merge(&mut self, other: Sample) {
@@ -79,7 +82,8 @@ impl Sample {
     pub fn mean(&self) -> Option<f64> {
         let count = (self.count > 0).then_some(self.count as f64)?;
         let sum = match &self.values {
-            Values::Alike(value) => return Some(*value),
+            // Adding zero takes the sign off a negative zero.
+            Values::Alike(value) => return Some(value + 0.0),
             Values::Varied(sums) => &sums.values,
         };
         // Corrected once, for the rounding of the sum.

@@ -171,3 +171,18 @@ fn a_run_with_nothing_in_it_has_every_format() {
         }
     }
 }
+
+#[test]
+fn a_topology_with_too_many_paths_is_not_drawn() {
+    // Each worker sends to the next two, so the paths grow as the Fibonacci numbers do.
+    let is_drawn = |workers: usize| {
+        let worker = |n: usize| {
+            let sends = (n + 1..workers).take(2).map(|to| format!("{{ send = 'w{to}' }},"));
+            format!("worker.w{n}.steps = [{}]\n", String::from_iter(sends))
+        };
+        let system = "duration = '1s'\nsource.s = { rate = '0/s', send = 'w0' }";
+        let report = report(Format::Html, &[system, &String::from_iter((0..workers).map(worker))]);
+        render(&[report], Format::Html, Screen::PLAIN).contains("The topology of baseline")
+    };
+    assert!(is_drawn(15) && !is_drawn(60));
+}
