@@ -7,6 +7,7 @@ peer runs in the same rounds, so that a noisy machine slows both alike. It needs
 
 import json
 import os
+import shlex
 import shutil
 import subprocess
 import sys
@@ -35,6 +36,9 @@ class Timing:
     def baseline(self, field: str) -> float:
         variant = json.loads(self.output)["variants"][0]
         return float(variant[field] if field in variant else variant["metrics"][field])
+
+    def per_event(self) -> float:
+        return self.cpu / self.baseline("events")
 
 
 def run(command: Sequence[Word]) -> Timing:
@@ -109,31 +113,56 @@ def peer_table() -> None:
     row("mm1, ten times the jobs", speed, "", "", megabytes(ours))
 
 
-def write_components() -> Path:
-    """10,002 components: too long a file to keep."""
-    path = ROOT / "target/components.toml"
+def write_stations(count: int) -> Path:
+    """Three components each, which is too long a file to keep. Any count has as many events."""
+    path = ROOT / f"target/stations-{count}.toml"
     station = (
         '[source.s{0}]\nrate = "0.9/s"\nsend = "q{0}"\n[queue.q{0}]\n'
         '[worker.w{0}]\nconsume = "q{0}"\nsteps = [{{ work = {{ exponential = "1s" }} }}]\n'
     )
-    top = 'title = "10,000 components"\nduration = "30min"\n'
-    path.write_text(top + "".join(station.format(nth) for nth in range(3334)))
+    top = f'title = "{3 * count:,} components"\nduration = "{6_000_000 // count}s"\n'
+    path.write_text(top + "".join(station.format(nth) for nth in range(count)))
     return path
 
 
+# The same work for each event, with little enough state to fit the processor's cache.
+SHRINK = {
+    "backlog": "fault.outage.for=1s",
+    "jitter": "source.clients.retry.backoff=10ms",
+    "keys": "source.reads.keys=1000 table.cache.ttl=30ms",
+    "partitions": "source.events.keys=10000",
+    "slots": "worker.server.replicas=1 source.jobs.rate=100/s duration=30000s",
+    "subscriptions": "source.changes.keys=100 webhook.provider.subscribed.count=100",
+    "transfers": "source.files.clients=10 link.uplink.bandwidth=100Mbps duration=10000m",
+}
+
+
 def wide_table() -> None:
-    files = [ROOT / "benches/workloads/mm1.toml", *sorted((ROOT / "benches/wide").glob("*.toml"))]
-    timings = best([sim_json(file) for file in [*files, write_components()]], 3)
-    costs = [timing.cpu / timing.baseline("events") for timing in timings]
-    header("Scenario", "Time per event", "Against mm1", "Peak memory")
-    for timing, cost in sorted(zip(timings, costs), key=lambda pair: pair[1]):
-        title = json.loads(timing.output)["title"]
-        row(title, f"{cost * 1e9:.0f} ns", f"{cost / costs[0]:.1f}x", megabytes(timing))
+    cases = [[sim_json(ROOT / "benches/workloads/mm1.toml")]]
+    for file in sorted((ROOT / "benches/wide").glob("*.toml")):
+        flags = [f"--set={it}" for it in SHRINK.get(file.stem, "").split()]
+        cases.append([sim_json(file), sim_json(file, *flags)] if flags else [sim_json(file)])
+    cases.append([sim_json(write_stations(count)) for count in (3334, 3)])
+    timings = iter(best([command for case in cases for command in case], 3))
+    results = [[next(timings) for _ in case] for case in cases]
+    mm1 = results[0][0].per_event()
+    header("Scenario", "Time per event", "Against mm1", "With little state", "Peak memory")
+    for full, *small in sorted(results, key=lambda it: it[0].per_event()):
+        times = f"{full.per_event() * 1e9:.0f} ns", f"{full.per_event() / mm1:.1f}x"
+        shrunk = "".join(f"{it.per_event() / mm1:.1f}x" for it in small)
+        row(json.loads(full.output)["title"], *times, shrunk, megabytes(full))
 
 
 def commands_table() -> None:
     tiny = "src/starter.toml"
+    large = write_stations(3334).relative_to(ROOT)
+    saved = "target/saved.json"
+    run([SIM, "run", "oom-retry-loop", "--format", "json", "--out", saved])
+    vary = "worker.uploader.replicas=2,4,8"
+    tip = "--mitigation alert-1d --vary rule.page.delay=1h..3d --until cost>$0"
     commands = [
+        "list",
+        "schema",
         f"check {tiny}",
         f"run {tiny} --set duration=1min",
         "run oom-retry-loop",
@@ -143,9 +172,19 @@ def commands_table() -> None:
         "run webhook-storm",
         "run",
         "run --format json",
+        "run --format csv",
+        "run --format markdown",
         "run --format html",
         "explain webhook-storm",
+        "trace webhook-storm",
+        f"sweep oom-retry-loop --vary {vary}",
+        f"bisect oom-retry-loop {tip}",
+        f"search {tiny} --runs 100",
+        f"diff {saved} {saved}",
         "test scenarios",
+        f"check {large}",
+        f"show {large}",
+        f"run {large} --set duration=10s --format html",
         "run oom-retry-loop --seeds 1000",
         "run oom-retry-loop --seeds 100 --jobs 1",
         "run oom-retry-loop --seeds 100 --jobs 2",
@@ -160,7 +199,7 @@ def commands_table() -> None:
         times = (
             f"{it * 1e3:.0f} ms" if it < 1 else f"{it:.1f} s" for it in (timing.wall, timing.cpu)
         )
-        row(f"`sim {command}`", *times, megabytes(timing))
+        row(f"`sim {shlex.join(command.split())}`", *times, megabytes(timing))
 
 
 TABLES: dict[str, Callable[[], None]] = {
