@@ -82,8 +82,7 @@ impl Latencies {
     pub fn percentile(&mut self, thousandths: u64) -> Option<Span> {
         let above = self.count().checked_sub((self.count() * thousandths).div_ceil(1000).max(1))?;
         if self.octaves.is_none() {
-            // Usually all but the latest are in order, which this sort is quick to see.
-            self.recent.sort();
+            self.sort_recent();
             return Some(Span(self.recent[self.recent.len() - 1 - above as usize]));
         }
         if let Some(cursor) = &mut self.cursor {
@@ -108,6 +107,17 @@ impl Latencies {
             cursor.number -= 1;
         }
         Some(Span(at(cursor.number).largest))
+    }
+
+    /// When a rule asks at every event, only the latest is out of place.
+    fn sort_recent(&mut self) {
+        match self.recent.split_last() {
+            Some((latest, rest)) if rest.is_sorted() => {
+                let place = rest.partition_point(|other| other <= latest);
+                self.recent[place..].rotate_right(1);
+            }
+            _ => self.recent.sort_unstable(),
+        }
     }
 
     fn count(&self) -> u64 {

@@ -130,6 +130,9 @@ impl Shape {
             return (0.0, start);
         }
         let (mut factor, mut until) = (1.0, stop);
+        if spec.rate.is_none() {
+            return (factor, until);
+        }
         if let Some(curve) = &spec.curve {
             let (parts, period) = (curve.len() as u128, u128::from(spec.period.0));
             let part = u128::from(now.0) * parts / period;

@@ -12,7 +12,7 @@ pub type Ticket = u64;
 /// One token. Fine enough that a refill is exact for any rate with nine decimal places.
 const TOKEN: u128 = 1_000_000_000_000_000_000;
 
-/// One pool or bucket. One that is full and has no waiters need not be stored.
+/// One pool or bucket.
 #[derive(Debug)]
 struct Stock<W> {
     /// A pool's units that are out. They are apart from a bucket's, as one may become the other.
@@ -28,32 +28,39 @@ pub struct Resource<W> {
     capacity: u64,
     /// What a bucket regains each nanosecond.
     refill: Option<u128>,
+    /// Those that differ from `unused`.
     stocks: Map<u32, Stock<W>>,
+    unused: Stock<W>,
     sweep_at: usize,
     tickets: Ticket,
 }
 
 impl<W> Resource<W> {
     pub fn new(spec: &plan::Resource) -> Self {
-        let stocks = Map::default();
-        let mut resource = Resource { capacity: 0, refill: None, stocks, sweep_at: 64, tickets: 0 };
+        let (stocks, unused) = (Map::default(), Stock::new(0, Time::ZERO));
+        let mut resource =
+            Resource { capacity: 0, refill: None, stocks, unused, sweep_at: 64, tickets: 0 };
         resource.configure(Time::ZERO, spec);
         resource
     }
 
     /// A pool that shrinks drains as its holders finish.
     pub fn configure(&mut self, now: Time, spec: &plan::Resource) {
-        self.stocks.values_mut().for_each(|stock| stock.catch_up(now, self.refill));
+        let (was_limiting, before, refill) = (self.limits_rate(), self.capacity, self.refill);
         let by_default = spec.rate.map_or(UNLIMITED, |rate| (rate.0 as u64).max(1));
-        let capacity = if spec.enabled { spec.capacity.unwrap_or(by_default) } else { UNLIMITED };
-        let before = std::mem::replace(&mut self.capacity, capacity);
+        self.capacity = if spec.enabled { spec.capacity.unwrap_or(by_default) } else { UNLIMITED };
         self.refill = spec.rate.map(|rate| (rate.0 * 1e9).round() as u128);
-        let is_limiting = self.is_bucket() && capacity != UNLIMITED;
-        // A full bucket stays full. Any other keeps the tokens that it has, as far as they fit.
-        for stock in self.stocks.values_mut().filter(|stock| stock.spent > 0) {
+        // A bucket starts full, and from then on keeps the tokens that it has, as far as they fit.
+        let goes_on = was_limiting && self.limits_rate() && now > Time::ZERO;
+        for stock in self.stocks.values_mut().chain([&mut self.unused]) {
+            stock.catch_up(now, refill);
             let left = tokens(before).saturating_sub(stock.spent);
-            stock.spent = if is_limiting { tokens(capacity).saturating_sub(left) } else { 0 };
+            stock.spent = if goes_on { tokens(self.capacity).saturating_sub(left) } else { 0 };
         }
+    }
+
+    fn limits_rate(&self) -> bool {
+        self.is_bucket() && self.capacity != UNLIMITED
     }
 
     pub fn is_bucket(&self) -> bool {
@@ -63,14 +70,15 @@ impl<W> Resource<W> {
     /// Takes a unit if there is one and nobody is ahead in line.
     pub fn try_acquire(&mut self, now: Time, key: u32) -> bool {
         if self.stocks.len() >= self.sweep_at {
+            self.unused.catch_up(now, self.refill);
             self.stocks.retain(|_, stock| {
                 stock.catch_up(now, self.refill);
-                stock.held > 0 || stock.spent > 0 || !stock.waiters.is_empty()
+                stock.held > 0 || stock.spent != self.unused.spent || !stock.waiters.is_empty()
             });
             self.sweep_at = 64.max(2 * self.stocks.len());
         }
-        let full = || Stock { held: 0, spent: 0, updated: now, waiters: BTreeMap::new() };
-        let stock = self.stocks.entry(key).or_insert_with(full);
+        let unused = || Stock::new(self.unused.spent, self.unused.updated);
+        let stock = self.stocks.entry(key).or_insert_with(unused);
         stock.catch_up(now, self.refill);
         stock.waiters.is_empty() && stock.take(self.capacity, self.refill.is_some())
     }
@@ -118,6 +126,10 @@ impl<W> Resource<W> {
 }
 
 impl<W> Stock<W> {
+    fn new(spent: u128, updated: Time) -> Self {
+        Stock { held: 0, spent, updated, waiters: BTreeMap::new() }
+    }
+
     fn catch_up(&mut self, now: Time, refill: Option<u128>) {
         let regained = refill.unwrap_or(0).saturating_mul((now - self.updated).0.into());
         (self.spent, self.updated) = (self.spent.saturating_sub(regained), now);

@@ -1,6 +1,7 @@
 //! Setting keys mid-run, and telling whether any work met the change.
 
 use super::agenda::Task;
+use super::ramp::Ramp;
 use super::trigger::Active;
 use crate::engine::Engine;
 use crate::kernel::Map;
@@ -10,21 +11,11 @@ use crate::model::usage::Term;
 use crate::plan::{self, Field, Key, Origin, Part, Setting, Value, keys_of};
 use crate::units::*;
 
-const RAMP_STEPS: u64 = 1000;
-
-/// Numbers on their way from one value to another.
-pub struct Ramp {
-    began: Time,
-    over: Span,
-    steps: u64,
-    lines: Vec<(Part, Field, f64, f64)>,
-}
-
 /// A key that a fault or rule has come to.
 pub struct Knob {
-    key: Key,
+    pub key: Key,
     /// As its part has it.
-    value: Value,
+    pub value: Value,
     overrides: Overrides,
 }
 
@@ -37,22 +28,21 @@ impl Engine<'_> {
     ) {
         // Every formula sees the values from before this firing.
         let values: Vec<_> = spec.changes.iter().map(|change| self.value_for(change)).collect();
+        let starts: Vec<_> = spec.changes.iter().map(|it| self.ramp_start(spec, it)).collect();
         let mut lines = Vec::new();
-        for (change, value) in spec.changes.iter().zip(values) {
-            let (Some(value), part, field) = (value, change.part, change.field) else { continue };
-            let knob = self.knob(part, field);
-            let (kind, from) = (knob.key.kind, knob.value.clone());
-            active.keys.push((part, field));
-            match from.number(kind).zip(value.number(kind)).filter(|_| spec.over > Span::ZERO) {
-                Some((start, end)) => {
-                    lines.push((part, field, start, end));
-                    self.set_key(firing, active, (part, field), from);
+        for ((change, value), from) in spec.changes.iter().zip(values).zip(starts) {
+            let (Some(to), key) = (value, (change.part, change.field)) else { continue };
+            active.keys.push(key);
+            match from.and_then(|from| self.line(active.trigger, key, from, &to)) {
+                Some(line) => {
+                    self.set_key(firing, active, key, line.from.clone());
+                    lines.push(line);
                 }
-                None => self.set_key(firing, active, (part, field), value),
+                None => self.set_key(firing, active, key, to),
             }
         }
         if !lines.is_empty() {
-            active.ramp = Some(Ramp { began: self.now, over: spec.over, steps: 0, lines });
+            active.ramp = Some(Ramp::new(self.now, spec.over, lines));
             self.control.agenda.add(self.now, active.trigger, Task::Ramp(firing));
         }
     }
@@ -62,19 +52,13 @@ impl Engine<'_> {
             Setting::Value(value) => Some(value.clone()),
             Setting::Formula(formula) => {
                 let number = formula.value(&mut |&metric| self.read(Cover::All, metric))?;
-                self.numeric_value(change.part, change.field, number)
+                let key = self.knob(change.part, change.field).key;
+                Value::from_number(key.kind, number).filter(|value| key.allows(value))
             }
         }
     }
 
-    /// Nothing, if the key cannot take that number.
-    fn numeric_value(&mut self, part: Part, field: Field, number: f64) -> Option<Value> {
-        let key = self.knob(part, field).key;
-        let value = Value::from_number(key.kind, number)?;
-        (!key.positive || value.number(key.kind) != Some(0.0)).then_some(value)
-    }
-
-    fn knob(&mut self, part: Part, field: Field) -> &mut Knob {
+    pub(super) fn knob(&mut self, part: Part, field: Field) -> &mut Knob {
         self.control.knobs.entry((part, field)).or_insert_with(|| {
             let mut found = None;
             keys_of!(self, part, spec).with(field, &mut |key, it| found = Some((key, it.get())));
@@ -83,30 +67,13 @@ impl Engine<'_> {
         })
     }
 
-    /// Each step holds the value of its own middle, so that a ramp's average is right.
-    pub(super) fn step_ramp(&mut self, firing: Firing) {
-        let Some(mut active) = self.control.active.swap_remove(&firing) else { return };
-        if let Some(mut ramp) = active.ramp.take() {
-            let share = ((ramp.steps as f64 + 0.5) / RAMP_STEPS as f64).min(1.0);
-            for &(part, field, start, end) in &ramp.lines {
-                let number = start * (1.0 - share) + end * share;
-                if let Some(value) = self.numeric_value(part, field, number) {
-                    self.set_key(firing, &mut active, (part, field), value);
-                }
-            }
-            ramp.steps += 1;
-            if ramp.steps <= RAMP_STEPS {
-                let next = ramp.began + ramp.over.scaled(ramp.steps as f64 / RAMP_STEPS as f64);
-                self.control.agenda.add(next, active.trigger, Task::Ramp(firing));
-                active.ramp = Some(ramp);
-            }
-        }
-        if active.ramp.is_some() || !active.stays {
-            self.control.active.insert(firing, active);
-        }
-    }
-
-    fn set_key(&mut self, firing: Firing, active: &mut Active, key: (Part, Field), value: Value) {
+    pub(super) fn set_key(
+        &mut self,
+        firing: Firing,
+        active: &mut Active,
+        key: (Part, Field),
+        value: Value,
+    ) {
         let (part, field) = key;
         let knob = self.knob(part, field);
         knob.overrides.set(firing, active.stays, value);
@@ -227,5 +194,12 @@ impl Engine<'_> {
             | Part::Table(_)
             | Part::Webhook(_) => 0,
         }
+    }
+}
+
+impl Key {
+    /// Whether it can take a value that was worked out mid-run.
+    pub(super) fn allows(&self, value: &Value) -> bool {
+        !self.positive || value.number(self.kind) != Some(0.0)
     }
 }

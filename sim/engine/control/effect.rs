@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use crate::engine::Engine;
 use crate::model::overrides::Firing;
-use crate::plan::Part;
+use crate::plan::{Part, Trigger};
 use crate::units::{Code, Share, TriggerId};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -67,6 +67,21 @@ impl Effects {
         })
     }
 
+    /// Takes a trigger's present values, and says whether they were new.
+    pub fn revise(&mut self, trigger: TriggerId, spec: &Trigger) -> bool {
+        let mut has_changed = false;
+        for imposed in self.0.iter_mut().filter(|it| it.trigger == Some(trigger)) {
+            let effect = match imposed.effect {
+                Effect::Slow(_) => Effect::Slow(spec.factor),
+                Effect::Errors(..) => Effect::Errors(spec.share, spec.code),
+                Effect::Duplicates(_) => Effect::Duplicates(spec.share),
+                other => other,
+            };
+            has_changed |= std::mem::replace(&mut imposed.effect, effect) != effect;
+        }
+        has_changed
+    }
+
     fn on(&self, replica: u64) -> impl Iterator<Item = &Imposed> {
         self.0.iter().filter(move |imposed| replica < imposed.replicas)
     }
@@ -114,7 +129,7 @@ impl Engine<'_> {
             .collect()
     }
 
-    fn effects(&mut self, part: Part) -> Option<&mut Effects> {
+    pub(super) fn effects(&mut self, part: Part) -> Option<&mut Effects> {
         match part {
             Part::Source(id) => Some(&mut self.sources[id].effects),
             Part::Queue(id) => Some(&mut self.queues[id].effects),

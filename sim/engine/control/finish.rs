@@ -69,6 +69,7 @@ impl Engine<'_> {
 
     fn warnings(&self) -> Vec<String> {
         let mut warnings = self.deadlock_warnings();
+        warnings.extend(self.jump_warnings());
         for &id in self.control.observer.blind.keys() {
             let path = self.plan.path(Part::Meter(id));
             warnings.push(format!("the usage of {path} was null at times, and went unbilled"));

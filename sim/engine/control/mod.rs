@@ -7,7 +7,9 @@ mod deadlock;
 mod effect;
 mod finish;
 mod observe;
+mod ramp;
 mod read;
+mod recovery;
 mod trigger;
 mod watch;
 
@@ -20,15 +22,18 @@ use crate::model::ledger::Census;
 pub(super) use crate::model::meter::Meter;
 use crate::model::overrides::Firing;
 use crate::plan::{Field, Part};
-use crate::units::{List, SourceId, Span, SupervisorId, Time};
+use crate::units::{List, SourceId, Span, SupervisorId, Time, TriggerId};
 
 pub struct Control {
     agenda: agenda::Agenda,
     observer: observe::Observer,
     watchers: watch::Watchers,
+    recovery: recovery::Recovery,
     firings: Firing,
     active: Map<Firing, trigger::Active>,
     knobs: Map<(Part, Field), change::Knob>,
+    /// Keys that a ramp had to set at once.
+    jumps: Map<(TriggerId, (Part, Field)), ()>,
     /// Parts whose keys or faults have changed at this instant.
     touched: Map<Part, ()>,
     pub supervisors: Map<Part, Vec<SupervisorId>>,
@@ -46,9 +51,11 @@ impl Default for Control {
             agenda: Default::default(),
             observer: Default::default(),
             watchers: Default::default(),
+            recovery: Default::default(),
             firings: Firing::default(),
             active: Map::default(),
             knobs: Map::default(),
+            jumps: Map::default(),
             touched: Map::default(),
             supervisors: Map::default(),
             trouble: Time::NEVER,

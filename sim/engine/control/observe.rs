@@ -14,11 +14,12 @@ use crate::units::*;
 
 /// Meters come first, so that a window which ends with a period sees its bill.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-enum Task {
+pub enum Task {
     Meter(MeterId),
     Probe(ProbeId),
     Series,
     Trend,
+    Relapse,
 }
 
 /// A window that is open on a metric. Probes have the first ones, and series the rest.
@@ -81,7 +82,7 @@ impl Observer {
         }
     }
 
-    fn add(&mut self, at: Time, task: Task) {
+    pub fn add(&mut self, at: Time, task: Task) {
         self.tasks.push(Reverse((at, task)));
     }
 }
@@ -134,6 +135,10 @@ impl Engine<'_> {
                 }
                 Task::Probe(id) => self.turn_probe(id, quiet_until),
                 Task::Series => self.turn_series(),
+                Task::Relapse => match self.look_for_relapse() {
+                    Some(next) => next,
+                    None => continue,
+                },
                 Task::Trend => {
                     let trend = self.queues.iter().map(|it| (it.depth.level(), it.counts.sends));
                     self.control.observer.trends.push(trend.collect());

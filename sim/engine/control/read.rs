@@ -274,7 +274,7 @@ impl Engine<'_> {
             Metric::Queue(id, _) => Some((self.queues[id].depth.area(now), now.as_seconds())),
             Metric::Worker(id, _) if self.workers[id].spec.concurrency != UNLIMITED => {
                 let counts = &self.workers[id].counts;
-                Some((counts.busy.area(now), counts.slots.area(now)))
+                Some((counts.busy.area(now), counts.slots.area(now) + counts.surplus.area(now)))
             }
             _ => None,
         }

@@ -4,7 +4,7 @@ use std::ops::Deref;
 use std::sync::Arc;
 
 use super::agenda::Task;
-use super::change::Ramp;
+use super::ramp::Ramp;
 use super::{Effect, Imposed};
 use crate::engine::limit::Hopper;
 use crate::engine::{Engine, Fate, Happening, Setup};
@@ -22,6 +22,7 @@ pub struct Trigger {
     /// When the next is due, and the gap of `every` that ends then.
     next_tick: Time,
     gap: Option<Span>,
+    is_watched: bool,
     /// Times that it has been set off, some of which may still be in their `delay`.
     pub(super) set_off: u64,
     /// Since when its condition has held.
@@ -60,6 +61,7 @@ impl Trigger {
             ticks: 0,
             next_tick: Time::NEVER,
             gap: None,
+            is_watched: false,
             set_off: 0,
             holding_since: Time::NEVER,
             began: Occurrences::default(),
@@ -73,9 +75,10 @@ impl Trigger {
         self.holding_since = if holds { self.holding_since.min(now) } else { Time::NEVER };
     }
 
-    fn draw_gap(&self) -> Option<Span> {
-        let gap = self.draw(Purpose::Gap, self.ticks, self.spec.every.as_ref()?);
-        Some(gap.max(Span(self.ticks.min(1))))
+    /// The gap to its next tick, if it is to have one.
+    fn wanted_gap(&self) -> Option<Span> {
+        let every = self.spec.every.as_ref().filter(|_| self.set_off < self.spec.count)?;
+        Some(self.draw(Purpose::Gap, self.ticks, every).max(Span(self.ticks.min(1))))
     }
 
     fn draw(&self, purpose: Purpose, nth: u64, dist: &Dist) -> Span {
@@ -98,20 +101,49 @@ impl Engine<'_> {
     pub(super) fn start_trigger(&mut self, id: TriggerId) {
         let trigger = &mut self.triggers[id];
         let at = trigger.spec.at.as_ref().map(|at| trigger.draw(Purpose::Gap, 0, at));
-        trigger.gap = trigger.draw_gap().filter(|_| at.is_none());
+        trigger.gap = trigger.wanted_gap().filter(|_| at.is_none());
         let first = at.or(trigger.gap).unwrap_or_default();
         self.arm_tick(id, Time::ZERO + first);
     }
 
-    /// A changed `every` applies to what is left of the present gap.
+    /// Takes up a change to a trigger's own keys.
     pub(in crate::engine) fn sync_trigger(&mut self, id: TriggerId) {
+        self.revise_effects(id);
+        let trigger = &self.triggers[id];
+        let awaits_at = trigger.ticks == 0 && trigger.gap.is_none();
+        match (trigger.gap, trigger.wanted_gap()) {
+            (old, new) if awaits_at || old == new => {}
+            (Some(old), Some(new)) => {
+                let due = rescale(self.now, trigger.next_tick, new.0 as f64 / old.0 as f64);
+                self.triggers[id].gap = Some(new);
+                self.arm_tick(id, due);
+            }
+            _ => self.schedule(id),
+        }
+    }
+
+    /// Sets the next tick or, with no `every`, has its condition watched.
+    fn schedule(&mut self, id: TriggerId) {
         let trigger = &mut self.triggers[id];
-        if let Some((old, new)) =
-            trigger.gap.zip(trigger.draw_gap()).filter(|(old, new)| old != new)
-        {
-            trigger.gap = Some(new);
-            let due = rescale(self.now, trigger.next_tick, new.0 as f64 / old.0 as f64);
-            self.arm_tick(id, due);
+        (trigger.next_tick, trigger.gap) = (Time::NEVER, trigger.wanted_gap());
+        let is_watched = trigger.spec.every.is_none() && !trigger.spec.when.is_empty();
+        if std::mem::replace(&mut trigger.is_watched, is_watched) != is_watched {
+            self.set_watching(id, is_watched);
+        }
+        if let Some(gap) = self.triggers[id].gap {
+            self.arm_tick(id, self.now + gap);
+        }
+    }
+
+    /// Gives the effects that are under way the trigger's present `factor`, `share` and `code`.
+    fn revise_effects(&mut self, id: TriggerId) {
+        let spec = self.triggers[id].spec.clone();
+        for &part in spec.slow.iter().chain(spec.error.iter()).chain(spec.duplicate.iter()) {
+            for target in self.reach(part) {
+                if self.effects(target).is_some_and(|effects| effects.revise(id, &spec)) {
+                    self.sync(target);
+                }
+            }
         }
     }
 
@@ -140,21 +172,16 @@ impl Engine<'_> {
     }
 
     fn tick(&mut self, id: TriggerId) {
-        let trigger = &mut self.triggers[id];
-        trigger.ticks += 1;
-        let (spec, gap) = (trigger.spec.clone(), trigger.draw_gap());
-        let is_conditional = !spec.when.is_empty();
-        (trigger.next_tick, trigger.gap) =
-            (Time::NEVER, gap.filter(|_| trigger.set_off < spec.count));
-        match trigger.gap {
-            Some(gap) => self.arm_tick(id, self.now + gap),
-            None if is_conditional && gap.is_none() => return self.start_watching(id),
-            None => {}
+        self.triggers[id].ticks += 1;
+        self.schedule(id);
+        if self.triggers[id].is_watched {
+            return;
         }
+        let spec = self.triggers[id].spec.clone();
         let holds = self.all_hold(id, &spec.when);
         let trigger = &mut self.triggers[id];
         trigger.note_condition(self.now, holds);
-        if holds && (!is_conditional || self.now - trigger.holding_since >= trigger.spec.window) {
+        if holds && (spec.when.is_empty() || self.now - trigger.holding_since >= spec.window) {
             self.set_off(id);
         }
     }
@@ -180,7 +207,7 @@ impl Engine<'_> {
         trigger.began.note(now);
         self.trace_part(Part::Trigger(id), Happening::Began);
         self.hop(Hopper::Part(Part::Trigger(id)), Part::Trigger(id));
-        self.note_beginning(&spec);
+        self.note_beginning(&spec, lasts.is_some());
 
         let (keys, exposed) = (Vec::new(), Map::default());
         let mut active = Active {
@@ -209,7 +236,7 @@ impl Engine<'_> {
         }
         match lasts {
             Some(length) => self.control.agenda.add(now + length, id, Task::End(firing)),
-            None if is_momentary && spec.origin == Origin::Fault => self.await_recovery(),
+            None if is_momentary && spec.origin == Origin::Fault => self.await_recovery(false),
             None => {}
         }
         if lasts.is_some() || active.ramp.is_some() {
@@ -217,11 +244,11 @@ impl Engine<'_> {
         }
     }
 
-    fn note_beginning(&mut self, spec: &plan::Trigger) {
+    fn note_beginning(&mut self, spec: &plan::Trigger, will_end: bool) {
         let trouble = self.control.trouble.min(self.ledger.harm.first);
         if spec.origin == Origin::Fault {
             self.control.trouble = trouble.min(self.now);
-            self.note_fault();
+            self.note_fault(will_end);
         } else if !spec.when.is_empty() && trouble <= self.now {
             self.control.time_to_detect.get_or_insert(self.now - trouble);
         }
@@ -293,7 +320,7 @@ impl Engine<'_> {
         self.triggers[id].ended.note(self.now);
         self.trace_part(Part::Trigger(id), Happening::Ended);
         if self.triggers[id].spec.origin == Origin::Fault {
-            self.await_recovery();
+            self.await_recovery(true);
         }
     }
 }

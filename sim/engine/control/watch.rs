@@ -1,4 +1,6 @@
-//! Conditions that are checked at every instant: `when` rules, and recovery from a fault.
+//! `when` conditions, which are checked at every instant.
+
+use std::cmp::Ordering;
 
 use super::agenda::Task;
 use crate::engine::Engine;
@@ -11,41 +13,34 @@ use crate::units::{Span, Time, TriggerId};
 pub struct Watchers {
     /// Each with its conditions, all of which must hold.
     rules: Vec<(TriggerId, Vec<Formula>)>,
-    /// Whether there is a rule, or a recovery to wait for.
-    is_watching: bool,
     /// Whether a condition can change between events.
     pub drifts: bool,
-    /// The copies in the system when the first fault began.
-    usual_load: Option<u64>,
-    /// When the latest fault ended, and when the load was next back to usual.
-    fault_ended: Option<Time>,
-    recovered: Option<Time>,
 }
 
-impl Watchers {
-    fn awaits_recovery(&self) -> bool {
-        self.fault_ended.is_some() && self.recovered.is_none()
-    }
-
-    fn set_recovery(&mut self, fault_ended: Option<Time>, recovered: Option<Time>) {
-        (self.fault_ended, self.recovered) = (fault_ended, recovered);
-        self.is_watching = !self.rules.is_empty() || self.awaits_recovery();
-    }
+/// How the watched conditions stand at one time.
+#[derive(Clone, Copy, Default, PartialEq)]
+struct Survey {
+    /// Whether a rule's conditions have come to hold, or ceased to.
+    has_flipped: bool,
+    /// A digest of which way each comparison leans. Two of them may pass through a span in which
+    /// both hold, and that must be seen.
+    leanings: u64,
 }
 
 impl Engine<'_> {
-    pub(super) fn start_watching(&mut self, id: TriggerId) {
+    pub(super) fn set_watching(&mut self, id: TriggerId, is_watched: bool) {
+        if !is_watched {
+            return self.control.watchers.rules.retain(|(other, _)| *other != id);
+        }
         let conditions = self.triggers[id].spec.when.clone();
         let drifts = conditions.iter().flat_map(Expr::terms).any(|&metric| self.drifts(metric));
-        let watchers = &mut self.control.watchers;
-        watchers.rules.push((id, conditions));
-        watchers.drifts |= drifts;
-        watchers.is_watching = true;
+        self.triggers[id].holding_since = Time::NEVER;
+        self.control.watchers.rules.push((id, conditions));
+        self.control.watchers.drifts |= drifts;
     }
 
-    #[inline(always)]
     pub(in crate::engine) fn is_watching(&self) -> bool {
-        self.control.watchers.is_watching
+        !self.control.watchers.rules.is_empty() || self.control.recovery.is_awaited()
     }
 
     /// Whether the event loop must stop for [`watch`](Self::watch), after an event.
@@ -58,13 +53,13 @@ impl Engine<'_> {
     /// Looks at the conditions, now that this instant is over and nothing happens before `next`.
     /// Says whether one changed; time has then moved to when it did.
     pub(in crate::engine) fn watch(&mut self, next: Time) -> bool {
-        let Some(mut flipped) = self.look(next) else { return false };
-        let mut same = self.now;
-        while flipped - same > Span(1) {
-            let middle = Time(same.0.midpoint(flipped.0));
-            if self.has_flipped_by(middle) { flipped = middle } else { same = middle }
+        let Some(mut changed) = self.look(next) else { return false };
+        let (mut same, present) = (self.now, self.survey(self.now));
+        while changed - same > Span(1) {
+            let middle = Time(same.0.midpoint(changed.0));
+            if self.survey(middle) == present { same = middle } else { changed = middle }
         }
-        self.now = flipped;
+        self.now = changed;
         let rules = std::mem::take(&mut self.control.watchers.rules);
         for (id, conditions) in &rules {
             let holds = self.all_hold(*id, conditions);
@@ -81,36 +76,50 @@ impl Engine<'_> {
     /// Notes a recovery, and finds a time up to `next` by which a condition has changed.
     #[inline(always)]
     fn look(&mut self, next: Time) -> Option<Time> {
-        if self.control.watchers.awaits_recovery() && self.is_back_to_usual() {
-            self.control.watchers.set_recovery(self.control.watchers.fault_ended, Some(self.now));
-        }
+        self.look_for_recovery();
         if self.control.watchers.rules.is_empty() {
-            None
-        } else if self.has_flipped_by(self.now) {
-            Some(self.now)
-        } else {
-            let drifts = self.control.watchers.drifts && next > self.now;
-            (drifts && self.has_flipped_by(next)).then_some(next)
+            return None;
         }
+        let present = self.survey(self.now);
+        if present.has_flipped {
+            return Some(self.now);
+        }
+        let drifts = self.control.watchers.drifts && next > self.now;
+        (drifts && self.survey(next) != present).then_some(next)
     }
 
-    fn has_flipped_by(&mut self, time: Time) -> bool {
+    fn survey(&mut self, time: Time) -> Survey {
         let now = std::mem::replace(&mut self.now, time);
-        let mut rules = std::mem::take(&mut self.control.watchers.rules);
-        let has_flipped = rules.iter().any(|(id, conditions)| {
-            self.all_hold(*id, conditions) != (self.triggers[*id].holding_since != Time::NEVER)
-        });
+        let (mut rules, mut survey) =
+            (std::mem::take(&mut self.control.watchers.rules), Survey::default());
+        for (id, conditions) in &rules {
+            let mut all_hold = self.triggers[*id].spec.enabled;
+            for condition in conditions {
+                let (holds, leaning) = self.weigh(condition);
+                all_hold &= holds;
+                let state = leaning.map_or(6, |it| 2 * (it as i8 + 1) as u64) + u64::from(holds);
+                survey.leanings = survey.leanings.wrapping_mul(31).wrapping_add(state);
+            }
+            survey.has_flipped |= all_hold != (self.triggers[*id].holding_since != Time::NEVER);
+        }
         std::mem::swap(&mut self.control.watchers.rules, &mut rules);
         self.now = now;
-        has_flipped
+        survey
     }
 
+    /// Whether a condition holds, and how its sides compare.
     #[inline(always)]
+    fn weigh(&mut self, condition: &Formula) -> (bool, Option<Ordering>) {
+        let read = &mut |&it: &Metric| self.read(Cover::All, it);
+        let Expr::Binary(operator, sides) = condition else { return (condition.holds(read), None) };
+        let Some((left, right)) = sides[0].value(read).zip(sides[1].value(read)) else {
+            return (false, None);
+        };
+        (operator.apply(left, right).is_some_and(|it| it != 0.0), left.partial_cmp(&right))
+    }
+
     pub(super) fn all_hold(&mut self, id: TriggerId, conditions: &[Formula]) -> bool {
-        self.triggers[id].spec.enabled
-            && conditions
-                .iter()
-                .all(|condition| condition.holds(&mut |&it| self.read(Cover::All, it)))
+        self.triggers[id].spec.enabled && conditions.iter().all(|it| self.weigh(it).0)
     }
 
     /// Whether a metric changes with time alone.
@@ -134,30 +143,5 @@ impl Engine<'_> {
             | Metric::Meter(..) => true,
             _ => false,
         }
-    }
-
-    pub(super) fn note_fault(&mut self) {
-        let watchers = &mut self.control.watchers;
-        watchers.usual_load.get_or_insert(self.ledger.copies());
-        watchers.set_recovery(None, None);
-    }
-
-    pub(super) fn await_recovery(&mut self) {
-        self.control.watchers.set_recovery(Some(self.now), None);
-    }
-
-    fn is_back_to_usual(&self) -> bool {
-        self.control.watchers.usual_load >= Some(self.ledger.copies())
-            && self.workers.iter().all(|worker| worker.up >= worker.wanted)
-            && self.hosts.iter().all(|host| !host.group.is_restarting())
-    }
-
-    /// Harm in the last twentieth of the time since the fault is taken to be still going on.
-    pub(super) fn time_to_recover(&self) -> Option<Span> {
-        let (ended, recovered) =
-            self.control.watchers.fault_ended.zip(self.control.watchers.recovered)?;
-        let last_harm = self.ledger.harm.last;
-        let is_over = last_harm <= ended || (self.now - last_harm).0 > (self.now - ended).0 / 20;
-        is_over.then(|| recovered.max(last_harm) - ended)
     }
 }

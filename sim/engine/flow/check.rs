@@ -140,6 +140,7 @@ impl Engine<'_> {
         let held = self.held_deliveries().filter(|(holder, _)| *holder == id).count() as u64;
         assert_eq!(replica.held, held, "deliveries held in {path}");
         assert_eq!(replica.is_polling, held < replica.poll_room, "the pollers of {path}");
+        assert_eq!(replica.surplus, replica.running.saturating_sub(spec.concurrency), "{path}");
         assert!(replica.prefetched.is_empty() || replica.running >= replica.width, "{path} idles");
         if queue.is_giving && queue.backlog.has_next() {
             assert!(!replica.has_room(), "a copy waits while there is room in {path}");

@@ -54,6 +54,8 @@ pub struct Replica {
     pub life: Life,
     pub is_draining: bool,
     pub width: u64,
+    /// Runs beyond a `concurrency` that was lowered under them.
+    pub surplus: u64,
     /// In place of `room`, if it takes items only when it polls.
     pub poll_room: u64,
     /// Whether it is counted among its worker's pollers.
@@ -88,6 +90,7 @@ impl Replica {
             running: 0,
             room: 0,
             width: 0,
+            surplus: 0,
             poll_room: 0,
             is_polling: false,
             routine_room: 0,
@@ -129,7 +132,12 @@ impl Engine<'_> {
     /// Works out what the replica may do, from its life, its worker's keys and the faults on it.
     pub(super) fn sync_replica(&mut self, id: ReplicaId) {
         let replica = &mut self.replicas[id];
-        let Worker { spec, effects, is_plain, .. } = &self.workers[replica.worker];
+        let Worker { spec, effects, is_plain, counts, .. } = &mut self.workers[replica.worker];
+        let surplus = replica.running.saturating_sub(spec.concurrency);
+        if surplus != replica.surplus {
+            counts.surplus.set(self.now, counts.surplus.level() + surplus - replica.surplus);
+            replica.surplus = surplus;
+        }
         let suffers = |effect| effects.has_on(effect, replica.index.into());
         let is_frozen = replica.is_alive() && suffers(Effect::Frozen);
         let is_held = is_frozen || suffers(Effect::Paused) || suffers(Effect::Cut);

@@ -328,7 +328,7 @@ impl Engine<'_> {
         let is_live = |&(id, epoch, _): &_| self.requests[id].is_at(epoch);
         let due = self.routes[route].backoffs.fire(&mut self.calendar, self.now, is_live);
         if let Some((id, _, stage)) = due {
-            self.attempt(id, stage);
+            self.retry(id, stage);
             self.check_live();
         }
     }
@@ -337,8 +337,19 @@ impl Engine<'_> {
         let request = self.requests[id];
         if request.is_at(epoch) {
             self.hop_item(request.stage, Part::Route(request.route));
-            self.attempt(id, request.stage);
+            self.retry(id, request.stage);
         }
+    }
+
+    /// A provider that is off lets its attempt go by.
+    #[inline(always)]
+    fn retry(&mut self, id: RequestId, stage: StageId) {
+        let request = &mut self.requests[id];
+        if matches!(request.sender, Sender::Webhook(it) if !self.webhooks[it].is_on(self.now)) {
+            request.begin_attempt(self.now, &self.routes[request.route]);
+            return self.retry_or_fail(id, Code::DOWN.into());
+        }
+        self.attempt(id, stage);
     }
 
     /// Consults the budget and breaker that a request falls under, if there are any.

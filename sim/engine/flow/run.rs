@@ -267,7 +267,12 @@ impl Engine<'_> {
         replica.free_slots.push(id);
         if slot.duty == Duty::Run {
             replica.running -= 1;
-            self.workers[slot.worker].counts.busy.fall(self.now);
+            let counts = &mut self.workers[slot.worker].counts;
+            counts.busy.fall(self.now);
+            if replica.surplus > 0 {
+                replica.surplus -= 1;
+                counts.surplus.fall(self.now);
+            }
         }
         if has_more {
             self.let_go(id);

@@ -96,7 +96,7 @@ impl Webhook {
         self.fanouts.iter().map(|fanout| fanout.stage)
     }
 
-    fn is_on(&self, now: Time) -> bool {
+    pub fn is_on(&self, now: Time) -> bool {
         self.spec.enabled && now >= self.off_until
     }
 }

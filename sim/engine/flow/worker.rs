@@ -49,6 +49,8 @@ pub struct Counts {
     /// Replicas that are not retired, and their slots.
     pub provisioned: Gauge,
     pub slots: Gauge,
+    /// Slots that have been taken away, and are still finishing their runs.
+    pub surplus: Gauge,
     pub replicas_peak: Peak,
     pub memory_peak: Peak,
 }

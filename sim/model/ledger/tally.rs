@@ -116,7 +116,9 @@ impl Ledger {
     }
 
     pub fn latencies(&mut self, cover: Cover, source: Option<SourceId>) -> &mut Latencies {
-        if let (Cover::Measured, Some(id)) = (cover, source) {
+        let sole =
+            Some(SourceId(0)).filter(|&id| self.tallies.len() == 2 && self.is_among(id, None));
+        if let (Cover::Measured, Some(id)) = (cover, source.or(sole)) {
             return &mut self.tallies[id][1].latencies;
         }
         let is_it = |it: &Watch| (it.id, it.cover, it.source) == (COMBINED, cover, source);

@@ -214,3 +214,15 @@ fn a_kill_that_keeps_a_dead_worker_down_has_an_effect() {
         // Fifty items wait already, and a hundred more come while it lasts.
         .gives("worker.w.kills == 1; fault.second.hits == 150");
 }
+
+#[test]
+fn a_fault_under_way_takes_up_a_new_share_or_factor() {
+    let later = |change: &str| steady().and(&format!("rule.r = {{ at = '500s', set.{change} }}"));
+    later("fault.f.share = '0%'")
+        .and("fault.f = { error = 'worker.w' }")
+        .set("queue.q.max_deliveries=1")
+        .gives("dead_lettered == 500");
+    later("fault.f.factor = 2")
+        .and("fault.f = { slow = 'worker.w', factor = 5 }")
+        .gives("worker.w.busy_time == 500 * 500ms + 500 * 200ms");
+}

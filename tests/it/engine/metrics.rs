@@ -84,3 +84,38 @@ fn detection_runs_from_the_fault_and_recovery_from_its_end() {
 fn a_window_of_throughput_divides_by_the_part_that_is_measured() {
     steady().set("measure_from=500s").gives("throughput[..600s] == 1/s; throughput[0s..] == 1/s");
 }
+
+#[test]
+fn recovery_waits_for_a_backlog_that_builds_after_the_fault() {
+    // From 100.5 s, ten misses of 5 s each: the first ends at 106 s and the tenth at 151 s. The 41
+    // that wait by then, and the four that come meanwhile, take 100 ms each.
+    case(
+        r#"
+        duration = "300s"
+        source.s = { every = "10s", keys = 10, each_key = true, send = "w" }
+        table.cache.warm = true
+        worker.w.steps = [
+          { name = "look", write = "cache" },
+          { work = "5s", if = "look.miss" },
+          { work = "100ms", if = "look.hit" },
+        ]
+        fault.f = { at = "100.5s", purge = "table.cache" }
+        "#,
+    )
+    .gives("time_to_recover == 155.5s - 100.5s");
+}
+
+#[test]
+fn recovery_is_not_put_off_by_dead_letters_or_by_a_fault_at_the_start() {
+    // Two items are always under way.
+    let busy = steady().set("worker.w.concurrency=100; worker.w.steps.job.work=2s");
+    let paused = busy.and("fault.f = { at = '100.5s', for = '10s', pause = 'worker.w' }");
+    paused.gives("time_to_recover == 2s");
+    paused.and("fault.a = { slow = 'worker.w', factor = 1.1 }").gives("time_to_recover == 2.2s");
+    paused.and("fault.a = { for = '1s', slow = 'worker.w' }").gives("time_to_recover == 2s");
+    // The last of the failing runs ends at 112 s.
+    busy.and("fault.f = { at = '100.5s', for = '10s', error = 'worker.w' }")
+        .and("queue.dead = {}")
+        .set("queue.q.max_deliveries=1; queue.q.dead_letter=dead")
+        .gives("time_to_recover == 112s - 110.5s");
+}

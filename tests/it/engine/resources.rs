@@ -144,3 +144,21 @@ fn those_who_wait_for_tokens_take_a_new_rate() {
         .set("resource.r.rate=15/min")
         .gives("latency.p50 == 13.5s; latency.max == 15.5s");
 }
+
+#[test]
+fn a_change_of_capacity_adds_no_tokens() {
+    // A hundred items ask at 0 s and at 50 s, and a token comes every ten seconds.
+    let bursts = case(
+        r#"
+        duration = "100s"
+        source.s = { every = "50s", batch = 100, send = "w" }
+        resource.b = { rate = "0.1/s", capacity = 100 }
+        worker.w.steps = [{ acquire = "b", timeout = "0s" }]
+        "#,
+    );
+    bursts.gives("completed == 100 + 5");
+    // It holds one token at 30 s, and gains two more.
+    let squeezed = bursts.and("fault.f = { at = '10s', for = '20s', set.resource.b.capacity = 1 }");
+    squeezed.gives("completed == 100 + 3");
+    squeezed.set("source.s.start=50s").gives("completed == 3");
+}

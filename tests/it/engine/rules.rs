@@ -197,3 +197,43 @@ fn a_changed_interval_applies_to_what_is_left_of_the_present_one() {
         .and("fault.f = { at = '500s', set.rule.r.every = '10s' }")
         .gives("rule.r.first == 505s; rule.r.fired == 50");
 }
+
+#[test]
+fn ticks_stop_and_start_as_their_keys_change() {
+    let changed = |rule: &str, change: &str| {
+        steady()
+            .and(&format!("rule.r = {{ {rule} }}"))
+            .and(&format!("fault.f = {{ at = '450s', set.rule.r.{change} }}"))
+    };
+    changed("every = '100s', count = 2", "count = 5").gives("rule.r.fired == 5");
+    changed("every = '100s'", "every = 'none'").gives("rule.r.fired == 4");
+    // Again from 600 s, with ticks at 700, 800 and 900 s.
+    changed("every = '100s'", "every = 'none'").set("fault.f.for=150s").gives("rule.r.fired == 7");
+    changed("at = '1s'", "every = '100s'").gives("rule.r.fired == 1 + 5");
+}
+
+#[test]
+fn a_condition_that_comes_and_goes_between_two_events_is_seen() {
+    let alert = |when: &str| line().set("duration=1d").and(&format!("rule.r.when = {when}"));
+    alert("['time >= 2h', 'time < 3h']").gives("rule.r.fired == 1; rule.r.first == 2h");
+    alert("'time ~ 10h'").gives("rule.r.fired == 1; rule.r.first == 9h");
+}
+
+#[test]
+fn a_ramp_moves_distributions_times_per_size_and_intervals() {
+    let ramp = |from: &str, change: &str| {
+        steady()
+            .set(&format!("worker.w.concurrency=100; source.s.size=1MB; {from}"))
+            .and(&format!("rule.r = {{ at = '0s', over = '1000s', set.{change} }}"))
+    };
+    let work = |from: &str, to: &str| {
+        ramp(&format!("worker.w.steps.job.work={from}"), &format!("worker.w.steps.job.work = {to}"))
+    };
+    work("10ms/MB", "'110ms/MB'").gives("latency.mean == 60ms");
+    work("10us/KB", "'110ms/MB'").gives("latency.mean == 60ms");
+    work("{ exponential = '10ms' }", "{ exponential = '110ms' }").gives("latency.mean ~ 60ms");
+    work("10ms", "{ uniform = ['100ms', '120ms'] }").gives("latency.mean ~ 60ms");
+    ramp("", "source.s.rate = '11/s'").gives("offered ~ 6000");
+    let report = ramp("", "queue.q.capacity = 10").run().to_string();
+    assert!(report.contains("rule.r set `capacity` of queue.q at once"), "{report}");
+}

@@ -129,3 +129,11 @@ fn a_changed_interval_applies_to_what_is_left_of_the_present_one() {
     // Ten seconds use up a hundredth of a gap, so the next comes at 110.99 s.
     changed("1000s").gives("offered[100.5s..110.98s] == 0; offered == 101 + 890");
 }
+
+#[test]
+fn a_curve_goes_with_the_rate_that_it_shapes() {
+    steady()
+        .set("source.s.rate=1/s; source.s.curve=[1, 0]; source.s.period=10s")
+        .and("fault.f = { at = '0s', set.source.s.every = '1s' }")
+        .gives("offered == 1000");
+}

@@ -126,3 +126,19 @@ fn a_subscription_belongs_to_its_key() {
         .set("webhook.p.subscribed.from=2; webhook.p.subscribed.count=2")
         .gives("webhook.p.deliveries == 8; completed == 2; lost[..30s] == 2; lost == 3");
 }
+
+#[test]
+fn a_provider_that_is_off_makes_no_retry() {
+    // The attempts are due at 0, 10, 20, 30 and 40 s.
+    let off = case(
+        r#"
+        duration = "1m"
+        source.s = { every = "1h", send = "p" }
+        webhook.p = { call = "w", subscribed.count = 1, retry = { attempts = 5, backoff = "10s" } }
+        worker.w.steps = [{ fail = "503" }]
+        fault.f = { at = "5s", set.webhook.p.enabled = false }
+        "#,
+    );
+    off.gives("worker.w.runs == 1; lost == 1");
+    off.set("fault.f.for=20s").gives("worker.w.runs == 3; webhook.p.attempts == 3");
+}

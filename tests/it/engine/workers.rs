@@ -158,3 +158,11 @@ fn a_replica_that_could_take_nothing_does_not_poll() {
             .gives("queue.q.empty_polls == 4");
     }
 }
+
+#[test]
+fn a_slot_that_is_taken_away_counts_until_its_run_ends() {
+    line()
+        .set("duration=40s; source.s.batch=4; source.s.count=4; worker.w.concurrency=4")
+        .and("fault.f = { at = '1s', set.worker.w.concurrency = 1 }")
+        .gives("worker.w.utilization[..10s] == 1; worker.w.utilization == 40 / (40 + 30)");
+}
