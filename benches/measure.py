@@ -125,15 +125,19 @@ def write_stations(count: int) -> Path:
     return path
 
 
+FEW_TRANSFERS = "source.files.clients=10 link.uplink.bandwidth=100Mbps duration=10000m"
+
 # The same work for each event, with little enough state to fit the processor's cache.
 SHRINK = {
     "backlog": "fault.outage.for=1s",
+    "clients": "source.files.clients=10 duration=10000m",
     "jitter": "source.clients.retry.backoff=10ms",
     "keys": "source.reads.keys=1000 table.cache.ttl=30ms",
-    "partitions": "source.events.keys=10000",
+    "link": FEW_TRANSFERS,
+    "order": "source.events.keys=10000",
     "slots": "worker.server.replicas=1 source.jobs.rate=100/s duration=30000s",
     "subscriptions": "source.changes.keys=100 webhook.provider.subscribed.count=100",
-    "transfers": "source.files.clients=10 link.uplink.bandwidth=100Mbps duration=10000m",
+    "transfers": FEW_TRANSFERS,
 }
 
 

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 use super::ledger::StageId;
 use super::subscriptions::Subscription;
-use crate::kernel::{Lookup, Map};
+use crate::kernel::Lookup;
 use crate::plan::Order;
 use crate::units::{Optional, Time, ids};
 
@@ -191,20 +191,21 @@ impl Backlog {
         lines.remove(label.line, start + offset)
     }
 
-    /// Stops or restarts giving out the copies of one line.
-    pub fn block(&mut self, line: u32, blocked: bool) {
+    /// Stops giving out the copies of one line.
+    pub fn block(&mut self, line: u32) {
         let Some(lines) = &mut self.lines else { return };
-        let head = lines.lines.get(&line).and_then(VecDeque::front).map(|head| head.rank(line));
-        if blocked {
-            head.inspect(|head| _ = lines.free.remove(head));
-            lines.blocked.insert(line, ());
-            if lines.unsorted.front().is_some_and(|(first, _)| *first == line) {
-                lines.skip_blocked();
-            }
-        } else {
-            lines.free.extend(head);
-            lines.blocked.remove(&line);
+        lines.head(line).inspect(|head| _ = lines.free.remove(head));
+        lines.blocked.insert(line, ());
+        if lines.unsorted.front().is_some_and(|(first, _)| *first == line) {
+            lines.skip_blocked();
         }
+    }
+
+    /// Says whether that lets a copy through which had been passed over.
+    pub fn unblock(&mut self, line: u32) -> bool {
+        let Some(lines) = &mut self.lines else { return false };
+        lines.blocked.remove(&line);
+        lines.head(line).is_some_and(|head| lines.free.insert(head))
     }
 
     pub fn iter(&self) -> impl Iterator<Item = &Message> {
@@ -225,12 +226,6 @@ struct Entry {
 /// The order of the lines' heads: priority, then age.
 type Rank = (Reverse<u64>, Place, u32);
 
-impl Entry {
-    fn rank(&self, line: u32) -> Rank {
-        (Reverse(self.priority), self.place, line)
-    }
-}
-
 /// Lines that are not empty, with their heads indexed.
 #[derive(Debug, Default)]
 struct Lines {
@@ -238,7 +233,7 @@ struct Lines {
     /// In first-come order a copy joins its line only if that is blocked when its turn comes, which
     /// with many lines is seldom. The first one here is never blocked.
     unsorted: VecDeque<(u32, Entry)>,
-    lines: Map<u32, VecDeque<Entry>>,
+    lines: Lookup<u32, VecDeque<Entry>>,
     blocked: Lookup<u32, ()>,
     by_age: BTreeSet<(Place, u32)>,
     free: BTreeSet<Rank>,
@@ -285,33 +280,39 @@ impl Lines {
         }
         let position = line.partition_point(|other| other.place < place);
         self.unlist(label.line);
-        self.lines[&label.line].insert(position, entry);
+        self.lines.entry(label.line).or_default().insert(position, entry);
         self.list(label.line);
     }
 
     fn remove(&mut self, line: u32, position: usize) -> Option<Message> {
         self.unlist(line);
-        let entry = self.lines[&line].remove(position);
-        if self.lines[&line].is_empty() {
-            self.lines.swap_remove(&line);
+        let entries = self.lines.get_mut(&line)?;
+        let entry = entries.remove(position);
+        if entries.is_empty() {
+            self.lines.remove(&line);
         }
         self.list(line);
         entry.map(|entry| entry.message)
     }
 
+    fn head(&self, line: u32) -> Option<Rank> {
+        let head = self.lines.get(&line)?.front()?;
+        Some((Reverse(head.priority), head.place, line))
+    }
+
     fn list(&mut self, line: u32) {
-        if let Some(head) = self.lines.get(&line).and_then(VecDeque::front) {
-            self.by_age.insert((head.place, line));
+        if let Some(rank @ (_, place, _)) = self.head(line) {
+            self.by_age.insert((place, line));
             if !self.blocked.contains_key(&line) {
-                self.free.insert(head.rank(line));
+                self.free.insert(rank);
             }
         }
     }
 
     fn unlist(&mut self, line: u32) {
-        if let Some(head) = self.lines.get(&line).and_then(VecDeque::front) {
-            self.by_age.remove(&(head.place, line));
-            self.free.remove(&head.rank(line));
+        if let Some(rank @ (_, place, _)) = self.head(line) {
+            self.by_age.remove(&(place, line));
+            self.free.remove(&rank);
         }
     }
 }

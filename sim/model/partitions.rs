@@ -27,14 +27,23 @@ struct Parked<T> {
 
 #[derive(Debug)]
 struct Busy<T> {
-    /// More than one only after the keys were rehashed.
-    holders: u32,
+    holder: Holder,
+    key: u32,
+    /// Most partitions have no more than their holder.
+    crowd: Option<Box<Crowd<T>>>,
+}
+
+#[derive(Debug)]
+struct Crowd<T> {
+    /// Further holders, with their keys, after the keys were rehashed.
+    others: BTreeMap<Holder, u32>,
     parked: VecDeque<Parked<T>>,
 }
 
 impl<T> Busy<T> {
-    fn held_by(holders: u32) -> Self {
-        Busy { holders, parked: VecDeque::new() }
+    fn crowd(&mut self) -> &mut Crowd<T> {
+        let empty = || Box::new(Crowd { others: BTreeMap::new(), parked: VecDeque::new() });
+        self.crowd.get_or_insert_with(empty)
     }
 }
 
@@ -51,7 +60,6 @@ pub enum Vacancy<T> {
 #[derive(Debug)]
 pub struct Partitions<T> {
     count: u64,
-    keys: Lookup<Holder, u32>,
     busy: Lookup<u32, Busy<T>>,
     /// The key of each parked delivery, by its owner and sequence.
     owned: BTreeMap<(u32, u64), u32>,
@@ -60,8 +68,8 @@ pub struct Partitions<T> {
 
 impl<T> Partitions<T> {
     pub fn new(count: u64) -> Self {
-        let (keys, busy, owned) = Default::default();
-        Partitions { count, keys, busy, owned, sequence: 0 }
+        let (busy, owned) = Default::default();
+        Partitions { count, busy, owned, sequence: 0 }
     }
 
     pub fn count(&self) -> u64 {
@@ -89,35 +97,48 @@ impl<T> Partitions<T> {
         self.admit(Parked { owner, sequence, key, holder, delivery }).is_some()
     }
 
-    /// Does nothing unless this delivery holds a partition.
+    /// Does nothing unless this delivery holds its key's partition.
     #[inline]
-    pub fn leave(&mut self, message: &Message) -> Vacancy<T> {
-        let Some(key) = self.keys.remove(&holder(message)) else { return Vacancy::None };
-        let partition = self.of(key);
+    pub fn leave(&mut self, key: u32, message: &Message) -> Vacancy<T> {
+        let (partition, holder) = (self.of(key), holder(message));
         let Entry::Occupied(mut entry) = self.busy.entry(partition) else { return Vacancy::None };
         let busy = entry.get_mut();
-        if busy.holders > 1 {
-            busy.holders -= 1;
-            Vacancy::None
-        } else if let Some(next) = busy.parked.pop_front() {
-            self.owned.remove(&(next.owner, next.sequence));
-            self.keys.insert(next.holder, next.key);
-            Vacancy::Taken(next.delivery)
-        } else {
-            entry.remove();
-            Vacancy::Free(partition)
+        if busy.holder != holder {
+            busy.crowd.iter_mut().for_each(|crowd| _ = crowd.others.remove(&holder));
+            return Vacancy::None;
         }
+        if let Some(crowd) = &mut busy.crowd {
+            if let Some(other) = crowd.others.pop_first() {
+                (busy.holder, busy.key) = other;
+                return Vacancy::None;
+            } else if let Some(next) = crowd.parked.pop_front() {
+                self.owned.remove(&(next.owner, next.sequence));
+                (busy.holder, busy.key) = (next.holder, next.key);
+                return Vacancy::Taken(next.delivery);
+            }
+        }
+        entry.remove();
+        Vacancy::Free(partition)
     }
 
     /// Rehashes the keys, keeping each one's order. Returns the deliveries that may now start.
     pub fn resize(&mut self, count: u64) -> Vec<T> {
-        let mut parked: Vec<_> = self.busy.drain().flat_map(|(_, busy)| busy.parked).collect();
-        parked.sort_by_key(|parked| parked.sequence);
+        let (mut holders, mut parked) = (Vec::new(), Vec::new());
+        for (_, Busy { holder, key, crowd }) in self.busy.drain() {
+            holders.push((holder, key));
+            if let Some(crowd) = crowd {
+                holders.extend(crowd.others);
+                parked.extend(crowd.parked);
+            }
+        }
         self.count = count;
         self.owned.clear();
-        for &key in self.keys.values() {
-            self.busy.entry(self.of(key)).or_insert_with(|| Busy::held_by(0)).holders += 1;
+        for (holder, key) in holders {
+            let entry = self.busy.entry(self.of(key));
+            let entry = entry.and_modify(|busy| _ = busy.crowd().others.insert(holder, key));
+            entry.or_insert(Busy { holder, key, crowd: None });
         }
+        parked.sort_by_key(|parked| parked.sequence);
         parked.into_iter().filter_map(|parked| self.admit(parked)).collect()
     }
 
@@ -127,7 +148,8 @@ impl<T> Partitions<T> {
         let mut taken = Vec::new();
         for ((_, sequence), key) in self.owned.extract_if(places, |_, _| true).collect::<Vec<_>>() {
             let partition = self.of(key);
-            let Some(Busy { parked: line, .. }) = self.busy.get_mut(&partition) else { continue };
+            let Some(busy) = self.busy.get_mut(&partition) else { continue };
+            let line = &mut busy.crowd().parked;
             taken.extend(line.remove(line.partition_point(|it| it.sequence < sequence)));
         }
         taken.sort_by_key(|parked| parked.sequence);
@@ -135,7 +157,8 @@ impl<T> Partitions<T> {
     }
 
     pub fn parked(&self) -> impl Iterator<Item = &T> {
-        self.busy.values().flat_map(|busy| &busy.parked).map(|parked| &parked.delivery)
+        let crowds = self.busy.values().flat_map(|busy| &busy.crowd);
+        crowds.flat_map(|crowd| &crowd.parked).map(|parked| &parked.delivery)
     }
 
     #[inline(always)]
@@ -143,12 +166,11 @@ impl<T> Partitions<T> {
         match self.busy.entry(self.of(candidate.key)) {
             Entry::Occupied(busy) => {
                 self.owned.insert((candidate.owner, candidate.sequence), candidate.key);
-                busy.into_mut().parked.push_back(candidate);
+                busy.into_mut().crowd().parked.push_back(candidate);
                 None
             }
             Entry::Vacant(free) => {
-                free.insert(Busy::held_by(1));
-                self.keys.insert(candidate.holder, candidate.key);
+                free.insert(Busy { holder: candidate.holder, key: candidate.key, crowd: None });
                 Some(candidate.delivery)
             }
         }

@@ -53,7 +53,7 @@ impl Engine<'_> {
             Setting::Formula(formula) => {
                 let number = formula.value(&mut |&metric| self.read(Cover::All, metric))?;
                 let key = self.knob(change.part, change.field).key;
-                Value::from_number(key.kind, number).filter(|value| key.allows(value))
+                Value::from_number(key.kind, number).filter(|value| allows(key, value))
             }
         }
     }
@@ -197,9 +197,7 @@ impl Engine<'_> {
     }
 }
 
-impl Key {
-    /// Whether it can take a value that was worked out mid-run.
-    pub(super) fn allows(&self, value: &Value) -> bool {
-        !self.positive || value.number(self.kind) != Some(0.0)
-    }
+/// Whether a key can take a value that was worked out mid-run.
+pub fn allows(key: Key, value: &Value) -> bool {
+    !key.positive || value.number(key.kind) != Some(0.0)
 }

@@ -1,6 +1,7 @@
 //! Keys on their way from one value to another.
 
 use super::agenda::Task;
+use super::change::allows;
 use crate::engine::Engine;
 use crate::model::overrides::Firing;
 use crate::plan::{self, Field, Kind, Part, Value, Work};
@@ -76,7 +77,7 @@ impl Engine<'_> {
             let share = ((ramp.steps as f64 + 0.5) / STEPS as f64).min(1.0);
             for line in &ramp.lines {
                 let key = self.knob(line.key.0, line.key.1).key;
-                if let Some(value) = line.at(key.kind, share).filter(|it| key.allows(it)) {
+                if let Some(value) = line.at(key.kind, share).filter(|it| allows(key, it)) {
                     self.set_key(firing, &mut active, line.key, value);
                 }
             }

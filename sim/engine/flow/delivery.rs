@@ -61,7 +61,7 @@ impl Engine<'_> {
         let Some(partitions) = &mut queue.partitions else { return true };
         let key = self.ledger[delivery.message.stage].key;
         if queue.by_partition {
-            queue.backlog.block(partitions.of(key), true);
+            queue.backlog.block(partitions.of(key));
         }
         partitions.enter(key, &delivery.message, to.0, (to, *delivery))
     }
@@ -94,12 +94,17 @@ impl Engine<'_> {
         self.retire_twin(id, message);
     }
 
-    #[inline(always)]
     pub(super) fn end_flight(&mut self, id: QueueId, message: &Message) {
+        self.end_keyed_flight(id, self.ledger[message.stage].key, message);
+    }
+
+    /// For when the ledger may have let go of the copy's stage.
+    #[inline(always)]
+    pub(super) fn end_keyed_flight(&mut self, id: QueueId, key: u32, message: &Message) {
         let queue = &mut self.queues[id];
         queue.in_flight -= 1;
         if queue.partitions.is_some() {
-            self.leave_partition(id, message);
+            self.leave_partition(id, key, message);
         }
     }
 

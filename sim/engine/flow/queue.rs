@@ -319,6 +319,17 @@ impl Engine<'_> {
         }
     }
 
+    /// Whether the queue has room for an item, will be waited for, and has no fault upon it.
+    #[inline(always)]
+    pub(super) fn simply_takes(&self, id: QueueId, size: Bytes) -> bool {
+        let queue = &self.queues[id];
+        queue.is_open
+            && !queue.spec.optional
+            && queue.effects.is_empty()
+            && !queue.is_over(1, size)
+            && queue.spec.host.is_none_or(|host| !self.hosts[host].is_blocked())
+    }
+
     pub(super) fn refuse(&mut self, id: QueueId, refusal: Refusal) -> Offer {
         let queue = &mut self.queues[id];
         if queue.is_open && !matches!(refusal, Refusal::Wait(Blocker::Host(_))) {
@@ -347,6 +358,7 @@ impl Engine<'_> {
     /// Takes a copy that has passed [`admission`](Self::admission).
     #[inline(always)]
     pub(super) fn accept_with_checks(&mut self, id: QueueId, message: Message) {
+        self.take_on(id, &message);
         self.store(id, message);
         if !self.queues[id].effects.is_empty() {
             self.duplicate(id, message);
@@ -366,14 +378,15 @@ impl Engine<'_> {
             let mut draw = self.triggers[trigger].site.draw(Purpose::Chance, lineage);
             if draw.unit() < share.0 && self.admission(id, message.stage, None).is_ok() {
                 self.triggers[trigger].hits += 1;
+                self.take_on(id, &message);
                 self.store(id, Message { salt: draw.bits() as u32, ..message });
             }
         }
     }
 
+    /// Delivers a copy that the ledger has entered, or has it wait.
     #[inline(never)]
-    fn store(&mut self, id: QueueId, message: Message) {
-        self.take_on(id, &message);
+    pub(super) fn store(&mut self, id: QueueId, message: Message) {
         self.queues[id].counts.sends += 1;
         self.charge_queue(id, message.stage);
         if self.can_hand_over(id, message.stage) {

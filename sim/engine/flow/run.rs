@@ -152,8 +152,9 @@ impl Engine<'_> {
         self.vacate(id);
         self.workers[worker].counts.finished += 1;
         let counts = self.acknowledge(&delivery);
+        let key = self.ledger[delivery.message.stage].key;
         self.credit(id, worker, delivery.message, counts);
-        self.end_flight(delivery.queue, &delivery.message);
+        self.end_keyed_flight(delivery.queue, key, &delivery.message);
         self.refill(replica);
     }
 

@@ -203,16 +203,23 @@ impl Engine<'_> {
                 self.hand_over(id, replica, message);
             }
         } else {
-            self.request_for(item, size, key, salt);
+            self.offer_with_checks(item, size, key, salt);
         }
         self.check_live();
     }
 
     #[inline(never)]
-    fn request_for(&mut self, item: Item, size: Bytes, key: u32, salt: u32) {
-        let (id, stage) = (item.source, self.ledger.birth(self.now, item, size, key, false));
+    fn offer_with_checks(&mut self, item: Item, size: Bytes, key: u32, salt: u32) {
+        let (id, source) = (item.source, &self.sources[item.source]);
+        let route = source.spec.route;
+        let direct = self.routes[route].direct_send.filter(|_| !source.is_awaited);
+        if let Some(queue) = direct.filter(|&queue| self.simply_takes(queue, size)) {
+            self.routes[route].attempts += 1;
+            let stage = self.ledger.birth(self.now, item, size, key, true);
+            return self.store(queue, Message::new(self.now, stage, salt + 1));
+        }
+        let stage = self.ledger.birth(self.now, item, size, key, false);
         self.trace(stage, Part::Source(id), Happening::Born { size, key });
-        let route = self.sources[id].spec.route;
         if self.make_request(Request::new(Sender::Source(id), route, stage, salt)) {
             self.answer_source(id, stage, Ok(()));
             self.ledger.release(self.now, stage);

@@ -197,14 +197,15 @@ impl Engine<'_> {
     }
 
     /// Lets the next item of a delivery's partition go ahead.
-    pub(super) fn leave_partition(&mut self, id: QueueId, message: &Message) {
+    pub(super) fn leave_partition(&mut self, id: QueueId, key: u32, message: &Message) {
         let queue = &mut self.queues[id];
-        match queue.partitions.as_mut().map_or(Vacancy::None, |it| it.leave(message)) {
+        match queue.partitions.as_mut().map_or(Vacancy::None, |it| it.leave(key, message)) {
             Vacancy::None => {}
             Vacancy::Taken((replica, delivery)) => self.assign(replica, delivery),
             Vacancy::Free(partition) if queue.by_partition => {
-                queue.backlog.block(partition, false);
-                self.defer(Action::Wake(id));
+                if queue.backlog.unblock(partition) {
+                    self.defer(Action::Wake(id));
+                }
                 self.offer_room(id);
             }
             Vacancy::Free(_) => {}
@@ -228,7 +229,7 @@ impl Engine<'_> {
         for partition in
             queue.partitions.iter().filter(|_| queue.by_partition).flat_map(Partitions::busy)
         {
-            queue.backlog.block(partition, true);
+            queue.backlog.block(partition);
         }
         while let Some(message) = before.pop_oldest() {
             let label = self.label(id, message.stage);
