@@ -10,7 +10,7 @@ use super::pressure::{backed_up, blocker, is_unread};
 use super::wiring::{consumers, queues, steps};
 use crate::metric::*;
 use crate::plan::{Part, Plan, Step, Verb};
-use crate::units::format::{beside, count, counted, duration, rate};
+use crate::units::format::{beside, count, counted, duration, figures, rate};
 use crate::units::*;
 
 /// The share of a capacity in use at which it is the limit.
@@ -31,7 +31,7 @@ pub fn bottlenecks(e: &Evidence) -> Vec<Finding> {
 }
 
 fn finding(e: &Evidence, id: QueueId) -> Option<Finding> {
-    let span = hard_times(e, id)?;
+    let (span, is_sudden) = hard_times(e, id)?;
     let plan = e.plan_at(span.start + (span.end - span.start).scaled(0.5));
     let scene = Scene { e, plan: &plan, span };
     let worker = scene.busiest_consumer(id)?;
@@ -43,7 +43,10 @@ fn finding(e: &Evidence, id: QueueId) -> Option<Finding> {
     } else {
         format!("From {from} to {until}")
     };
-    let flow = if started < 0.001 * arrived {
+    let flow = if is_sudden {
+        let backlog = counted(e.get(id, QueueStat::DepthMax), "item");
+        format!("held a sudden backlog of {backlog}, of which {} were taken", rate(started))
+    } else if started < 0.001 * arrived {
         format!("received {} and next to none were taken", rate(arrived))
     } else if arrived > 1.02 * started {
         let started = beside(started, arrived, Dimension::RATE);
@@ -56,10 +59,11 @@ fn finding(e: &Evidence, id: QueueId) -> Option<Finding> {
     Some(Finding::new(Mechanism::Bottleneck, plan.path(root), strain(e, id), text))
 }
 
-/// While the queue climbed to its peak and stayed there. With no series, the whole run.
-fn hard_times(e: &Evidence, id: QueueId) -> Option<Range<Time>> {
+/// While the queue climbed to its peak and stayed there. With no series, the whole run. If it
+/// filled in an instant, which the flag says, what needs explaining is the time that it took to drain.
+fn hard_times(e: &Evidence, id: QueueId) -> Option<(Range<Time>, bool)> {
     let Some(series) = e.series(id.metric(QueueStat::DepthMax)) else {
-        return Some(Time::ZERO..e.end());
+        return Some((Time::ZERO..e.end(), false));
     };
     let depths: Vec<f64> = series.values.iter().map(|depth| depth.unwrap_or(0.0)).collect();
     let peak = depths.iter().copied().fold(0.0, f64::max);
@@ -72,7 +76,9 @@ fn hard_times(e: &Evidence, id: QueueId) -> Option<Range<Time>> {
     // A climb from the very first windows began with the run.
     let foot = if foot * 100 < top { 0 } else { foot };
     let time = |window: usize| Time(series.step.0.saturating_mul(window as u64)).min(e.end());
-    Some(time(foot)..time(top + plateau))
+    let drain = depths[top..].iter().take_while(|&&depth| depth > SLIGHT * peak).count();
+    let is_sudden = top == foot && drain > 10 * plateau;
+    Some((time(foot)..time(top + if is_sudden { drain } else { plateau }), is_sudden))
 }
 
 /// The system as it was during one span.
@@ -97,6 +103,19 @@ impl Scene<'_> {
     fn load(&self, id: WorkerId) -> (f64, f64) {
         let worker = &self.plan.workers[id];
         (self.rate(id, WorkerStat::BusyTime), worker.replicas as f64 * worker.concurrency as f64)
+    }
+
+    /// The mean length of a run. Those that straddle the span's ends skew its own figure, so where
+    /// they can account for the difference, it is that of the whole simulation.
+    fn run_time(&self, id: WorkerId) -> f64 {
+        let (busy, starts) = (self.rate(id, WorkerStat::BusyTime), self.rate(id, WorkerStat::Runs));
+        let get = |stat| self.e.get(id, stat);
+        // Runs in progress at the end count as half done.
+        let overall =
+            get(WorkerStat::BusyTime) / (get(WorkerStat::Runs) - get(WorkerStat::Busy) / 2.0);
+        let odd_runs =
+            (starts - busy / overall).abs() * (self.span.end - self.span.start).as_seconds();
+        if odd_runs <= 1.5 * busy { overall } else { busy / starts }
     }
 
     /// What limits a worker, and the clause that says so.
@@ -125,9 +144,14 @@ impl Scene<'_> {
         } else if let Some(wait) = steps(self.plan, id).find_map(|(_, step)| self.wait(step, depth))
         {
             return (wait.0, format!("{name} {}", wait.1));
+        } else if let Some(scaler) = self.e.scaler(id) {
+            let (scaler, busy) = (self.e.path(scaler), figures(busy));
+            format!("{name}, as {scaler} scaled it, averaged {busy} runs in progress")
+        } else if slots == 0.0 || !worker.enabled {
+            format!("{name} had no replicas")
         } else if busy >= SATURATED * slots && starts > 0.0 {
             let slowed = fault.map(|(_, clause)| format!(", after {clause}")).unwrap_or_default();
-            let each = duration(busy / starts);
+            let each = duration(self.run_time(id));
             format!("{name} had its {} busy, at {each} a run{slowed}", slots_text(slots))
         } else if queue.partitions.is_some() {
             let (busy, slots) = (count(busy), slots_text(slots));

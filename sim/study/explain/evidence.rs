@@ -5,7 +5,7 @@ use std::ops::Range;
 use indexmap::IndexMap;
 
 use crate::metric::*;
-use crate::plan::{Part, Plan, Setting};
+use crate::plan::{Change, Keyed, Part, Plan, Setting, Worker};
 use crate::study::Outcome;
 use crate::units::*;
 
@@ -121,7 +121,7 @@ impl<'a> Evidence<'a> {
     }
 
     /// The plan with the values that faults and rules had set at that time. Computed values are
-    /// not known here, and keep those of the file.
+    /// not known here, and keep those of the file, except for the replicas at the end.
     pub fn plan_at(&self, time: Time) -> Plan {
         let spans = self.plan.triggers.ids().filter_map(|id| Some((self.active(id)?, id)));
         let mut active: Vec<_> = spans.filter(|(span, _)| span.contains(&time)).collect();
@@ -132,7 +132,25 @@ impl<'a> Evidence<'a> {
                 plan.keys(change.part).set(change.field, value);
             }
         }
+        for id in
+            self.plan.workers.ids().filter(|&id| time >= self.end() && self.scaler(id).is_some())
+        {
+            plan.workers[id].replicas = self.get(id, WorkerStat::Replicas) as u64;
+        }
         plan
+    }
+
+    /// A fault or rule that began, and that computes how many replicas or slots a worker has.
+    pub fn scaler(&self, worker: WorkerId) -> Option<TriggerId> {
+        let scales = |change: &Change| {
+            change.part == Part::Worker(worker)
+                && matches!(change.to, Setting::Formula(_))
+                && ["replicas", "concurrency"]
+                    .contains(&Worker::default().keys()[change.field.0].names[0])
+        };
+        let mut scalers =
+            self.plan.triggers.entries().filter(|(_, it)| it.changes.iter().any(scales));
+        scalers.find(|&(id, _)| self.active(id).is_some()).map(|(id, _)| id)
     }
 
     /// The few with the highest score above zero, the highest first.

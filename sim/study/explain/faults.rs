@@ -1,5 +1,6 @@
 //! What faults and rules did, errors that need no other cause, and a system that stays down.
 
+use std::cmp::Reverse;
 use std::ops::Range;
 
 use super::evidence::Evidence;
@@ -65,7 +66,7 @@ fn assignment(plan: &mut crate::plan::Plan, change: &Change) -> String {
     format!("{path} to {value}")
 }
 
-/// A fault or rule that acted on a worker, its queue or their hosts during a span.
+/// The fault or rule that acted longest on a worker, its queue or their hosts during a span.
 pub(super) fn fault_on(
     e: &Evidence,
     id: WorkerId,
@@ -85,7 +86,9 @@ pub(super) fn fault_on(
     // What strikes only as the span ends is not why it began.
     let middle = span.start + (span.end - span.start).scaled(0.5);
     let during = |id| e.active(id).is_some_and(|on| on.start <= middle && on.end >= span.start);
-    let (trigger, _) = e.plan.triggers.entries().find(|&(id, it)| hits(it) && during(id))?;
+    let overlap = |id| e.active(id).map(|on| on.end.min(span.end) - on.start.max(span.start));
+    let acting = e.plan.triggers.ids().filter(|&id| hits(&e.plan.triggers[id]) && during(id));
+    let trigger = acting.min_by_key(|&id| Reverse(overlap(id)))?;
     Some((trigger, deed(e, trigger)))
 }
 

@@ -105,7 +105,11 @@ pub fn redeliveries(e: &Evidence) -> Vec<Finding> {
             (e.get(id, QueueStat::Redeliveries), e.get(id, QueueStat::LeasesExpired));
         let sum = |stat| consumers(e.plan, id).map(|worker| e.get(worker, stat)).sum::<f64>();
         let workers = list(consumers(e.plan, id).map(|worker| e.path(worker)));
-        let why = if expired > 2.0 * sum(WorkerStat::Errors) {
+        let ended = sum(WorkerStat::Finished) + sum(WorkerStat::Errors);
+        let abandoned = e.get(id, QueueStat::Deliveries) - ended - e.get(id, QueueStat::InFlight);
+        let why = if sum(WorkerStat::Kills) > 0.0 && abandoned >= again / 2.0 {
+            format!("{workers} died {} with work in hand", times(sum(WorkerStat::Kills)))
+        } else if expired > 2.0 * sum(WorkerStat::Errors) {
             let (lease, run) =
                 (e.plan.queues[id].lease, sum(WorkerStat::BusyTime) / sum(WorkerStat::Runs));
             format!(

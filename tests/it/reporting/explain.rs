@@ -312,3 +312,45 @@ fn a_host_that_dies_with_no_worker_on_it_is_harm() {
         fault.f = { at = '1s', kill = 'host.h' }";
     assert_eq!(explain(&[hosted]).harm, ["host.h died once."]);
 }
+
+#[test]
+fn leases_that_run_out_on_the_dead_are_not_the_cause() {
+    let killed = "duration = '10m'
+        source.s = { every = '1s', send = 'w' }
+        queue.w.lease = '30s'
+        worker.w = { concurrency = 10, steps = [{ work = '5s' }] }
+        fault.f = { every = '30s', kill = 'worker.w' }";
+    let words = ["because worker.w died 19 times with work in hand"];
+    assert_cause(&explain(&[killed]), Mechanism::RedeliveryLoop, "queue.w", &words);
+}
+
+#[test]
+fn a_backlog_at_the_start_is_explained_by_what_slowed_its_draining() {
+    let backlog = "duration = '1000s'\nqueue.w.backlog = 100";
+    let slow = "worker.w = { poll = '1s', steps = [{ work = '10s' }] }";
+    let words = ["a sudden backlog of 100 items", "at 10s a run"];
+    assert_cause(&explain(&[backlog, slow]), Mechanism::Bottleneck, "worker.w", &words);
+    let paused = "worker.w.steps = [{ work = '1s' }]
+        fault.blip = { at = '20s', kill = 'worker.w' }
+        fault.stall = { at = '10s', for = '100s', pause = 'worker.w' }";
+    assert_cause(&explain(&[backlog, paused]), Mechanism::Bottleneck, "fault.stall", &["paused"]);
+}
+
+#[test]
+fn a_worker_that_a_formula_scales_is_not_said_to_have_the_slots_in_the_file() {
+    let scaled = |to: u32| {
+        explain(&[&format!(
+            "duration = '1000s'
+            source.s = {{ every = '1s', send = 'w' }}
+            worker.w = {{ replicas = 9, steps = [{{ work = '4s' }}] }}
+            rule.r = {{ at = '10s', set.worker.w.replicas = '= {to}' }}"
+        )])
+    };
+    assert_cause(&scaled(0), Mechanism::UnreadQueue, "queue.w", &["Nothing consumes"]);
+    assert_cause(
+        &scaled(2),
+        Mechanism::Bottleneck,
+        "worker.w",
+        &["rule.r scaled it, averaged 2 runs"],
+    );
+}
