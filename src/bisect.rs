@@ -46,5 +46,6 @@ pub fn run(args: Args) -> Result {
     let bisection = bisection.tolerance(args.tolerance).probes(args.probes.into());
     let report = watch(bisection.runs(), || bisection.run())?;
     destination.write(report.render(destination.format(), destination.screen()))?;
+    destination.tell(report.stopped().then(|| "a run stopped at a limit".to_owned()));
     Ok(Exit::new(report.stopped(), true))
 }

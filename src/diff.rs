@@ -53,6 +53,8 @@ pub fn run(args: Args) -> Result {
         )
     };
     destination.write(diff.render(destination.format(), destination.screen()))?;
+    destination.tell(diff.changed().then(|| "the results differ".to_owned()));
+    destination.tell(new.values().filter(|it| it.stopped()).flat_map(Report::failures));
     Ok(Exit::new(new.values().any(Report::stopped), !diff.changed()))
 }
 

@@ -28,5 +28,7 @@ pub fn run(args: Args) -> Result {
     }
     let explanation = watch(study.runs_to_explain(), || study.explain())?;
     destination.write(explanation.render(destination.format(), destination.screen()))?;
-    Ok(Exit::new(explanation.report.variants[0].stopped.is_some(), true))
+    let stopped = explanation.report.variants[0].stopped.is_some();
+    destination.tell(explanation.report.failures().into_iter().filter(|_| stopped));
+    Ok(Exit::new(stopped, true))
 }

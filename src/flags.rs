@@ -156,6 +156,14 @@ impl Destination {
         self.output.write(content)
     }
 
+    /// The exit code needs a reason that someone will see, so these go to stderr unless the report
+    /// is text on stdout.
+    pub fn tell(&self, failures: impl IntoIterator<Item = String>) {
+        if self.format != Format::Text || !matches!(self.output, Output::Stdout) {
+            failures.into_iter().for_each(|line| note(&line));
+        }
+    }
+
     /// A shard passes no judgement, so a scheduler has no cause to run it again.
     pub fn write_shard(&self, piece: &Piece) -> Result {
         self.write(serde_json::to_vec(piece)?)?;

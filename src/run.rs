@@ -7,9 +7,8 @@ use incident_sim::scenario::{Scenario, built_ins};
 use incident_sim::study::{Report, Study, check_runs};
 use rayon::prelude::*;
 
-use crate::exit::{Exit, Result, note};
+use crate::exit::{Exit, Result};
 use crate::flags::{Destination, OutputFlags, ShardFlag, StudyFlags};
-use crate::output::Output;
 use crate::progress::watch;
 
 #[derive(clap::Args)]
@@ -57,9 +56,6 @@ fn incidents(flags: &StudyFlags) -> Result<Vec<Study>> {
 
 pub fn finish(reports: &[Report], destination: &Destination) -> Result {
     destination.write(report::render(reports, destination.format(), destination.screen()))?;
-    // The exit code needs a reason that someone will see.
-    if destination.format() != Format::Text || !matches!(destination.output, Output::Stdout) {
-        reports.iter().flat_map(Report::failures).for_each(|line| note(&line));
-    }
+    destination.tell(reports.iter().flat_map(Report::failures));
     Ok(reports.iter().map(Exit::of).max().unwrap_or(Exit::Held))
 }

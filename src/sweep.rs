@@ -46,5 +46,6 @@ pub fn run(args: Args) -> Result {
 
 pub fn finish(report: &SweepReport, destination: &Destination) -> Result {
     destination.write(report.render(destination.format(), destination.screen()))?;
+    destination.tell(report.failures());
     Ok(Exit::new(report.stopped(), report.held()))
 }

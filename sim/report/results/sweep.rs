@@ -7,6 +7,7 @@ use super::rows::Columns;
 use super::sensitivity::influence_rows;
 use crate::report::data::{Datum, csv, json};
 use crate::report::document::{Block, Chart, Charts, Document, Line, Table, Text, Tone};
+use crate::report::escape::plain;
 use crate::report::{Format, Screen};
 use crate::study::{Axis, Outcome, Point, SweepReport, Verdict};
 use crate::units::format::counted;
@@ -87,6 +88,19 @@ impl SweepReport {
             table.row(row);
         }
         table
+    }
+
+    /// A line for each variant that stopped and each expectation that missed, at any point.
+    pub fn failures(&self) -> Vec<String> {
+        let stop = |name| {
+            let stopped =
+                |point: &&Point| point.variant(name).is_some_and(|it| it.stopped.is_some());
+            let points: Vec<_> = self.points.iter().filter(stopped).collect();
+            let reason = &points.first()?.variant(name)?.stopped.as_ref()?.reason;
+            Some(format!("{name} stopped {}: {reason}", points[0].place(points.len())))
+        };
+        let misses = self.misses().into_iter().map(|text| text.words);
+        self.variant_names().filter_map(stop).chain(misses).map(|line| plain(&line)).collect()
     }
 
     /// Each expectation that missed anywhere, once.

@@ -25,6 +25,11 @@ fn a_failure_is_told_on_stderr_when_the_report_goes_elsewhere() {
     assert_says(stalled("--format csv --max-live 10"), "baseline stopped: ");
     assert_eq!(stalled("--format text"), "");
     assert_eq!(folder.sim("run s.toml --format json").err, "");
+    let sweep =
+        |flags| folder.sim(&format!("sweep s.toml --vary worker.w.replicas=0,1 {flags}")).err;
+    assert_says(sweep("--out r.txt"), "baseline missed pending == 0 at worker.w.replicas=0");
+    assert_says(sweep("--out r.txt --max-live 10"), "baseline stopped at worker.w.replicas=0: ");
+    assert_eq!(sweep("--format text"), "");
 }
 
 #[test]
