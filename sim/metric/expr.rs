@@ -25,6 +25,10 @@ pub enum Operator {
     Greater,
     /// Within 10% of the right-hand side.
     Near,
+    /// Up to a multiple of the right-hand side.
+    Ceil,
+    /// Down to one.
+    Floor,
 }
 
 impl<T> Expr<T> {
@@ -97,7 +101,18 @@ impl Operator {
             Operator::AtLeast => f64::from(left > right || equal()),
             Operator::Greater => f64::from(left > right && !equal()),
             Operator::Near => f64::from((left - right).abs() <= (0.1 + 1e-14) * right.abs()),
+            Operator::Ceil => to_multiple(left, right.abs(), f64::ceil),
+            Operator::Floor => to_multiple(left, right.abs(), f64::floor),
         };
         value.is_finite().then_some(value)
     }
+}
+
+/// What is a multiple but for binary fractions, as `10% * 30` is of 1, stays that multiple.
+#[cold]
+fn to_multiple(value: f64, step: f64, round: fn(f64) -> f64) -> f64 {
+    let steps = value / step;
+    let is_whole = (steps - steps.round()).abs() <= 1e-14 * steps.abs();
+    // Adding zero turns a negative zero into a plain one.
+    step * if is_whole { steps.round() } else { round(steps) } + 0.0
 }

@@ -9,7 +9,7 @@ use winnow::error::ParserError;
 use winnow::token::{take_till, take_while};
 
 use super::Operator;
-use crate::units::{Dimension, Quantity, Span, Time};
+use crate::units::{Dimension, Quantity, Span, Time, grouped_length};
 
 /// With these two bounds, no walk over an expression can overflow the stack.
 pub const MAX_TERMS: usize = 500;
@@ -116,6 +116,49 @@ type Parsed<T> = Result<T, Flaw>;
 struct Reader {
     terms: usize,
     nesting: usize,
+    commas: Commas,
+}
+
+/// What a comma between digits, as in `1,500`, may be.
+#[derive(Clone, Copy, Default, PartialEq)]
+enum Commas {
+    #[default]
+    Thousands,
+    /// In a call that has no space after any comma.
+    Separators,
+    Either,
+}
+
+impl Commas {
+    /// Those of the arguments at the start of `text`.
+    fn of_call(function: &str, text: &str) -> Commas {
+        let mut depth = 0;
+        let mut own = text.char_indices().map_while(|(at, c)| {
+            depth += i32::from(c == '(') - i32::from(c == ')');
+            (depth >= 0).then_some(depth == 0 && text[at..].starts_with(", "))
+        });
+        match function {
+            "min" | "max" if !own.any(|is_spaced| is_spaced) => Commas::Separators,
+            "mean" => Commas::Thousands,
+            _ => Commas::Either,
+        }
+    }
+
+    /// The length of the digits at the start of `text`, if they are one number with commas in it.
+    fn grouped(self, text: &str) -> Parsed<usize> {
+        let length = grouped_length(text);
+        let number = &text[..length];
+        match self {
+            // No argument is written as `000`.
+            _ if length == 0 || number.contains(",0") => Ok(length),
+            Commas::Thousands => Ok(length),
+            Commas::Separators => Ok(0),
+            Commas::Either => {
+                let (one, two) = (number.replace(',', ""), number.replace(',', ", "));
+                Err(Flaw(format!("`{number}` is ambiguous: write `{one}` or `{two}`")))
+            }
+        }
+    }
 }
 
 impl Reader {
@@ -184,7 +227,7 @@ impl Reader {
             return require(')', input).map(|()| inner);
         }
         *input = input.trim_start();
-        let flaw = match literal(input) {
+        let flaw = match literal(input, self.commas.grouped(input)?) {
             Ok(quantity) => return Ok(Syntax::Number(quantity)),
             Err(flaw) => flaw,
         };
@@ -196,7 +239,9 @@ impl Reader {
             Some(flaw) if !dotted => Err(flaw),
             _ if name.is_empty() => Err(expected("a metric or a number", input)),
             _ if next('(', input)?.is_some() => {
+                let outer = std::mem::replace(&mut self.commas, Commas::of_call(name, input));
                 let call = self.call(name, input)?;
+                self.commas = outer;
                 require(')', input).map(|()| call)
             }
             _ => Ok(Syntax::Name(name.to_owned())),
@@ -217,6 +262,14 @@ impl Reader {
                     }
                 }
             }
+            "ceil" | "floor" => {
+                let operator = if function == "ceil" { Operator::Ceil } else { Operator::Floor };
+                let step = match next(',', input)? {
+                    Some(_) => self.expression(input)?,
+                    None => Syntax::Number("1".parse().map_err(Flaw)?),
+                };
+                Ok(Syntax::binary(operator, first, step))
+            }
             "peak" | "recent" => {
                 require(',', input)?;
                 let times: &str = take_till(0.., ')').parse_next(input)?;
@@ -228,7 +281,7 @@ impl Reader {
                 Ok(Syntax::Over(Box::new(first), Over { window, times: times.trim().to_owned() }))
             }
             _ => Err(Flaw(format!(
-                "unknown function `{function}`: there are min, max, mean, peak and recent"
+                "unknown function `{function}`: there are min, max, ceil, floor, mean, peak and recent"
             ))),
         }
     }
@@ -251,8 +304,8 @@ fn expected(what: &str, rest: &str) -> Flaw {
 }
 
 /// The longest quantity at the start of the input: `200 ms`, `700/min`, or the `1` of `1/offered`.
-/// There is no flaw if the input does not start as a number does.
-fn literal(input: &mut &str) -> Result<Quantity, Option<Flaw>> {
+/// There is no flaw if the input does not start as a number does. It is at least `grouped` long.
+fn literal(input: &mut &str, grouped: usize) -> Result<Quantity, Option<Flaw>> {
     if !input.starts_with(|c: char| c.is_ascii_digit() || "$.".contains(c)) {
         return Err(None);
     }
@@ -260,12 +313,15 @@ fn literal(input: &mut &str) -> Result<Quantity, Option<Flaw>> {
         let outside = |c: char| !c.is_alphanumeric() && !signs.contains(c);
         input[from..].find(outside).map_or(input.len(), |length| from + length)
     };
-    let (number, ratio) = (end_of_word(0, "_.%$-"), end_of_word(0, "_.%$-/"));
+    let (number, ratio) = (end_of_word(grouped, "_.%$-"), end_of_word(grouped, "_.%$-/"));
     let unit = input.len() - input[ratio..].trim_start().len();
     let spaced = input[unit..].starts_with(|c: char| c.is_alphabetic() || c == '%');
+    // No one writes a fraction as `,000`.
+    let thousands = input[..grouped].ends_with(",000");
     let mut flaw = None;
     for end in [if spaced { end_of_word(unit, "%-/") } else { ratio }, ratio, number] {
-        match input[..end].parse::<Quantity>() {
+        let text = if thousands { &input[..end].replace(',', "") } else { &input[..end] };
+        match text.parse::<Quantity>() {
             // `x / 10/2` divides twice.
             Ok(Quantity { amount, per: Some(per) })
                 if (amount.dimension, per.dimension) == (Dimension::COUNT, Dimension::COUNT) => {}

@@ -9,6 +9,7 @@ mod time;
 
 pub use dist::Dist;
 pub use id::*;
+pub(crate) use parse::grouped_length;
 pub use parse::{Amount, Quantity};
 pub use quantity::{Bandwidth, Bytes, Dimension, Money, Rate, Share};
 pub use time::{Span, Time};

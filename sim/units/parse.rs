@@ -120,10 +120,36 @@ fn without_separators(text: &str) -> Result<String, String> {
     let digits = |group: &str| group.bytes().take_while(u8::is_ascii_digit).count();
     let decimal_point = groups.last().is_some_and(|last| last[digits(last)..].starts_with('.'));
     let thousands = groups.iter().all(|group| digits(group) == 3);
-    if groups.is_empty() || (thousands && (groups.len() > 1 || decimal_point)) {
+    let priced = text.starts_with('$')
+        && text.split('/').all(|side| {
+            let side = side.trim_start();
+            !side[grouped_length(side)..].contains(',')
+        });
+    if groups.is_empty() || priced || (thousands && (groups.len() > 1 || decimal_point)) {
         return Ok(plain);
     }
-    Err(format!("`{text}` is ambiguous: write \"{}\" or \"{plain}\"", text.replace(',', ".")))
+    let (whole, rest) = text.split_once(',').unwrap_or_default();
+    let (fraction, unit) = rest.split_at(digits(rest));
+    let decimal = format!("{whole}.{}", fraction.trim_end_matches('0'));
+    Err(format!(
+        "`{text}` is ambiguous: write \"{}{unit}\" or \"{plain}\"",
+        decimal.trim_end_matches('.')
+    ))
+}
+
+/// The length of the `13,000` or `$13,000` at the start of `text`; zero if it has no such commas.
+pub(crate) fn grouped_length(text: &str) -> usize {
+    let digits = |from: usize| text[from..].bytes().take_while(u8::is_ascii_digit).count();
+    let start = usize::from(text.starts_with('$'));
+    let lead = start + digits(start);
+    if !(1..=3).contains(&(lead - start)) || text[start..].starts_with('0') {
+        return 0;
+    }
+    let mut end = lead;
+    while text[end..].starts_with(',') && digits(end + 1) == 3 {
+        end += 4;
+    }
+    if end == lead { 0 } else { end }
 }
 
 /// One side of a `/`. A divisor may leave its number out.
@@ -132,6 +158,12 @@ fn amount(side: &str, whole: &str, divisor: bool) -> Result<Amount, String> {
     let (priced, side) = side.strip_prefix('$').map_or((false, side), |rest| (true, rest));
     if side.starts_with(['-', '−']) {
         return Err(format!("`{whole}` is negative"));
+    }
+    if side.starts_with('+') {
+        return Err(format!(
+            "`{whole}` may be a value or an increase: leave out the `+`, or in a fault or rule add \
+             to a metric, as in \"= worker.api.replicas + 1\""
+        ));
     }
     let (number, mut rest) = match number(side) {
         Some(found) => found,

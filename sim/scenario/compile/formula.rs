@@ -64,6 +64,9 @@ fn join<T>(operator: Operator, left: Typed<T>, right: Typed<T>) -> Result<Typed<
     let dimension = match operator {
         Operator::Multiply => left.dimension * right.dimension,
         Operator::Divide => left.dimension / right.dimension,
+        Operator::Ceil | Operator::Floor => common(&left, &right).map_err(|error| {
+            error.help("give the step to round to, as in `ceil(latency.max, 100ms)`")
+        })?,
         _ if operator.compares() => common(&left, &right).map(|_| Dimension::COUNT)?,
         _ => common(&left, &right)?,
     };

@@ -17,6 +17,15 @@ fn holds(text: &str) -> bool {
 fn arithmetic_has_the_usual_precedence() {
     for text in [
         "1 + 2 * 3 == 7",
+        "ceil(offered / 10) + floor(offered / 10) == 3",
+        "ceil(10% * 30) == 3",
+        "floor(0.3 / 0.1) == 3",
+        "floor(-0.5) == -1",
+        "ceil(latency.max, 5s) == 15s",
+        "min(1,500) == 1",
+        "min(1,000, 50) == 50",
+        "1,000,000 == 1M",
+        "max($1,000, cost) == $13,000.50 - $12,000.50",
         "(1 + 2) * 3 == 9",
         "offered - 2 - 3 == 7",
         "offered / 3/2 == 2",
@@ -105,7 +114,10 @@ fn bad_conditions_are_refused() {
         ("offered-lost > 0", "spaces around a minus"),
         ("lost = 0", "compare with `==`"),
         ("lost == 0 and failed == 0", "as a list"),
-        ("cost < $13,000", "no commas"),
+        ("cost < $13,00", "no commas"),
+        ("lost < 1,500", "write \"1.5\" or \"1500\""),
+        ("lost < min(1,500, offered)", "write `1500` or `1, 500`"),
+        ("ceil(latency.max) > 1s", "the step to round to"),
         ("lost", "must compare"),
         ("0 < lost < 5", "unexpected `< 5`"),
         ("lost ==", "at the end"),
@@ -156,4 +168,17 @@ fn a_price_finer_than_a_billionth_is_not_rounded() {
         [MeterId(0)]
     .tiers[0];
     assert_eq!((tier.price, tier.per), (Money(16_666_700), 1000.0));
+}
+
+#[test]
+fn an_autoscaler_and_a_meter_can_round_up() {
+    // One replica from 10 s to 20 s does the four items, and is billed a whole minute.
+    crate::support::case(
+        "duration = '100s'
+        queue.q.backlog = 4
+        worker.w = { consume = 'q', replicas = 0, steps = [{ work = '1s' }] }
+        rule.r = { every = '10s', set.worker.w.replicas = '= ceil(queue.q.depth / 10)' }
+        meter.m = { usage = 'ceil(worker.w.replica_time, 1min)', price = '$1/min' }",
+    )
+    .gives("completed == 4; worker.w.replica_time == 10s; cost == $1");
 }

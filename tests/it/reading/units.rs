@@ -39,6 +39,7 @@ fn spellings_of_one_quantity_agree() {
     reads(Rate(2.0), &["2/s", "120/min", "7.2k/h", "10/5s", "2 per second", "2 req/s", "2rps"]);
     reads(Share(0.05), &["5%", "5 %", "0.05"]);
     reads(Money(13_000_500_000_000), &["$13000.50", "$13,000.50", "13000.5", "13000.50 USD"]);
+    reads(Money(1_000_000_000_000), &["$1000", "$1,000", "$1k"]);
 }
 
 #[test]
@@ -74,6 +75,7 @@ fn an_ambiguous_spelling_is_refused_with_the_choices() {
         ("100mb/s", "ambiguous"),
         ("100MBPS", "ambiguous"),
     ]);
+    refuses::<Money>(&[("$0,090", "\"$0.09\""), ("$1,50", "\"$1.5\"")]);
     refuses::<Rate>(&[("100", "\"100/s\"")]);
     refuses::<Share>(&[("5", "\"5%\""), ("101%", "more than 100%")]);
 }
