@@ -120,7 +120,7 @@ impl Meter {
     }
 
     fn bill(&self, now: Time, usage: f64) -> Money {
-        if now == self.period_start && self.is_idle() {
+        if Some(now) <= self.spec.deployed || (now == self.period_start && self.is_idle()) {
             return self.closed;
         }
         let mut unpriced = usage - self.spec.free;

@@ -126,6 +126,8 @@ keyed! {
         tiers: Vec<Tier> = Vec::new(),
         /// The usage in each period that is not charged for (`commit` or `free`), in base units.
         free: f64 = 0.0,
+        /// When a late mitigation adds it. It charges nothing until then.
+        deployed: Option<Time> = None,
     }
     keys {
         /// A disabled meter charges nothing.

@@ -81,6 +81,7 @@ pub struct Key {
     pub changes: bool,
     /// Whether zero must be refused.
     pub positive: bool,
+    /// With several names, a description for each, between bars.
     pub about: &'static str,
 }
 
@@ -122,7 +123,7 @@ pub trait Keyed {
 
 /// Declares a part: the fields that wire it in, its keys, and any groups of keys that it shares
 /// with other parts. A key is marked `Fixed` if it cannot change mid-run, `Positive` if it cannot
-/// be zero.
+/// be zero. `then` names a method that keeps derived fields up with the keys.
 macro_rules! keyed {
     (
         $(#[$doc:meta])*
@@ -134,6 +135,7 @@ macro_rules! keyed {
             $($name:literal)|+ $field:ident: $type:ty = $default:expr, $kind:expr $(, $mark:ident)*;
         )*}
         $(group $group:ident: $group_type:ty = $group_default:expr;)*
+        $(then $derive:ident;)?
     ) => {
         $(#[$doc])*
         #[derive(Clone, Debug)]
@@ -169,6 +171,7 @@ macro_rules! keyed {
                     each(key, &mut self.$field);
                 )*
                 $(self.$group.visit(stringify!($group), each);)*
+                $(self.$derive();)?
             }
         }
     };

@@ -52,7 +52,8 @@ keyed! {
         waits: bool = false,
     }
     keys {
-        /// A queue, topic or webhook. A list is taken in turn.
+        /// Hands the item to this, and goes on once it is accepted. A list is taken in turn. | Hands
+        /// the item to this, and waits for the outcome. A list is taken in turn.
         "send" | "call" targets: Arc<[Part]> = Arc::new([]), Kind::Names(&["queue", "topic", "webhook"]);
         /// The host that the sender is connected to. It waits while that host blocks publishers, and
         /// while that host or the target is down. With none, it is blocked by the target's own host.

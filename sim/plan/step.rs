@@ -92,7 +92,7 @@ keyed! {
     /// Only the keys that belong to its verb mean anything.
     Step {
         /// As written, or else its position in the base file, from 1. Random draws are keyed by it.
-        /// Two steps share a name where a late mitigation replaces one's verb.
+        /// Two steps share a name where a late mitigation replaces one's verb or guards.
         name: String = String::new(),
         worker: WorkerId = WorkerId(0),
         verb: Verb = Verb::Work,
@@ -102,10 +102,12 @@ keyed! {
         guards: Vec<Guard> = Vec::new(),
         /// Where its outcome is kept, if a guard refers to it; below [`MAX_FLAGS`].
         flag: Option<u8> = None,
+        /// Whether it is both switched on and rolled out.
+        enabled: bool = true,
     }
     keys {
         /// A disabled step is skipped.
-        "enabled" enabled: bool = true, Kind::Flag;
+        "enabled" switched_on: bool = true, Kind::Flag;
         /// The share of runs that take the step.
         "chance" chance: Share = Share::ALL, Kind::Share;
         /// Whether an error fails the run, is passed over, or crashes the replica.
@@ -130,22 +132,41 @@ keyed! {
         "buffer" buffer: Bytes = Bytes::ZERO, Kind::Buffer;
         /// Takes this much memory until the item's last step.
         "hold" hold: Dist = Dist::ZERO, Kind::BytesDist;
-        /// Takes or gives back one unit of this resource.
+        /// Takes one unit of this resource, and waits if there is none. | Gives back one unit of
+        /// this resource.
         "acquire" | "release" resource: ResourceId = ResourceId(0), Kind::Name(&["resource"]);
         /// How long `acquire` waits.
         "timeout" patience: Span = Span::FOREVER, Kind::Span;
-        /// Looks up, stores or removes the item's entry in this table.
+        /// Looks up the item's entry in this table, as a hit or a miss. | Stores the item's entry in
+        /// this table; a hit if it had one. | Removes the item's entry from this table.
         "read" | "write" | "delete" table: TableId = TableId(0), Kind::Name(&["table"]);
         /// Makes `write` add the item's size to the entry, where it would replace it.
         "append" append: bool = false, Kind::Flag;
-        /// Adds a subscription for the item's key, or ends the one that delivered the item (with
-        /// none, the key's oldest).
+        /// Adds a subscription for the item's key. | Ends the subscription that delivered the item
+        /// (with none, the key's oldest).
         "subscribe" | "unsubscribe" webhook: WebhookId = WebhookId(0), Kind::Name(&["webhook"]);
-        /// Ends the run well, or kills the replica. `false` skips the step.
+        /// Ends the run well. `false` skips the step. | Kills the replica. `false` skips the step.
         "done" | "crash" armed: bool = true, Kind::Flag;
         /// Ends the run with this error code.
         "fail" code: Code = Code::ERROR, Kind::Code;
         /// Forbids a retry or redelivery after `fail`.
         "final" is_final: bool = false, Kind::Flag;
+    }
+    group rollout: Rollout = Rollout::default();
+    then derive_enabled;
+}
+
+impl Step {
+    fn derive_enabled(&mut self) {
+        self.enabled = self.switched_on && self.rollout.enabled;
+    }
+}
+
+keyed! {
+    /// A late mitigation's switch on a step, apart from the one that faults and rules turn.
+    Rollout {}
+    keys {
+        /// Off before the step is added, and once it is removed or replaced.
+        "enabled" enabled: bool = true, Kind::Flag;
     }
 }

@@ -173,11 +173,18 @@ impl Scenario {
     /// made from it by `set`, measures the condition's windows. No variant expects it.
     pub fn with_condition(&self, variant: &str, text: &str) -> Result<(Scenario, Expectation)> {
         let mut input = self.input.clone();
-        let at = File::new("condition", text, Role::Argument).whole();
-        let node = Node::new(Data::Text(text.into()), &at);
-        input.conditions.push((self.variant(variant)?.name.clone(), node));
+        input.conditions.push((self.variant(variant)?.name.clone(), condition(text)));
         let scenario = Scenario::build(&self.name, input)?;
         let condition = scenario.built.conditions[self.input.conditions.len()].clone();
+        Ok((scenario, condition))
+    }
+
+    /// As [`with_condition`](Self::with_condition), but every variant measures its windows.
+    pub(crate) fn measuring(&self, text: &str) -> Result<(Scenario, Expectation)> {
+        let mut input = self.input.clone();
+        input.measures.push(condition(text));
+        let scenario = Scenario::build(&self.name, input)?;
+        let condition = scenario.built.measures[self.input.measures.len()].clone();
         Ok((scenario, condition))
     }
 
@@ -231,4 +238,8 @@ impl Scenario {
     fn build(name: &str, input: Input) -> Result<Scenario> {
         Ok(Scenario { name: name.to_owned(), built: Arc::new(input.build()?), input })
     }
+}
+
+fn condition(text: &str) -> Node {
+    Node::new(Data::Text(text.into()), &File::new("condition", text, Role::Argument).whole())
 }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use indexmap::IndexMap;
+use indexmap::{IndexMap, IndexSet};
 
 use super::compile::codes::Codes;
 use super::compile::expectation::Conditions;
@@ -43,6 +43,8 @@ pub(super) struct Input {
     pub assignments: Vec<String>,
     /// Conditions to read besides the expectations, each with its variant.
     pub conditions: Vec<(String, Node)>,
+    /// Conditions whose windows every variant that can is to measure.
+    pub measures: Vec<Node>,
     pub files: Arc<Files>,
 }
 
@@ -51,6 +53,7 @@ pub(super) struct Built {
     pub document: Document,
     pub variants: Vec<Variant>,
     pub conditions: Vec<Expectation>,
+    pub measures: Vec<Expectation>,
     pub warnings: Vec<String>,
     pub search: Search,
     pub used: Used,
@@ -85,7 +88,13 @@ impl Input {
             return Err(file::too_large(origin));
         }
         let root = File::new(origin, text, Role::Scenario).parse()?;
-        Ok(Input { root, assignments: Vec::new(), conditions: Vec::new(), files })
+        Ok(Input {
+            root,
+            assignments: Vec::new(),
+            conditions: Vec::new(),
+            measures: Vec::new(),
+            files,
+        })
     }
 
     pub fn build(&self) -> Result<Built> {
@@ -94,9 +103,11 @@ impl Input {
         let files = Shelf::new(&self.files);
         let shared =
             Shared { document: &document, codes: &codes, formulas: &formulas, files: &files };
-        let (mut plans, search) = plans(&shared)?;
+        let mut idle = IndexSet::new();
+        let (mut plans, search) = plans(&shared, &mut idle)?;
         let used = files.used();
         let mut warnings = lint::warnings(&plans, &codes);
+        warnings.extend(idle);
         warnings.extend(used.warnings.iter().cloned());
 
         let mut reader = Conditions { formulas: &formulas, plans: &mut plans };
@@ -104,6 +115,8 @@ impl Input {
         let expectations = reader.expectations(&document, &mut warnings)?;
         let conditions = self.conditions.iter().map(|(variant, node)| reader.read(variant, node));
         let conditions = conditions.collect::<Result<_>>()?;
+        let measures = self.measures.iter().map(|node| reader.read_everywhere(node));
+        let measures = measures.collect::<Result<_>>()?;
         let mut variants = Vec::new();
         let readings = expectations.into_iter().zip(comparisons);
         for ((name, plan), (expectations, comparisons)) in plans.into_iter().zip(readings) {
@@ -118,7 +131,7 @@ impl Input {
                 name,
             });
         }
-        Ok(Built { document, variants, conditions, warnings, search, used })
+        Ok(Built { document, variants, conditions, measures, warnings, search, used })
     }
 
     /// Those in the file's own `set` list, and then those that it has been given.
@@ -136,7 +149,10 @@ impl Input {
     }
 }
 
-fn plans(shared: &Shared) -> Result<(IndexMap<String, Plan>, Search)> {
+fn plans(
+    shared: &Shared,
+    warnings: &mut IndexSet<String>,
+) -> Result<(IndexMap<String, Plan>, Search)> {
     let document = shared.document;
     let (mut misfits, mut lacking) = (Unanimous(None), Unanimous(None));
     let mut build = |variant, baseline| {
@@ -145,6 +161,11 @@ fn plans(shared: &Shared) -> Result<(IndexMap<String, Plan>, Search)> {
         let compiled = compile(shared, variant, &system, &deployments, baseline)?;
         misfits.count(system.misfits.drain(..).collect());
         lacking.count(compiled.lacking.clone());
+        for warning in &compiled.warnings {
+            if !warnings.contains(warning) {
+                warnings.insert(lint::in_variant(variant, warning.clone()));
+            }
+        }
         Ok((compiled, system))
     };
     let (baseline, system) = build(BASELINE, None)?;

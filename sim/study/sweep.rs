@@ -12,8 +12,8 @@ use super::tally::gists;
 use super::tally::outline::heading;
 use super::tally::summary::Partial;
 use super::{Axis, Label, Outcome, Piece, RANKED, Report, Result, Sensitivity, Shard, Study};
-use crate::metric::Expr;
-use crate::scenario::{BASELINE, Term};
+use crate::metric::{Expr, Metric};
+use crate::scenario::{Term, Variant};
 use crate::units::Dimension;
 use crate::units::format::{count, counted};
 
@@ -160,10 +160,14 @@ impl Sweep {
     /// Makes the scenario measure a metric, and gives its name in the catalog.
     fn measure(&mut self, name: &str) -> Result<String> {
         let scenario = &self.study.scenario;
-        if scenario.variants().iter().any(|variant| variant.plan.catalog.contains_key(name)) {
+        // A window is in the catalog of only those variants whose expectations read it.
+        let is_whole = |variant: &Variant| {
+            variant.plan.catalog.get(name).is_some_and(|it| !matches!(it, Metric::Probe(_)))
+        };
+        if scenario.variants().iter().any(is_whole) {
             return Ok(name.to_owned());
         }
-        let (scenario, condition) = scenario.with_condition(BASELINE, &format!("{name} >= 0"))?;
+        let (scenario, condition) = scenario.measuring(&format!("{name} >= 0"))?;
         if let Expr::Binary(_, sides) = &condition.expr
             && let Expr::Term(Term::Metric(reading)) = &sides[0]
             && reading.variant.is_none()

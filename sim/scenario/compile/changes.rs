@@ -4,12 +4,13 @@ use indexmap::IndexMap;
 
 use super::Compiler;
 use super::formula::Formulas;
+use super::sequence::{self, Assigned};
 use crate::plan::*;
-use crate::scenario::resolve::keys::{Given, Keys, flatten, rivals};
+use crate::scenario::resolve::keys::{Given, Keys, flatten, parameters, rivals};
 use crate::scenario::resolve::needs;
-use crate::scenario::resolve::spec::{PROGRAMS, Spec, position_of, verb_of};
+use crate::scenario::resolve::spec::{Later, PROGRAMS, Spec, position_of, verb_of};
 use crate::scenario::resolve::system::components;
-use crate::scenario::resolve::vocabulary::{Entry, Section, Vocabulary};
+use crate::scenario::resolve::vocabulary::{GUARDS, Section, Vocabulary};
 use crate::scenario::text::node::{Node, Place};
 use crate::scenario::{Error, Result};
 use crate::units::*;
@@ -17,7 +18,7 @@ use crate::units::*;
 /// The assignments of every trigger, before their values are read.
 #[derive(Default)]
 pub struct Changes {
-    by_trigger: Vec<(TriggerId, Part, Given)>,
+    by_trigger: Vec<Assigned>,
     /// Every key that anything gives a part mid-run.
     by_part: IndexMap<Part, Keys>,
 }
@@ -35,8 +36,8 @@ impl Changes {
     pub fn collect(compiler: &Compiler) -> Result<Changes> {
         let mut changes = Changes::default();
         for (&part, written) in &compiler.written {
-            for (stage, given) in written.later {
-                changes.push(TriggerId::new(*stage), part, given.clone());
+            for Later { stage, given, stated } in written.later {
+                changes.push(TriggerId::new(*stage), part, given.clone(), stated);
             }
         }
         for (id, spec) in triggers(compiler) {
@@ -51,33 +52,38 @@ impl Changes {
                 // Keys that it displaces go too, where they can.
                 let displaced = compiler.written[&part].keys.differences(&after);
                 for (entry, node) in
-                    written.into_iter().chain(displaced).filter(|it| can_change(it.0))
+                    written.iter().cloned().chain(displaced).filter(|it| it.0.can_change())
                 {
                     let unset = || node.with_text("none");
                     keys.put(entry, after.get(&entry.path).cloned().unwrap_or_else(unset));
                 }
-                keys.0.into_iter().for_each(|given| changes.push(id, part, given));
+                keys.0.into_iter().for_each(|given| changes.push(id, part, given, &written));
             }
         }
         changes.displace_rivals();
+        sequence::reconcile(compiler, &mut changes.by_trigger)?;
         Ok(changes)
     }
 
-    fn push(&mut self, trigger: TriggerId, part: Part, (entry, node): Given) {
+    fn push(&mut self, trigger: TriggerId, part: Part, (entry, node): Given, stated: &[Given]) {
         if !node.is_none() {
             self.by_part.entry(part).or_default().put(entry, node.clone());
         }
-        self.by_trigger.push((trigger, part, (entry, node)));
+        self.by_trigger.push(Assigned {
+            is_stated: stated.iter().any(|it| it.0.path == entry.path),
+            parameters: parameters(stated, &entry.path),
+            ..Assigned::implied(trigger, part, (entry, node))
+        });
     }
 
     /// A key also displaces a rival that only another trigger gives.
     fn displace_rivals(&mut self) {
         let mut resets = Vec::new();
-        for (trigger, part, (entry, node)) in self.by_trigger.iter().filter(|it| !it.2.1.is_none())
-        {
+        let set = self.by_trigger.iter().filter(|it| !it.given.1.is_none());
+        for Assigned { trigger, part, given: (entry, node), .. } in set {
             let is_rival = |other: &&Given| rivals(&entry.path).any(|rival| rival == other.0.path);
             for (rival, _) in self.by_part[part].0.iter().filter(is_rival) {
-                resets.push((*trigger, *part, (*rival, node.with_text("none"))));
+                resets.push(Assigned::implied(*trigger, *part, (*rival, node.with_text("none"))));
             }
         }
         self.by_trigger.extend(resets);
@@ -92,17 +98,33 @@ impl Changes {
         })
     }
 
+    /// A warning for each part with keys that shape a wait which is always zero.
+    pub fn idle_keys(&self, compiler: &Compiler) -> Vec<String> {
+        let (none, mut warnings) = (Keys::default(), Vec::new());
+        for (part, written) in &compiler.written {
+            let later = self.by_part.get(part).unwrap_or(&none);
+            let idle: Vec<_> = needs::idle_backoff(written.keys, later)
+                .map(|it| format!("`{}`", it.path))
+                .collect();
+            if !idle.is_empty() {
+                let (path, idle) = (compiler.plan.path(*part), idle.join(", "));
+                warnings.push(format!(
+                    "{path} has {idle} but no `backoff`, so it tries again at once."
+                ));
+            }
+        }
+        warnings
+    }
+
     /// The plan's metrics must have been named.
     pub fn write(mut self, compiler: &mut Compiler, formulas: &Formulas) -> Result<()> {
         // In an order that the file's does not affect, with one change for each key.
-        fn place(
-            (trigger, part, (entry, _)): &(TriggerId, Part, Given),
-        ) -> (TriggerId, Part, &'static str) {
-            (*trigger, *part, &entry.path)
+        fn place(it: &Assigned) -> (TriggerId, Part, &'static str) {
+            (it.trigger, it.part, &it.given.0.path)
         }
         self.by_trigger.sort_by_key(place);
         self.by_trigger.dedup_by_key(|change| place(change));
-        for (trigger, part, given @ (entry, node)) in &self.by_trigger {
+        for Assigned { trigger, part, given: given @ (entry, node), .. } in &self.by_trigger {
             let Some(slot) = &entry.slot else { continue };
             let deployed = compiler.plan.triggers[*trigger].origin == Origin::Deploy;
             let to = match node.as_formula().filter(|_| !deployed) {
@@ -139,10 +161,6 @@ fn triggers<'a>(compiler: &Compiler<'a>) -> impl Iterator<Item = (TriggerId, &'a
     let names = compiler.values.names;
     let ids = (names.deployments..).map(TriggerId::new);
     ids.zip(names.triggers.iter().map(move |&(name, section)| &names.system[section][name]))
-}
-
-fn can_change(entry: &Entry) -> bool {
-    entry.slot.as_ref().is_some_and(|slot| slot.key.changes)
 }
 
 fn fixed(at: &Place, what: &str) -> Error {
@@ -182,24 +200,27 @@ fn edit_component(
 /// `steps` are those of one name: several, if a late mitigation replaces it.
 fn edit_step(compiler: &Compiler, edits: &mut Edits, steps: &[StepId], body: &Node) -> Result<()> {
     let table = body.table()?;
-    if let Some(enabled) =
-        table.get("enabled").filter(|it| steps.len() > 1 && !matches!(it.flag(), Ok(false)))
-    {
-        return Err(
-            enabled.error("a step that a late mitigation replaces cannot be enabled mid-run")
-        );
-    }
     let mut results = Vec::new();
     for &id in steps {
         let verb = compiler.plan.steps[id].verb;
-        results.push(match verb_of(table)? {
+        let mut apply = |table| {
+            let given = flatten(Vocabulary::step(verb), table)?;
+            edit(compiler, edits, Part::Step(id), given)
+        };
+        let result = match verb_of(table)? {
             Some((other, node)) if other != verb => Err(fixed(&node.key, "a step's verb")),
             _ => match table.get(verb.word()).filter(|node| node.is_none()) {
                 Some(node) => Err(fixed(&node.key, "a step's verb")),
-                None => flatten(Vocabulary::step(verb), table)
-                    .and_then(|given| edit(compiler, edits, Part::Step(id), given)),
+                None => apply(table),
             },
-        });
+        };
+        // What is meant for a namesake's verb still has keys that every step takes.
+        let mut guards = table.clone();
+        guards.retain(|key, _| GUARDS.contains(&key.as_str()));
+        if result.is_err() && steps.len() > 1 {
+            apply(&guards)?;
+        }
+        results.push(result);
     }
     results.into_iter().reduce(Result::or).unwrap_or(Ok(()))
 }
@@ -208,7 +229,7 @@ fn edit(compiler: &Compiler, edits: &mut Edits, part: Part, given: Vec<Given>) -
     let keys = compiler.written[&part].keys;
     for (entry, node) in &given {
         let pointless = node.is_none() && !keys.has(&entry.path);
-        if !can_change(entry) && !pointless {
+        if !entry.can_change() && !pointless {
             let what = if let Part::Meter(_) = part {
                 "a meter".to_owned()
             } else {

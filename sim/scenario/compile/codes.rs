@@ -33,7 +33,9 @@ impl<'a> Mentions<'a> {
             (_, Data::Flag(_)) => {}
             _ if node.is_none() => {}
             ("fail" | "code", _) => self.produced.extend(node.as_text().map(|code| (code, node))),
-            ("on", _) if node.role() != Role::Preset => self.retried.extend(node.as_text()),
+            ("on", _) if node.role() != Role::Preset => {
+                self.retried.extend(node.as_text().into_iter().flat_map(patterns))
+            }
             ("preset", _) if node.role() != Role::Preset => {
                 preset::named(node).into_iter().for_each(|preset| self.gather("", preset));
             }
@@ -77,9 +79,11 @@ impl Codes {
 
     /// The codes that a list such as `["5xx", "timeout", "not 501"]` covers.
     pub fn matching(&self, list: &Node) -> Result<Arc<[Code]>> {
-        let patterns = list.items().iter().map(|item| item.text("an error code such as \"503\""));
-        let patterns = patterns.collect::<Result<Vec<_>>>()?;
-        let barred: Vec<&str> = patterns.iter().filter_map(|it| it.strip_prefix(NOT)).collect();
+        let texts = list.items().iter().map(|item| item.text("an error code such as \"503\""));
+        let texts = texts.collect::<Result<Vec<_>>>()?;
+        let patterns: Vec<&str> = texts.into_iter().flat_map(patterns).collect();
+        let barred: Vec<&str> =
+            patterns.iter().filter_map(|it| Some(it.strip_prefix(NOT)?.trim())).collect();
         let only_bars = !barred.is_empty() && barred.len() == patterns.len();
         let any = |patterns: &[&str], code: &str| patterns.iter().any(|it| matches(it, code));
         let covered = |code: &str| (only_bars || any(&patterns, code)) && !any(&barred, code);
@@ -90,8 +94,16 @@ impl Codes {
 
 const NOT: &str = "not ";
 
-/// An `x` stands for any digit, and `error` for any code but `timeout`.
+/// Those of one text, such as `"429, 503"`.
+fn patterns(text: &str) -> impl Iterator<Item = &str> {
+    text.split([',', '|']).map(str::trim).filter(|pattern| !pattern.is_empty())
+}
+
+/// An `x` stands for any digit, `error` for any code but `timeout`, and `all` for any at all.
 fn matches(pattern: &str, code: &str) -> bool {
+    if ["all", "any", "*"].iter().any(|it| pattern.eq_ignore_ascii_case(it)) {
+        return true;
+    }
     if pattern.eq_ignore_ascii_case("error") {
         return code != "timeout";
     }

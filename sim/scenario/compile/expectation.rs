@@ -135,6 +135,19 @@ impl Conditions<'_> {
         Ok(all)
     }
 
+    /// Reads a condition for every variant. It is an error only if none can give it.
+    pub fn read_everywhere(&mut self, node: &Node) -> Result<Expectation> {
+        let variants: Vec<String> = self.plans.keys().cloned().collect();
+        let readings = variants.iter().map(|variant| {
+            let found = self.read(variant, node);
+            self.share_catalog(variant);
+            found
+        });
+        readings
+            .reduce(|first, next| first.or_else(|error| next.or(Err(error))))
+            .expect("a baseline")
+    }
+
     pub fn read(&mut self, variant: &str, node: &Node) -> Result<Expectation> {
         let found = comparison(&parse(node)?, &mut |term, over| match term {
             Syntax::Mean(inner) => {

@@ -27,6 +27,7 @@ pub fn price(plan: &mut Plan, id: MeterId, spec: &Spec, formulas: &Formulas) -> 
     };
     let meter = &mut plan.meters[id];
     meter.usage = vec![usage];
+    meter.deployed = spec.deployed.map(|at| Time::ZERO + at);
     if meter.percentile.is_some() {
         billed = billed / Dimension::TIME;
         if let Some(period) =
@@ -41,8 +42,8 @@ pub fn price(plan: &mut Plan, id: MeterId, spec: &Spec, formulas: &Formulas) -> 
         }
     }
     meter.tiers = match (keys.get("price"), keys.get("tiers")) {
-        (Some(price), _) => vec![tier(price, 0.0, billed)?],
-        (_, Some(list)) => tiers(list, billed)?,
+        (Some(price), _) => vec![tier(price, 0.0, billed, meter.period)?],
+        (_, Some(list)) => tiers(list, billed, meter.period)?,
         _ => vec![Tier { from: 0.0, price: Money(0), per: 1.0 }],
     };
     meter.free =
@@ -132,9 +133,37 @@ fn amount(node: &Node, billed: Dimension) -> Result<f64> {
     Ok(quantity.map_err(|reason| node.error(reason))?.value())
 }
 
-fn tier(price: &Node, from: f64, billed: Dimension) -> Result<Tier> {
+/// What a price such as `"$304/MB/s"` or `"$38/Mbps/month"` is for, if that is read as a rate, and
+/// the span that it is for, if it says.
+fn rate_priced(price: &str) -> Option<(Quantity, Option<Span>)> {
+    let text = price.replace(" per ", "/");
+    let one = |side: &str| match side.trim() {
+        side if side.starts_with(char::is_alphabetic) => format!("1{side}"),
+        side => side.to_owned(),
+    };
+    let mut sides = text.split('/').skip(1).map(one).peekable();
+    let mut rate = sides.next()?;
+    if sides.next_if(|side| side.parse() == Ok(Span::seconds(1))).is_some() {
+        rate += "/s";
+    }
+    let span = sides.next().map(|side| side.parse()).transpose().ok()?;
+    let rate = rate.parse().ok().filter(|it: &Quantity| it.dimension().seconds == -1)?;
+    sides.next().is_none().then_some((rate, span))
+}
+
+fn tier(price: &Node, from: f64, billed: Dimension, period: Span) -> Result<Tier> {
     let Quantity { amount, per } = price.parse("a price such as \"$0.09/GB\"")?;
-    let (per, unit) = per.map_or((1.0, Dimension::COUNT), |per| (per.value, per.dimension));
+    let (mut per, mut unit) = per.map_or((1.0, Dimension::COUNT), |per| (per.value, per.dimension));
+    if let Some((rate, span)) =
+        price.as_text().and_then(rate_priced).filter(|_| unit != billed && amount.value > 0.0)
+    {
+        (per, unit) = (rate.value(), rate.dimension());
+        if let Some(span) = span.filter(|&span| span != period && unit == billed) {
+            let error = price
+                .error(format!("this price is for {span}, but the meter's `period` is {period}"));
+            return Err(error.help("give the price for one period, as in \"$38/Mbps\""));
+        }
+    }
     if amount.value > 0.0 && amount.dimension != Dimension::MONEY {
         return Err(price.expected("a price such as \"$0.09/GB\""));
     }
@@ -154,13 +183,13 @@ fn tier(price: &Node, from: f64, billed: Dimension) -> Result<Tier> {
     Ok(Tier { from, price: Money(billionths as i128), per })
 }
 
-fn tiers(list: &Node, billed: Dimension) -> Result<Vec<Tier>> {
+fn tiers(list: &Node, billed: Dimension, period: Span) -> Result<Vec<Tier>> {
     let mut tiers = Vec::new();
     let mut from = Some(0.0);
     for node in list.items() {
         let table = node.table_of(&["up_to", "price"])?;
         let start = from.ok_or_else(|| node.error("the tier before this one needs `up_to`"))?;
-        tiers.push(tier(node.require("price")?, start, billed)?);
+        tiers.push(tier(node.require("price")?, start, billed, period)?);
         let bound = table.get("up_to").filter(|it| !scalar::is_unlimited(it));
         from = bound.map(|it| amount(it, billed)).transpose()?;
         if from.is_some_and(|end| end <= start) {

@@ -12,6 +12,8 @@ mod guard;
 mod meter;
 mod names;
 pub mod search;
+mod sequence;
+mod timing;
 mod value;
 mod wiring;
 
@@ -66,6 +68,7 @@ pub struct Compiled {
     pub plan: Plan,
     /// Why it lacks those of the user's metrics that it does.
     pub lacking: IndexMap<String, Error>,
+    pub warnings: Vec<String>,
     /// All that the names of its metrics depend on: each part, its path, and whether it is routed.
     pub outline: Vec<(Part, String, bool)>,
 }
@@ -97,6 +100,7 @@ pub fn compile(
     let changes = Changes::collect(&compiler)?;
     changes.check_needs(&compiler)?;
     bounds::check(&compiler)?;
+    let warnings = changes.idle_keys(&compiler);
 
     let outline = compiler.outline();
     let lacking = match baseline.filter(|baseline| baseline.outline == outline) {
@@ -113,7 +117,7 @@ pub fn compile(
     for (id, spec) in compiler.plan.meters.ids().zip(system[Section::Meter].values()) {
         meter::price(&mut compiler.plan, id, spec, formulas)?;
     }
-    Ok(Compiled { plan: compiler.plan, lacking, outline })
+    Ok(Compiled { plan: compiler.plan, lacking, warnings, outline })
 }
 
 impl<'a> Compiler<'a> {

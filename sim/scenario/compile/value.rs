@@ -27,6 +27,12 @@ impl Values<'_> {
         }
         let value = match path.as_str() {
             "percentile" => Value::Number(percentile(node)?),
+            _ if path.ends_with("jitter") && node.flag().is_ok() => {
+                return Err(node.expected("a kind of jitter").help(
+                    "write `jitter = \"full\"` to draw from zero to the wait, \"equal\" from half of \
+                     it, or \"none\"",
+                ));
+            }
             _ => self.of_kind(kind, node)?,
         };
         let size = match &value {

@@ -118,7 +118,7 @@ fn given(system: &System) -> Result<IndexMap<String, Given>> {
     for (section, name, spec) in system.specs() {
         let prefix = format!("{}.{name}", section.name());
         let mut add = |prefix: &str, keys: &[Given], later: &[Later]| {
-            let all = keys.iter().chain(later.iter().map(|(_, given)| given));
+            let all = keys.iter().chain(later.iter().map(|it| &it.given));
             found.extend(all.map(|given| (format!("{prefix}.{}", given.0.path), given.clone())));
         };
         add(&prefix, &spec.keys.0, &spec.later);
@@ -186,7 +186,9 @@ fn default_leaf(path: &str, entry: &Entry) -> Option<Leaf> {
 fn leaves_of(path: &str, entry: &Entry, node: &Node) -> Vec<Leaf> {
     let leaf = |path: String, kind, node: &Node| {
         let text = node.as_text()?;
-        let ratio = matches!(kind, Kind::Money | Kind::Work).then(|| text.find('/')).flatten();
+        let ratio = matches!(kind, Kind::Money | Kind::Work)
+            .then(|| [text.find('/'), text.find(" per ")].into_iter().flatten().min())
+            .flatten();
         let (amount, per) = text.split_at(ratio.unwrap_or(text.len()));
         let leaf = Leaf { path, kind, value: None, per: per.to_owned() };
         Some(Leaf { value: leaf.number(&node.with_text(amount)).ok().flatten(), ..leaf })

@@ -27,14 +27,14 @@ pub fn warnings(plans: &IndexMap<String, Plan>, codes: &Codes) -> Vec<String> {
     let mut seen = IndexSet::new();
     for (variant, plan) in plans {
         for warning in oddities(plan).into_iter().filter(|warning| seen.insert(warning.clone())) {
-            warnings.push(if variant == BASELINE {
-                warning
-            } else {
-                format!("In {variant}: {warning}")
-            });
+            warnings.push(in_variant(variant, warning));
         }
     }
     warnings
+}
+
+pub fn in_variant(variant: &str, warning: String) -> String {
+    if variant == BASELINE { warning } else { format!("In {variant}: {warning}") }
 }
 
 /// Parts that can never do anything.

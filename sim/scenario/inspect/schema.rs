@@ -41,7 +41,7 @@ pub fn keys() -> IndexMap<&'static str, Vec<KeyInfo>> {
             };
             let keys = all.entry(home).or_default();
             if !keys.iter().any(|key| (key.path, key.about) == (path, entry.about)) {
-                let changes = entry.slot.as_ref().is_some_and(|slot| slot.key.changes);
+                let changes = entry.can_change();
                 let (takes, default) = (takes(entry.form), show::default(entry));
                 keys.push(KeyInfo { path, takes, default, changes, about: entry.about });
             }

@@ -7,9 +7,9 @@ use crate::plan::{Kind, Value};
 use crate::scenario::resolve::keys::{Keys, rivals};
 use crate::scenario::resolve::spec::{Later, PROGRAMS, Spec};
 use crate::scenario::resolve::system::System;
-use crate::scenario::resolve::vocabulary::{Entry, Form, Section, Vocabulary, verb_named};
+use crate::scenario::resolve::vocabulary::{Entry, Form, Section, Vocabulary, rollout, verb_named};
 use crate::scenario::resolve::{needs, preset};
-use crate::scenario::text::node::{Node, Role, quoted};
+use crate::scenario::text::node::{Data, Node, Role, quoted};
 use crate::scenario::text::scalar;
 use crate::scenario::{BASELINE, Result, Scenario};
 use crate::units::{Code, Id, Span};
@@ -148,9 +148,13 @@ impl Page {
         for entry in shown().filter(applies) {
             default(entry).into_iter().for_each(|value| self.pair(&entry.path, &value, "default"));
         }
-        for (stage, (entry, node)) in later {
+        for Later { stage, given: (entry, node), .. } in later {
             let at = scalar::spell(self.deployments[*stage].as_seconds(), Kind::Span);
-            self.comment(&format!("from {at}: {} = {node}", entry.path));
+            self.comment(&match node.data {
+                _ if entry.path != rollout().path => format!("from {at}: {} = {node}", entry.path),
+                Data::Flag(false) => format!("removed at {at}"),
+                _ => format!("added at {at}"),
+            });
         }
     }
 }

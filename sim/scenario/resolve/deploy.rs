@@ -1,10 +1,10 @@
 //! Mitigations deployed mid-run. A plan's topology is fixed, so whatever comes later is there from
-//! the start, disabled, and each difference becomes a change at its time.
+//! the start, disabled, and each key that is set or comes to differ becomes a change at its time.
 
 use super::keys::{Given, Keys};
 use super::spec::{Later, Spec, StepSpec};
 use super::system::System;
-use super::vocabulary::{Section, Vocabulary};
+use super::vocabulary::{Entry, GUARDS, Section, rollout, verb_named};
 use crate::metric::Syntax;
 use crate::scenario::text::node::{Data, Node, Place};
 use crate::scenario::{Error, Result};
@@ -40,33 +40,47 @@ fn too_late(at: &Place, what: &str) -> Error {
 
 /// The keys once every change so far has been made.
 fn current(keys: &Keys, later: &[Later]) -> Keys {
-    let mut keys = keys.clone();
-    later.iter().for_each(|(_, (entry, node))| keys.put(entry, node.clone()));
+    let mut keys = Keys::of(keys.0.clone());
+    later.iter().for_each(|Later { given: (entry, node), .. }| keys.put(entry, node.clone()));
     keys.0.retain(|(_, node)| !node.is_none());
     keys
 }
 
-fn schedule(keys: &Keys, later: &mut Vec<Later>, to: &Keys, stage: usize) -> Result<()> {
-    for (entry, node) in current(keys, later).differences(to) {
-        match &entry.slot {
-            None if ["like", "preset", "about"].contains(&entry.path.as_str()) => {}
-            Some(slot) if slot.key.changes => later.push((stage, (entry, node))),
-            _ => return Err(too_late(&node.key, &format!("a change to `{}`", entry.path))),
+fn schedule(keys: &mut Keys, later: &mut Vec<Later>, to: &Keys, stage: usize) -> Result<()> {
+    let from = current(keys, later);
+    let mut changes = Keys::of(from.differences(to));
+    // Switching on again what an earlier stage added would undo a rule that switched it off.
+    let is_on = |entry: &Entry| from.get(&entry.path).is_some_and(|it| it.data == Data::Flag(true));
+    changes.0.retain(|(entry, node)| {
+        !(node.is_none() && entry.path.ends_with("enabled") && is_on(entry))
+    });
+    // A key that is set to the value in the file may have another by then.
+    let stated = to.stated_since(keys);
+    for (entry, node) in stated.iter().filter(|(entry, _)| entry.can_change()) {
+        let unset = (node.is_none() && verb_named(&entry.path).is_none()).then_some(node);
+        to.get(&entry.path).or(unset).into_iter().for_each(|it| changes.put(entry, it.clone()));
+    }
+    keys.1.clone_from(&to.1);
+    for (entry, node) in changes.0 {
+        if entry.can_change() {
+            let stated = stated.iter().filter(|it| it.0.path == entry.path).cloned().collect();
+            later.push(Later { stage, given: (entry, node), stated });
+        } else if !["like", "preset", "about"].contains(&entry.path.as_str()) {
+            return Err(too_late(&node.key, &format!("a change to `{}`", entry.path)));
         }
     }
     Ok(())
 }
 
-fn switch(vocabulary: &'static Vocabulary, on: bool, at: &Place) -> Given {
-    (&vocabulary.entries["enabled"], Node::new(Data::Flag(on), at))
+fn implied(stage: usize, given: Given) -> Later {
+    Later { stage, given, stated: Vec::new() }
 }
 
-/// Keeps a new part disabled until its stage.
-fn hold_back(keys: &mut Keys, vocabulary: &'static Vocabulary, at: &Place, stage: usize) -> Later {
-    let (entry, on) = switch(vocabulary, true, at);
-    let wanted = keys.get("enabled").cloned().unwrap_or(on);
-    keys.put(entry, switch(vocabulary, false, at).1);
-    (stage, (entry, wanted))
+/// Keeps a new part switched off until its stage.
+fn hold_back(keys: &mut Keys, switch: &'static Entry, at: &Place, stage: usize) -> Later {
+    let wanted = keys.get(&switch.path).cloned().unwrap_or(Node::new(Data::Flag(true), at));
+    keys.put(switch, Node::new(Data::Flag(false), at));
+    implied(stage, (switch, wanted))
 }
 
 fn introduce(
@@ -75,16 +89,16 @@ fn introduce(
     (stage, time): (usize, Span),
     new: &[String],
 ) -> Result<Spec> {
-    let mut spec = spec.clone();
+    let mut spec = Spec { deployed: Some(time), ..spec.clone() };
     if let Some(backlog) = spec.keys.get("backlog.count") {
         return Err(too_late(&backlog.key, "a backlog"));
     }
     if section == Section::Meter {
-        // A meter runs from the start, which is right only if what it prices was idle until now.
+        // A meter reads from the start, which is right only if what it prices was idle until now.
         let usage =
             spec.keys.get("usage").map(|it| it.parse::<Syntax>("an expression")).transpose()?;
         let is_new = |name: &&str| new.iter().any(|prefix| name.starts_with(prefix));
-        if !usage.is_some_and(|usage| usage.names().iter().all(is_new)) {
+        if !usage.is_none_or(|usage| usage.names().iter().all(is_new)) {
             return Err(too_late(&spec.at, "a meter on something that was already running"));
         }
         return Ok(spec);
@@ -94,7 +108,8 @@ fn introduce(
         let at = Node::new(Data::Text(format!("{}ns", time.0).into()), &spec.at);
         spec.keys.put(&section.vocabulary().entries["at"], at);
     }
-    spec.later.push(hold_back(&mut spec.keys, section.vocabulary(), &spec.at, stage));
+    let enabled = &section.vocabulary().entries["enabled"];
+    spec.later.push(hold_back(&mut spec.keys, enabled, &spec.at, stage));
     Ok(spec)
 }
 
@@ -108,7 +123,7 @@ fn change(old: &mut Spec, new: &Spec, stage: usize) -> Result<()> {
     if let Some(send) = new.keys.get("send").filter(|_| old.keys.has("call")) {
         return Err(too_late(&send.key, "a source's change from `call` to `send`"));
     }
-    schedule(&old.keys, &mut old.later, &new.keys, stage)?;
+    schedule(&mut old.keys, &mut old.later, &new.keys, stage)?;
     let mut programs = old.programs.iter_mut().zip(&new.programs);
     programs.try_for_each(|(old, new)| change_steps(old, new, stage))
 }
@@ -127,18 +142,13 @@ fn change_steps(steps: &mut Vec<StepSpec>, wanted: &[StepSpec], stage: usize) ->
             std::iter::from_fn(|| old.next_if(|it| it.name == new.name)).collect();
         match namesakes.first_mut() {
             Some(step) if step.verb == new.verb && step.keys.get("if") == new.keys.get("if") => {
-                schedule(&step.keys, &mut step.later, &new.keys, stage)?;
+                schedule(&mut step.keys, &mut step.later, &new.keys, stage)?;
                 steps.push(namesakes.remove(0));
             }
             // It goes before the step that it replaces, so that no run in progress takes both.
-            _ => {
-                let mut step = new.clone();
-                step.later.push(hold_back(
-                    &mut step.keys,
-                    Vocabulary::step(step.verb),
-                    &step.at,
-                    stage,
-                ));
+            old => {
+                let mut step = old.map_or(Ok(new.clone()), |old| successor(old, new, stage))?;
+                step.later.push(hold_back(&mut step.keys, rollout(), &step.at, stage));
                 steps.push(step);
             }
         }
@@ -148,7 +158,24 @@ fn change_steps(steps: &mut Vec<StepSpec>, wanted: &[StepSpec], stage: usize) ->
     Ok(())
 }
 
+/// A replacement shares the past of the keys that it keeps, so that faults and rules leave it with
+/// the values that they would have left to the old step.
+fn successor(old: &StepSpec, new: &StepSpec, stage: usize) -> Result<StepSpec> {
+    let is_kept = |entry: &Entry| {
+        let carries_over = old.verb == new.verb || GUARDS.contains(&entry.path.as_str());
+        carries_over && entry.can_change() && entry.path != rollout().path
+    };
+    let (mut step, mut kept) = (new.clone(), old.keys.clone());
+    kept.retain(is_kept);
+    step.keys.0.retain(|(entry, _)| !is_kept(entry));
+    step.keys.0.extend(kept.0);
+    step.keys.1 = kept.1;
+    step.later = old.later.iter().filter(|it| is_kept(it.given.0)).cloned().collect();
+    schedule(&mut step.keys, &mut step.later, &new.keys, stage)?;
+    Ok(step)
+}
+
 fn retire(mut step: StepSpec, stage: usize) -> StepSpec {
-    step.later.push((stage, switch(Vocabulary::step(step.verb), false, &step.at)));
+    step.later.push(implied(stage, (rollout(), Node::new(Data::Flag(false), &step.at))));
     step
 }

@@ -141,11 +141,17 @@ impl Document {
         let mitigation = &self.mitigations[name];
         let at = covering.or(mitigation.at.as_ref().map(|(at, _)| *at));
         open.insert(name);
+        let mut others = Vec::new();
         for node in &mitigation.with {
             let other = node.text("a mitigation's name")?;
             if !self.mitigations.contains_key(other) {
                 return Err(missing("mitigation", other, &node.at, self.mitigations.keys()));
             }
+            others.push((other, node));
+        }
+        // What is deployed later overrides, wherever it is listed.
+        others.sort_by_key(|(other, _)| self.time_of(other, at));
+        for (other, node) in others {
             if let Some(start) = open.get_index_of(other) {
                 let cycle: Vec<&str> = open.iter().skip(start).copied().chain([other]).collect();
                 return Err(

@@ -3,8 +3,8 @@
 use super::needs;
 use super::vocabulary::{Entry, Section, Vocabulary};
 use crate::plan::Verb;
-use crate::scenario::text::dist;
-use crate::scenario::text::node::{Data, Node, Table};
+use crate::scenario::text::node::{Data, Node, Role, Table};
+use crate::scenario::text::{dist, scalar};
 use crate::scenario::{Error, Result};
 
 /// A key and its value. `"none"` is a value only in a list of changes; [`Keys`] never holds it.
@@ -27,10 +27,60 @@ pub fn rivals(key: &str) -> impl Iterator<Item = &'static str> {
     set.iter().copied().filter(move |rival| *rival != key)
 }
 
+/// The values, and the user's statements that led to them.
 #[derive(Clone, Debug, Default)]
-pub struct Keys(pub Vec<Given>);
+pub struct Keys(pub Vec<Given>, pub Vec<Statement>);
+
+/// A key as some table wrote it. The value that results does not show that a key was unset, given
+/// the value that it had already, or given one parameter alone.
+#[derive(Clone, Debug)]
+pub struct Statement {
+    pub entry: &'static Entry,
+    pub node: Node,
+    /// Whether it was written on a component that this one is `like`.
+    inherited: bool,
+}
 
 impl Keys {
+    pub fn of(given: Vec<Given>) -> Keys {
+        Keys(given, Vec::new())
+    }
+
+    /// Makes these the keys of a copy, whose own statements will hide those made so far.
+    pub fn inherit(&mut self) {
+        self.1.iter_mut().for_each(|statement| statement.inherited = true);
+    }
+
+    /// Whether the last word on this key was `"none"`.
+    pub fn is_unset(&self, path: &str) -> bool {
+        self.1.iter().rfind(|it| it.entry.path == path).is_some_and(|it| it.node.is_none())
+    }
+
+    /// The statements that `earlier` lacks.
+    pub fn stated_since(&self, earlier: &Keys) -> Vec<Given> {
+        let is_new = |new: &&Statement| {
+            let same =
+                |old: &Statement| old.entry.path == new.entry.path && old.node.at == new.node.at;
+            !earlier.1.iter().any(same)
+        };
+        self.1.iter().filter(is_new).map(|it| (it.entry, it.node.clone())).collect()
+    }
+
+    pub fn retain(&mut self, keep: impl Fn(&Entry) -> bool) {
+        self.0.retain(|(entry, _)| keep(entry));
+        self.1.retain(|statement| keep(statement.entry));
+    }
+
+    fn note(&mut self, (entry, node): &Given) {
+        let hides = |old: &Statement| {
+            let path = &old.entry.path;
+            (*path == entry.path && dist::lone_parameter(node).is_none())
+                || (!node.is_none() && rivals(&entry.path).any(|rival| rival == path))
+        };
+        self.1.retain(|old| !(old.inherited && hides(old)));
+        self.1.push(Statement { entry, node: node.clone(), inherited: false });
+    }
+
     pub fn get(&self, path: &str) -> Option<&Node> {
         self.0.iter().find(|(entry, _)| entry.path == path).map(|(_, node)| node)
     }
@@ -57,6 +107,7 @@ impl Keys {
             self.0.iter().filter(|it| needs::unmet(it, self).is_none()).collect();
         let meaningful: Vec<&Entry> = meaningful.iter().map(|(entry, _)| *entry).collect();
 
+        changes.iter().filter(|(_, node)| node.role() != Role::Preset).for_each(|it| self.note(it));
         for (unset, _) in changes.iter().filter(|(_, node)| node.is_none()) {
             self.0.retain(|(entry, _)| entry.path != unset.path);
         }
@@ -90,6 +141,13 @@ impl Keys {
             .chain(removed.map(|(entry, node)| (*entry, node.with_text("none"))))
             .collect()
     }
+}
+
+/// The parameters that these statements give a key, if they leave the rest of its distribution.
+pub fn parameters(stated: &[Given], path: &str) -> Vec<String> {
+    let own = stated.iter().filter(|(entry, _)| entry.path == path);
+    let lone = own.map(|(_, node)| dist::lone_parameter(node).map(String::from));
+    lone.collect::<Option<_>>().unwrap_or_default()
 }
 
 /// The keys of a table, with groups opened and shorthands spelled out.
@@ -134,6 +192,14 @@ fn gather(
             gather(vocabulary, &inner(key), node, found)?;
         }
         (Some(entry), _) => found.push((entry, node.clone())),
+        (None, Data::Number(_)) if path == "retry" => {
+            let count = scalar::count(node)?;
+            return Err(node.error("this may count attempts or retries").help(format!(
+                "write `retry = {{ attempts = {count} }}` for {count} in all, or \
+                 `retry = {{ attempts = {} }}` for {count} after the first",
+                count.saturating_add(1)
+            )));
+        }
         (None, _) => {
             let key = &example.path[path.len() + 1..];
             return Err(node.expected(&format!("a table such as `{path} = {{ {key} = ... }}`")));

@@ -3,7 +3,7 @@
 use super::keys::{Given, Keys};
 use super::vocabulary::Entry;
 use crate::scenario::Result;
-use crate::scenario::text::node::Data;
+use crate::scenario::text::node::{Data, Role};
 
 /// What a key lacks, if it means nothing among these keys.
 pub fn unmet((entry, node): &Given, keys: &Keys) -> Option<&'static str> {
@@ -17,8 +17,10 @@ pub fn lack(entry: &Entry, choice: &str, keys: &Keys) -> Option<&'static str> {
     let has = |key: &str| keys.has(key);
     let needs = |met: bool, what: &'static str| (!met).then_some(what);
     let lease = || needs(keys.get("lease").is_some_and(|it| !it.is("unlimited")), "a `lease`");
-    let per_size =
-        || keys.get("work").and_then(|it| it.as_text()).is_some_and(|it| it.contains('/'));
+    let per_size = || {
+        let work = keys.get("work").filter(|it| it.as_formula().is_none());
+        work.and_then(|it| it.as_text()).is_some_and(|it| it.contains('/') || it.contains(" per "))
+    };
     match entry.path.split_once('.').unwrap_or((&entry.path, "")) {
         ("even" | "curve" | "burst", _) if !has("rate") => Some("`rate`"),
         ("burst", "every") => needs(has("burst.for"), "`burst.for`"),
@@ -67,11 +69,25 @@ pub fn lack(entry: &Entry, choice: &str, keys: &Keys) -> Option<&'static str> {
 pub fn check(keys: &Keys, later: &Keys) -> Result<()> {
     for given @ (entry, node) in keys.0.iter().chain(&later.0) {
         let Some(lack) = unmet(given, keys) else { continue };
-        let together = Keys(later.0.iter().chain(&keys.0).cloned().collect());
+        let together = Keys::of(later.0.iter().chain(&keys.0).cloned().collect());
         let brought_with_it = later.has(&entry.path) && unmet(given, later).is_none();
         if !brought_with_it && unmet(given, &together).is_some() {
             return Err(node.key.error(format!("`{}` means nothing without {lack}", entry.path)));
         }
     }
     Ok(())
+}
+
+/// The keys that shape a backoff which is never given, and so stays zero.
+pub fn idle_backoff<'a>(keys: &'a Keys, later: &'a Keys) -> impl Iterator<Item = &'a Entry> {
+    let is_idle = |(entry, node): &&Given| {
+        let Some((group @ ("retry" | "redeliver"), "factor" | "cap" | "jitter")) =
+            entry.path.split_once('.')
+        else {
+            return false;
+        };
+        let waits = ["backoff", "delays"].map(|key| format!("{group}.{key}"));
+        node.role() != Role::Preset && !waits.iter().any(|it| keys.has(it) || later.has(it))
+    };
+    keys.0.iter().chain(&later.0).filter(is_idle).map(|(entry, _)| *entry)
 }

@@ -158,7 +158,8 @@ pub fn check(section: Section, spec: &Spec) -> Result<()> {
     Ok(())
 }
 
-/// Gives each `call` to a worker the keys that its preset has for callers, unless it has them.
+/// Gives each `call` to a worker the keys that its preset has for callers, unless it sets or
+/// unsets them.
 pub fn bind_callers(system: &mut System) -> Result<()> {
     let mut terms = IndexMap::new();
     for (worker, spec) in &system[Section::Worker] {
@@ -172,7 +173,7 @@ pub fn bind_callers(system: &mut System) -> Result<()> {
         let found = targets.filter_map(|it| terms.get(unqualified(Section::Queue, it))).next();
         let Some(found) = found else { return Ok(()) };
         let mut given = flatten(vocabulary, found.table()?)?;
-        given.retain(|(entry, _)| !keys.has(&entry.path));
+        given.retain(|(entry, _)| !keys.has(&entry.path) && !keys.is_unset(&entry.path));
         keys.assign(&given)
     };
     for source in system[Section::Source].values_mut() {

@@ -7,6 +7,7 @@ use super::vocabulary::{GUARDS, Section, Vocabulary, verb_named};
 use crate::plan::Verb;
 use crate::scenario::text::node::{Data, Node, Place, Table};
 use crate::scenario::{Error, Result};
+use crate::units::Span;
 
 /// What a table may do to a component's steps.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -17,8 +18,15 @@ pub enum Mode {
     Set,
 }
 
-/// A change that a late mitigation makes, by its position among the variant's deployments.
-pub type Later = (usize, Given);
+/// A change that a late mitigation makes.
+#[derive(Clone, Debug)]
+pub struct Later {
+    /// Its position among the variant's deployments.
+    pub stage: usize,
+    pub given: Given,
+    /// The statements about this key that the deployment brings. With none, it follows from others.
+    pub stated: Vec<Given>,
+}
 
 #[derive(Clone, Debug)]
 pub struct Spec {
@@ -32,6 +40,8 @@ pub struct Spec {
     pub mailbox: bool,
     /// The presets that it started from, the later over the earlier.
     pub presets: Vec<Node>,
+    /// When a late mitigation adds it.
+    pub deployed: Option<Span>,
     pub later: Vec<Later>,
 }
 
@@ -55,6 +65,7 @@ impl Spec {
             sets: Vec::new(),
             mailbox: false,
             presets: Vec::new(),
+            deployed: None,
             later: Vec::new(),
         }
     }
@@ -240,7 +251,7 @@ impl StepSpec {
         let table = edit.table()?;
         if let Some((verb, _)) = verb_of(table)?.filter(|(verb, _)| *verb != self.verb) {
             self.verb = verb;
-            self.keys.0.retain(|(entry, _)| GUARDS.contains(&entry.path.as_str()));
+            self.keys.retain(|entry| GUARDS.contains(&entry.path.as_str()));
         }
         self.assign(table)?;
         if !self.keys.has(self.verb.word()) {

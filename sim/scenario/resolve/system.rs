@@ -348,10 +348,13 @@ fn start(
         Some(model) => {
             let own = model.keys.0.iter().filter(|(_, node)| node.role() != Role::Preset);
             spec.keys.assign(&own.cloned().collect::<Vec<Given>>())?;
+            spec.keys.1.clone_from(&model.keys.1);
             (spec.programs, spec.sets) = (model.programs.clone(), model.sets.clone());
         }
         None => {}
     }
+    spec.keys.inherit();
+    spec.programs.iter_mut().flatten().for_each(|step| step.keys.inherit());
     // A job runner's queue outlives its workers, so a preset for the queue makes it a real one.
     spec.mailbox = history.implied.is_some() && own.or(partner).is_none_or(Node::is_none);
     Ok(spec)

@@ -110,6 +110,11 @@ pub struct Slot {
 }
 
 impl Entry {
+    /// Whether a fault, a rule or a late mitigation may change it.
+    pub fn can_change(&self) -> bool {
+        self.slot.as_ref().is_some_and(|slot| slot.key.changes)
+    }
+
     /// Whether this is `group`, or a key within it.
     pub fn is_under(&self, group: &str) -> bool {
         self.path.strip_prefix(group).is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
@@ -137,12 +142,12 @@ impl Vocabulary {
         keep: impl Fn(&str) -> bool,
     ) -> Self {
         for (position, key) in part.keys().into_iter().enumerate() {
-            for name in key.names {
+            for (name, about) in key.names.iter().zip(key.about.split(" | ").cycle()) {
                 let path = [key.group, name].join(if key.group.is_empty() { "" } else { "." });
                 let (field, most) = (Field(position), limits::most(&path, key.kind));
                 let slot = Some(Slot { key, field, routed, default: part.get(field), most });
                 if keep(&path) {
-                    let entry = Entry { path, about: key.about, form: Form::Value(key.kind), slot };
+                    let entry = Entry { path, about, form: Form::Value(key.kind), slot };
                     self.entries.insert(entry.path.clone(), entry);
                 }
             }
@@ -205,6 +210,13 @@ fn step(verb: Verb) -> Vocabulary {
         })
         .with_keys(Step::default(), false, on_step)
         .with(STEP)
+}
+
+/// The one key of a step that only a late mitigation sets.
+pub fn rollout() -> &'static Entry {
+    static ALL: LazyLock<Vocabulary> =
+        LazyLock::new(|| Vocabulary::new("a step").with_all(Step::default()));
+    &ALL.entries["rollout.enabled"]
 }
 
 pub fn verb_named(word: &str) -> Option<Verb> {

@@ -38,6 +38,7 @@ pub fn typed_value(text: &str, at: &Place) -> Result<Node> {
     let text = text.trim();
     let toml = if text.starts_with(['[', '{']) { quote_words(text) } else { text.to_owned() };
     match DeValue::parse(&toml) {
+        Ok(_) if text.starts_with('+') => Ok(Node::new(Data::Text(text.into()), at)),
         Ok(value) => Converter { place: &|_| at.clone() }.node(0..0, &value, 0, false),
         Err(_) if text.is_empty() => Err(at.error("expected a value").help("`none` unsets a key")),
         Err(error) if text.starts_with(['[', '{', '"']) => Err(at.error(error.message())),

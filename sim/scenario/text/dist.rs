@@ -27,6 +27,12 @@ pub fn is_parameter(key: &str) -> bool {
         || TAILS.iter().any(|it| it.0 == key)
 }
 
+/// The key of a table such as `{ p99 = "5s" }`, which is only a part of a distribution.
+pub fn lone_parameter(node: &Node) -> Option<&str> {
+    let (key, _) = node.as_table().filter(|table| table.len() == 1)?.first()?;
+    (is_parameter(key) && key != "exponential").then_some(key)
+}
+
 /// A distribution is replaced whole, but one parameter alone, such as `work.p99`, changes in place.
 pub fn patched(old: &Node, new: &Node) -> Option<Node> {
     let (table, patch) = (old.as_table()?, new.as_table()?);

@@ -84,6 +84,12 @@ impl Place {
     }
 }
 
+impl PartialEq for Place {
+    fn eq(&self, other: &Place) -> bool {
+        Arc::ptr_eq(&self.file, &other.file) && self.span == other.span
+    }
+}
+
 impl fmt::Debug for Place {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         write!(f, "{}:{}", self.file.name, self.line())
@@ -290,6 +296,10 @@ impl Converter<'_> {
             DeValue::String(text) => Data::Text(text.as_ref().into()),
             DeValue::Datetime(time) => Data::Text(time.to_string().into()),
             DeValue::Boolean(flag) => Data::Flag(*flag),
+            // It may be meant as an increase, and as text it is refused.
+            DeValue::Integer(integer) if overlay && integer.as_str().starts_with('+') => {
+                Data::Text(integer.as_str().into())
+            }
             DeValue::Float(float) => Data::Number(float.as_str().trim_start_matches('+').into()),
             DeValue::Integer(integer) => {
                 let number = i128::from_str_radix(integer.as_str(), integer.radix());

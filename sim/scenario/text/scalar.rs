@@ -76,7 +76,17 @@ pub fn number(node: &Node) -> Result<f64> {
 
 pub fn count(node: &Node) -> Result<u64> {
     let text = node.text("a whole number")?;
-    if let Ok(exact) = text.parse() {
+    let (text, commas) = (text.trim(), text.trim().replace('.', ","));
+    let is_grouped = grouped_length(&commas) == text.len();
+    if is_grouped && text.contains('.') && !text.contains(',') {
+        let error = node.error(format!("`{text}` may have a decimal mark or a thousands mark"));
+        return Err(error.help(format!(
+            "write a whole number with neither, such as {}",
+            text.replace('.', "")
+        )));
+    }
+    let digits = if is_grouped { &text.replace(',', "") } else { text };
+    if let Some(exact) = digits.parse().ok().filter(|_| !text.starts_with('+')) {
         return Ok(exact);
     }
     let number = number(node)?;

@@ -83,7 +83,7 @@ fn keys_that_would_be_ignored() {
         (&steps("{ work = '1s', buffer = 'all' }"), "belongs in a step with `transfer`"),
         (&steps("{ hold = '1MB', retry.attempts = 2 }"), "unknown key `retry`"),
         (&steps("{ call = 'db', retry.backoff = '1s' }"), "without `retry.attempts`"),
-        (&steps("{ call = 'db', retry = 3 }"), "attempts = ..."),
+        (&steps("{ call = 'db', retry = 'yes' }"), "attempts = ..."),
         (&steps("{ work = '1s', per = 'size' }"), "a time per size"),
         ("batch = 10", "without `poll`"),
         ("[queue.q]\nredeliver = 'lease'", "without a `lease`"),

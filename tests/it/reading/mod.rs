@@ -8,6 +8,8 @@ mod overlays;
 mod presets;
 mod reference;
 mod replay;
+mod sequences;
+mod spellings;
 mod units;
 
 use std::sync::Arc;

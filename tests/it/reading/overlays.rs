@@ -217,6 +217,7 @@ fn a_late_mitigation_starts_as_the_baseline_and_deploys_the_difference() {
             change("resource.limit.enabled", Value::Flag(true)),
             change("worker.api.steps.gate.enabled", Value::Flag(true)),
             change("worker.api.steps.query.enabled", Value::Flag(true)),
+            change("worker.api.steps.query.send", Value::Parts([Part::Queue(QueueId(0))].into())),
             change("worker.api.steps.query.enabled", Value::Flag(false)),
         ]
     );

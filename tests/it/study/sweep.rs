@@ -79,3 +79,18 @@ fn sensitivity_reaches_inside_a_distribution() {
     // 1.1 / (1 - 0.55) - 0.9 / (1 - 0.45)
     assert!((first.swing.unwrap() - 0.808).abs() < 0.08, "{first:?}");
 }
+
+#[test]
+fn every_variant_measures_a_window() {
+    let slower = "[mitigation.m]\nset.source.jobs.every = '2s'";
+    for expected in ["", "[expect]\nbaseline = ['completed[900s..] > 0']"] {
+        let study = study(&[STEADY, slower, expected]);
+        let window = ["completed[900s..]"];
+        let sweep = study.sweep(["worker.w.replicas=1,2"]).unwrap().metrics(window).unwrap();
+        let point = sweep.run().unwrap().points.remove(1);
+        let figures: Vec<_> = point.variants.iter().map(|it| it.metric(window[0])).collect();
+        assert_eq!(figures, [Some(100.0), Some(50.0)]);
+        let ranking = study.only(["m"]).unwrap().sensitivity().unwrap().metrics(window).unwrap();
+        assert_eq!(ranking.run().unwrap().sensitivity.unwrap().result, Some(50.0));
+    }
+}
