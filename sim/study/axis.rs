@@ -9,6 +9,7 @@ use super::json::whole_numbers;
 use crate::plan::Kind;
 use crate::scenario::{Leaf, Scenario};
 use crate::units::Dimension;
+use crate::units::format::roundest;
 
 /// One path of a sweep.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -174,10 +175,6 @@ impl Range {
             _ if self.leaf.kind == Kind::Bandwidth => 0.125,
             _ => 1.0,
         };
-        let middle = from.midpoint(to);
-        let rounded =
-            (0..17).filter_map(|digits| format!("{:.digits$e}", middle / unit).parse().ok());
-        let roundest = rounded.map(|units: f64| units * unit).find(|it| (from..=to).contains(it));
-        Setting::near(&self.leaf, roundest.unwrap_or(middle))
+        Setting::near(&self.leaf, roundest(from / unit, to / unit) * unit)
     }
 }

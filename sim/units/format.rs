@@ -195,6 +195,13 @@ display! {
     Money: |amount| money(amount.as_dollars());
 }
 
+/// The number with the fewest digits near the middle of this interval.
+pub(crate) fn roundest(low: f64, high: f64) -> f64 {
+    let middle = low.midpoint(high);
+    let mut rounded = (0..17).filter_map(|digits| format!("{middle:.digits$e}").parse().ok());
+    rounded.find(|it| (low..=high).contains(it)).unwrap_or(middle)
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

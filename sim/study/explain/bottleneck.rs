@@ -10,7 +10,7 @@ use super::pressure::{backed_up, blocker, is_unread};
 use super::wiring::{consumers, queues, steps};
 use crate::metric::*;
 use crate::plan::{Part, Plan, Step, Verb};
-use crate::units::format::{beside, count, counted, duration, figures, rate};
+use crate::units::format::{beside, count, counted, duration, figures, rate, roundest};
 use crate::units::*;
 
 /// The share of a capacity in use at which it is the limit.
@@ -110,9 +110,10 @@ impl Scene<'_> {
     fn run_time(&self, id: WorkerId) -> f64 {
         let (busy, starts) = (self.rate(id, WorkerStat::BusyTime), self.rate(id, WorkerStat::Runs));
         let get = |stat| self.e.get(id, stat);
-        // Runs in progress at the end count as half done.
-        let overall =
-            get(WorkerStat::BusyTime) / (get(WorkerStat::Runs) - get(WorkerStat::Busy) / 2.0);
+        // Runs in progress at the end leave a range, and its roundest figure claims the least.
+        let (total, runs) = (get(WorkerStat::BusyTime), get(WorkerStat::Runs));
+        let (low, high) = (total / runs, total / (runs - get(WorkerStat::Busy)).max(1.0));
+        let overall = roundest(low, high);
         let odd_runs =
             (starts - busy / overall).abs() * (self.span.end - self.span.start).as_seconds();
         if odd_runs <= 1.5 * busy { overall } else { busy / starts }
