@@ -164,7 +164,7 @@ stats! {
     }
 
     TopicStat {
-        Sends "sends" COUNT Total "Attempts to publish.",
+        Sends "sends" COUNT Total "Publishes, leaving out attempts that were blocked or refused as a whole.",
     }
 
     WorkerStat {

@@ -162,7 +162,7 @@ impl Engine<'_> {
             let is_due = self.slot_timers.due(&slot.timer) != Time::NEVER;
             let is_timed = matches!(slot.wait, Wait::Work | Wait::Failing(_) | Wait::Latency(_));
             assert_eq!(is_due, is_timed, "the timer of a slot in {path}");
-            let is_halted = matches!(slot.wait, Wait::Start | Wait::Frozen(_) | Wait::Done(_));
+            let is_halted = matches!(slot.wait, Wait::Start | Wait::Frozen(..) | Wait::Done(_));
             assert!(!is_halted || replica.frozen_since != Time::NEVER, "a slot hangs in {path}");
         }
         let base = if replica.is_alive() { spec.base_memory } else { Bytes::ZERO };

@@ -263,9 +263,9 @@ impl Engine<'_> {
 
     /// Moves a dead letter to its queue, and returns the ending of the copy that it came from.
     fn forward(&mut self, from: QueueId, target: QueueId, message: Message) -> Option<Fate> {
-        if self.admission(target, message.stage, None).is_err() {
+        if let Some(ending) = self.bar_dead_letter(target, message.stage) {
             self.queues[target].counts.rejected += 1;
-            return Some(Fate::LostOverflow);
+            return Some(ending);
         }
         let is_redriven = self.queues[target].spec.redrive && !message.is_call();
         let mut stage = message.stage;

@@ -106,6 +106,8 @@ impl Host {
 pub struct Supervisor {
     pub spec: plan::Supervisor,
     pub group: Group,
+    /// Itself and the supervisors under it, which all start over when it dies.
+    tree: Arc<[SupervisorId]>,
     /// Deaths among its children within the window.
     recent: VecDeque<Time>,
     pub child_deaths: u64,
@@ -116,6 +118,7 @@ impl Supervisor {
         Supervisor {
             spec: setup.plan.supervisors[id].clone(),
             group: Group::new(setup, Part::Supervisor(id), Event::SupervisorUp(id)),
+            tree: Arc::new([]),
             recent: VecDeque::new(),
             child_deaths: 0,
         }
@@ -138,9 +141,10 @@ impl Engine<'_> {
             for &child in tree.keys() {
                 self.control.supervisors.entry(child).or_default().push(id);
             }
-            let mut visited = 0;
+            let (mut supervisors, mut visited) = (vec![id], 0);
             while let Some((&part, _)) = tree.get_index(visited) {
                 if let Part::Supervisor(inner) = part {
+                    supervisors.push(inner);
                     tree.extend(self.plan.supervisors[inner].children.iter().map(|&it| (it, ())));
                 }
                 visited += 1;
@@ -148,6 +152,7 @@ impl Engine<'_> {
             let workers = tree.keys().filter(|part| matches!(part, Part::Worker(_)));
             let queues = tree.keys().filter(|part| matches!(part, Part::Queue(_)));
             self.supervisors[id].group.members = workers.chain(queues).copied().collect();
+            self.supervisors[id].tree = supervisors.into();
         }
     }
 
@@ -237,7 +242,9 @@ impl Engine<'_> {
         match part {
             Part::Host(id) => self.calendar.set(&mut self.hosts[id].group.timer, now + downtime),
             Part::Supervisor(id) => {
-                self.supervisors[id].recent.clear();
+                for inner in Arc::clone(&self.supervisors[id].tree).iter() {
+                    self.supervisors[*inner].recent.clear();
+                }
                 self.calendar.set(&mut self.supervisors[id].group.timer, now + downtime);
             }
             _ => {}
@@ -267,7 +274,7 @@ impl Engine<'_> {
     /// Counts a child's death against its supervisors.
     pub(super) fn blame(&mut self, child: Part) {
         for id in self.control.supervisors.get(&child).cloned().unwrap_or_default() {
-            let Supervisor { spec, group, recent, child_deaths } = &mut self.supervisors[id];
+            let Supervisor { spec, group, recent, child_deaths, .. } = &mut self.supervisors[id];
             *child_deaths += 1;
             if !spec.enabled || spec.max_restarts == UNLIMITED || group.is_restarting() {
                 continue;

@@ -14,6 +14,8 @@ pub struct Polls {
     interval: Option<Span>,
     /// Replicas that would poll at a tick.
     pollers: u64,
+    /// The replica that polls first: the one after the last to take anything.
+    turn: usize,
 }
 
 impl Polls {
@@ -73,12 +75,16 @@ impl Engine<'_> {
     pub(in crate::engine) fn on_poll(&mut self, id: WorkerId) {
         self.workers[id].polls.catch_up(self.now + Span(1));
         let queue = self.workers[id].spec.consume;
+        let (first, count) = (self.workers[id].polls.turn, self.workers[id].replicas.len());
         let mut fruitful = 0;
-        for index in 0..self.workers[id].replicas.len() {
+        for index in (first..count).chain(0..first) {
             if !self.queues[queue].backlog.has_next() {
                 break;
             }
-            fruitful += u64::from(self.poll(self.workers[id].replicas[index]));
+            if self.poll(self.workers[id].replicas[index]) {
+                self.workers[id].polls.turn = index + 1;
+                fruitful += 1;
+            }
         }
         self.workers[id].polls.empty -= fruitful;
         // Replicas that could take nothing will ask again when they can.

@@ -319,6 +319,20 @@ impl Engine<'_> {
         }
     }
 
+    /// How a dead letter is lost, if this queue cannot take it. It has no sender to hold up, so it
+    /// passes an alarm, a block, and an outage that the queue's items survive.
+    pub(super) fn bar_dead_letter(&mut self, id: QueueId, stage: StageId) -> Option<Fate> {
+        let queue = &self.queues[id];
+        let is_keeping = queue.spec.durable && queue.spec.mailbox_of.is_none();
+        if !queue.is_bound() || queue.is_dead && !is_keeping {
+            return Some(Fate::LostRefused);
+        }
+        let is_full = queue.spec.overflow == Overflow::Reject
+            && queue.is_over(1, self.ledger[stage].size)
+            && !self.can_hand_over(id, stage);
+        is_full.then_some(Fate::LostOverflow)
+    }
+
     /// Whether the queue has room for an item, will be waited for, and has no fault upon it.
     #[inline(always)]
     pub(super) fn simply_takes(&self, id: QueueId, size: Bytes) -> bool {

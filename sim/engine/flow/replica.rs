@@ -176,12 +176,13 @@ impl Engine<'_> {
         for &slot_id in &self.replicas[id].slots {
             let slot = &mut self.slots[slot_id];
             match slot.wait {
-                Wait::Work if is_frozen => {
-                    slot.wait = Wait::Frozen(self.slot_timers.due(&slot.timer) - self.now);
+                Wait::Work | Wait::Failing(_) if is_frozen => {
+                    let error = if let Wait::Failing(code) = slot.wait { Some(code) } else { None };
+                    slot.wait = Wait::Frozen(self.slot_timers.due(&slot.timer) - self.now, error);
                     self.slot_timers.set(&mut slot.timer, Time::NEVER);
                 }
-                Wait::Frozen(left) => {
-                    slot.wait = Wait::Work;
+                Wait::Frozen(left, error) => {
+                    slot.wait = error.map_or(Wait::Work, Wait::Failing);
                     self.slot_timers.set(&mut slot.timer, self.now + left);
                 }
                 Wait::Start | Wait::Done(_) if !is_frozen => {
@@ -267,7 +268,6 @@ impl Engine<'_> {
         let (now, worker_id, will_restart) = (self.now, replica.worker, !replica.is_draining);
         let worker = &mut self.workers[worker_id];
         worker.counts.deaths[death as usize].note(now);
-        worker.is_dead |= will_restart && worker.alive == 1;
         let is_stable = now - replica.started >= worker.spec.restart_reset;
         replica.streak = if is_stable { 1 } else { replica.streak.saturating_add(1) };
         replica.deaths = replica.deaths.wrapping_add(1);
@@ -311,7 +311,10 @@ impl Engine<'_> {
         worker.up -= u64::from(replica.life == Life::Up);
         replica.life = Life::Down;
         (replica.room, replica.poll_room, replica.routine_room, replica.width) = (0, 0, 0, 0);
-        let (is_last, is_dead) = (worker.alive == 0, worker.is_dead);
+        // If the last one alive was draining, those that are wanted have died before it.
+        let is_last = worker.alive == 0;
+        worker.is_dead |= is_last && worker.wanted > 0;
+        let is_dead = worker.is_dead;
 
         if worker.live.is_some() {
             self.end_process(id);

@@ -85,12 +85,9 @@ impl Engine<'_> {
         let mut steps = slot.program.steps().map(|step| &self.steps[step]);
         let time = steps.find_map(|step| step.plain_time(slot.lineage)).unwrap_or_default();
         slot.program.start = slot.program.end;
-        if time == Span::ZERO {
-            slot.wait = Wait::Done(Err(code.into()));
-        } else {
-            slot.wait = Wait::Failing(code);
-            self.slot_timers.set(&mut slot.timer, self.now + time);
-        }
+        let takes_time = self.work(id, time);
+        self.slots[id].wait =
+            if takes_time { Wait::Failing(code) } else { Wait::Done(Err(code.into())) };
     }
 
     /// Runs a replica's start-up steps, for no item.
@@ -241,7 +238,7 @@ impl Engine<'_> {
 
     pub(super) fn stop_waiting(&mut self, id: SlotId) {
         match std::mem::replace(&mut self.slots[id].wait, Wait::Start) {
-            Wait::Free | Wait::Start | Wait::Frozen(_) | Wait::Done(_) | Wait::Kept => {}
+            Wait::Free | Wait::Start | Wait::Frozen(..) | Wait::Done(_) | Wait::Kept => {}
             Wait::Handler(job) => self.cancel_job(job),
             Wait::Work | Wait::Failing(_) => {
                 self.slot_timers.set(&mut self.slots[id].timer, Time::NEVER)

@@ -21,8 +21,8 @@ pub enum Wait {
     Work,
     /// The time that a run takes to fail with an injected error.
     Failing(Code),
-    /// Work, with this much left to do.
-    Frozen(Span),
+    /// Work, with this much left to do, and the error that it will end in.
+    Frozen(Span, Option<Code>),
     /// A link's latency, and then its bandwidth.
     Latency(TransferId),
     Transfer(TransferId),
@@ -170,6 +170,12 @@ impl Outcomes {
     #[inline(always)]
     pub(super) fn has(&self, flag: u8, outcome: Outcome) -> bool {
         self.0[usize::from(flag % 2)] & Outcomes::bit(flag, outcome) != 0
+    }
+
+    #[inline(always)]
+    pub(super) fn conclude(&mut self, flag: u8, is_ok: bool) {
+        self.0[usize::from(flag % 2)] &= !Outcomes::bit(flag, Outcome::Ok);
+        self.note(Some(flag), if is_ok { Outcome::Ok } else { Outcome::Error });
     }
 
     pub fn add(&mut self, other: Outcomes) {

@@ -318,7 +318,11 @@ impl Engine<'_> {
         }
         let slot = &mut self.slots[id];
         let spec = &self.steps[slot.program.start].spec;
-        slot.outcomes.note(spec.flag, if reply.is_ok() { Outcome::Ok } else { Outcome::Error });
+        if let Some(flag) = spec.flag {
+            // A step that fans out is `ok` only if all its requests are.
+            let has_failed = slot.fanned_out > 0 && slot.outcomes.has(flag, Outcome::Error);
+            slot.outcomes.conclude(flag, reply.is_ok() && !has_failed);
+        }
         slot.fanned_out += 1;
         if u64::from(slot.fanned_out) >= spec.fanout.min(Branch::MAX_REQUESTS.into()) {
             (slot.program.start.0, slot.fanned_out) = (slot.program.start.0 + 1, 0);

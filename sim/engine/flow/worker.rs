@@ -114,6 +114,7 @@ impl Engine<'_> {
         worker.provision(self.now, 0);
         worker.counts.replicas_peak.note(wanted);
         let before = std::mem::replace(&mut worker.wanted, wanted);
+        worker.is_dead &= wanted > 0;
         let left = worker.queue.replace(queue).filter(|&old| old != queue);
         let steps = worker.spec.steps.steps().chain(worker.spec.startup.steps());
         steps.for_each(|step| self.sync_step(step));

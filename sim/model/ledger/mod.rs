@@ -32,6 +32,8 @@ pub struct Ledger {
     elder_children: Lookup<(StageId, Branch), StageId>,
     sealing: Vec<StageId>,
     copies: u64,
+    /// Items in the totals, measured or not, that have no fate yet.
+    pending: u64,
     measured: Range<Time>,
     /// For each source, and last for work that belongs to none: the items that are not measured,
     /// and those that are.
@@ -75,7 +77,9 @@ impl Ledger {
         let mut stage = Stage::new(now, item, size, key);
         stage.set(if is_accepted { Flag::Owed } else { Flag::Awaited }, true);
         stage.set(Flag::Measured, self.measured.contains(&now));
-        self.tally(&stage).offered += 1;
+        let tally = self.tally(&stage);
+        tally.offered += 1;
+        self.pending += u64::from(tally.in_totals);
         self.copies += 1;
         self.stages.insert(stage)
     }
@@ -232,6 +236,10 @@ impl Ledger {
         self.copies
     }
 
+    pub fn pending(&self) -> u64 {
+        self.pending
+    }
+
     /// The copies, or the most stages that there have ever been at once if that is more.
     pub fn live(&self) -> u64 {
         self.copies.max(self.stages.len() as u64)
@@ -322,6 +330,7 @@ impl Ledger {
         let (latency, tally) = (now - root.born, self.tally(root));
         tally.complete(latency);
         let (in_totals, is_measured) = (tally.in_totals, root.is(Flag::Measured));
+        self.pending -= u64::from(in_totals);
         for watch in &mut self.watches {
             watch.record(root.item().source, in_totals, is_measured, latency);
         }
@@ -338,8 +347,9 @@ impl Ledger {
         let stage = self.stages[root];
         self.note_fate(now, &stage, fate);
         self.announce(&stage);
-        if fate != Fate::Pending && self.tally(&stage).in_totals {
-            self.harm.note(now);
+        if self.tally(&stage).in_totals {
+            self.pending -= u64::from(before == Fate::Pending);
+            if fate == Fate::Pending { self.pending += 1 } else { self.harm.note(now) }
         }
         self.tally(&stage).reclassify(before, fate);
         if before == Fate::Completed {

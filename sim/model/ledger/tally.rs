@@ -203,6 +203,8 @@ impl Ledger {
         for (tally, found) in self.tallies.as_flattened().iter().zip(census.as_flattened()) {
             assert_eq!(found.pending, tally.count(Fate::Pending), "items are unaccounted for");
         }
+        let pending = self.tallies(Cover::All, None).map(|tally| tally.count(Fate::Pending));
+        assert_eq!(self.pending, pending.sum::<u64>(), "the tallies and their total differ");
         census.into_iter().map(|[_, measured]| measured).collect()
     }
 }

@@ -164,3 +164,16 @@ fn a_last_delivery_that_fails_after_the_ttl_is_dead_lettered() {
     failing.set("queue.q.max_deliveries=1").gives("dead_lettered == 1");
     failing.set("queue.q.max_deliveries=2").gives("lost.expiry == 1");
 }
+
+#[test]
+fn a_dead_letter_passes_an_alarm_and_an_outage_that_its_queue_survives() {
+    // Its one delivery fails at 10 s.
+    let failing = one_job()
+        .and("queue.dead.host = 'h'\nhost.h = { memory = '1MB', at_limit = 'block' }")
+        .set("queue.q.max_deliveries=1; queue.q.dead_letter=dead")
+        .set("worker.w.steps=[{ work = '10s' }, { fail = 'x' }]");
+    failing.set("host.h.base_memory=1MB").gives("dead_lettered == 1; queue.dead.depth == 1");
+    let down = failing.and("fault.f = { at = '5s', for = '10s', kill = 'host.h' }");
+    down.gives("dead_lettered == 1; queue.dead.depth == 1");
+    down.set("queue.dead.durable=false").gives("lost.refused == 1");
+}

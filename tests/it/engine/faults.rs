@@ -226,3 +226,14 @@ fn a_fault_under_way_takes_up_a_new_share_or_factor() {
         .and("fault.f = { slow = 'worker.w', factor = 5 }")
         .gives("worker.w.busy_time == 500 * 500ms + 500 * 200ms");
 }
+
+#[test]
+fn a_run_that_will_fail_is_slowed_and_frozen_like_any_other() {
+    let failing = line()
+        .set("source.s.count=1; queue.q.max_deliveries=1")
+        .and("fault.errors.error = 'worker.w'");
+    failing.and("fault.f = { slow = 'worker.w', factor = 3 }").gives("worker.w.busy_time == 30s");
+    failing
+        .and("fault.f = { at = '1s', for = '5s', freeze = 'worker.w' }")
+        .gives("worker.w.busy_time == 15s; dead_lettered == 1");
+}

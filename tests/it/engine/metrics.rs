@@ -119,3 +119,29 @@ fn recovery_is_not_put_off_by_dead_letters_or_by_a_fault_at_the_start() {
         .set("queue.q.max_deliveries=1; queue.q.dead_letter=dead")
         .gives("time_to_recover == 112s - 110.5s");
 }
+
+#[test]
+fn recovery_follows_the_items_in_the_totals_and_waits_for_every_fault() {
+    // At 110.5 s ten wait. They and the one that comes at 111 s take 100 ms each.
+    let paused = steady().and("fault.f = { at = '100.5s', for = '10s', pause = 'worker.w' }");
+    paused.gives("time_to_recover == 1.1s");
+    paused.and("queue.other.dead_letter = 'q'").gives("time_to_recover == 1.1s");
+    paused
+        .and("source.noise = { every = '1s', send = 'unread', background = true }\nqueue.unread = {}")
+        .gives("time_to_recover == 1.1s");
+    paused
+        .and("fault.g = { at = '50s', for = '1h', slow = 'worker.w', factor = 2 }")
+        .lacks("time_to_recover");
+}
+
+#[test]
+fn a_closed_population_has_not_recovered_while_nothing_ends() {
+    // The run that begins at 100 s takes 50 s.
+    steady()
+        .set("source.s.clients=1; source.s.call=q; worker.w.steps.job.work=1s")
+        .and("fault.f = { at = '99.5s', for = '1s', slow = 'worker.w', factor = 50 }")
+        .gives("time_to_recover == 150s - 100.5s")
+        // One more run ends, and then the client waits for good.
+        .and("rule.r = { at = '150.5s', pause = 'worker.w' }")
+        .lacks("time_to_recover");
+}

@@ -137,3 +137,26 @@ fn a_rerun_rejoins_the_part_of_a_fanout_that_was_sent() {
         .and("fault.f = { at = '12s', kill = 'worker.w' }")
         .gives("worker.next.runs == 3 + 5; duplicates == 3; latency.max == 38s");
 }
+
+#[test]
+fn a_step_that_fans_out_is_ok_only_if_all_its_requests_are() {
+    let fanning = case(
+        r#"
+        duration = "1s"
+        source.s = { every = "1m", send = "w" }
+        queue.full.capacity = 0
+        queue.open = {}
+        worker.w.steps = [
+          { name = "x", send = "open", fanout = 2, on_error = "continue" },
+          { name = "good", work = "0s", if = "x.ok" },
+          { name = "bad", work = "0s", if = "x.error" },
+        ]
+        "#,
+    );
+    fanning.gives("worker.w.steps.good.runs == 1; worker.w.steps.bad.runs == 0");
+    for targets in ["['open', 'full']", "['full', 'open']"] {
+        fanning
+            .set(&format!("worker.w.steps.x.send={targets}"))
+            .gives("worker.w.steps.good.runs == 0; worker.w.steps.bad.runs == 1");
+    }
+}

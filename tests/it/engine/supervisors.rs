@@ -77,3 +77,19 @@ fn a_child_is_back_once_its_own_restart_has_passed_too() {
     let slow = tree().set("worker.sibling.restart=6s");
     slow.gives("worker.sibling.replicas.up[..36s] == 0; worker.sibling.replicas.up[..37s] == 2");
 }
+
+#[test]
+fn a_supervisor_that_dies_with_the_one_above_forgets_its_count() {
+    case(
+        r#"
+        duration = "1m"
+        worker.a = {}
+        supervisor.inner = { children = ["worker.a"], max_restarts = 1, window = "1m" }
+        supervisor.outer.children = ["supervisor.inner"]
+        fault.first = { at = "10s", kill = "worker.a" }
+        fault.whole = { at = "20s", kill = "supervisor.outer" }
+        fault.second = { at = "30s", kill = "worker.a" }
+        "#,
+    )
+    .gives("worker.a.kills == 3; supervisor.inner.restarts == 0");
+}

@@ -1,6 +1,6 @@
 //! Replicas and their slots: starting, polling, timing out, dying and scaling.
 
-use super::{line, one_job};
+use super::{line, one_job, steady};
 use crate::support::{Case, case};
 
 #[test]
@@ -165,4 +165,40 @@ fn a_slot_that_is_taken_away_counts_until_its_run_ends() {
         .set("duration=40s; source.s.batch=4; source.s.count=4; worker.w.concurrency=4")
         .and("fault.f = { at = '1s', set.worker.w.concurrency = 1 }")
         .gives("worker.w.utilization[..10s] == 1; worker.w.utilization == 40 / (40 + 30)");
+}
+
+#[test]
+fn pollers_take_turns() {
+    steady()
+        .set("worker.w.poll=1s; worker.w.replicas=4; queue.q.max_deliveries=1")
+        .and("fault.f = { error = 'worker.w', replicas = 1 }")
+        .gives("dead_lettered == 1000 / 4");
+}
+
+/// Two replicas with a mailbox, each busy for 1.5 s with every other item.
+fn mailbox() -> Case {
+    case(
+        r#"
+        duration = "100s"
+        source.s = { every = "1s", send = "w" }
+        worker.w = { replicas = 2, restart = "50s", steps = [{ work = "1500ms" }] }
+        "#,
+    )
+}
+
+#[test]
+fn a_mailbox_refuses_once_the_last_replica_alive_has_drained() {
+    // The second drains until 10.5 s, and the first is back at 60.2 s.
+    mailbox()
+        .and("rule.r = { at = '10.1s', set.worker.w.replicas = 1 }")
+        .and("fault.f = { at = '10.2s', kill = 'worker.w', replicas = 1 }")
+        .gives("failed == 50");
+}
+
+#[test]
+fn a_dead_worker_that_is_scaled_to_zero_stops_refusing() {
+    mailbox()
+        .and("fault.f = { at = '10.5s', kill = 'worker.w' }")
+        .and("rule.r = { at = '12.5s', set.worker.w.replicas = 0 }")
+        .gives("failed == 2; pending == 87");
 }
