@@ -9,24 +9,32 @@ use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 
 use super::error::refuse;
+use super::migrate::{self, LAYOUT};
 use super::tally::summary::Partial;
 use super::{Report, Result, SearchReport, Shard, Study, SweepReport};
 use crate::scenario::{self, Scenario};
 
-/// A shard holds the study's own working, which only the same release can read.
+/// Two releases may give different figures, so their shards are not added together.
 const RELEASE: &str = env!("CARGO_PKG_VERSION");
 
 /// What one shard did. Save it as JSON, for [`merge`].
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Piece {
     release: String,
+    /// As it was saved.
+    #[serde(default = "first_layout")]
+    layout: u32,
     shard: Shard,
     /// The command, without the scenario's path.
     arguments: Vec<String>,
     sources: Vec<Source>,
     work: Work,
-    /// Of all but the release.
+    /// Of all but the release and the layout.
     checksum: String,
+}
+
+fn first_layout() -> u32 {
+    1
 }
 
 /// A scenario as a shard read it.
@@ -93,15 +101,12 @@ impl Piece {
         let sources = of.iter().map(|study| Source::new(&study.scenario)).collect::<Result<_>>()?;
         let arguments = of.first().map(|study| work.arguments(study)).unwrap_or_default();
         let (release, checksum) = (RELEASE.to_owned(), String::new());
-        let piece = Piece { release, shard, arguments, sources, work, checksum };
+        let piece = Piece { release, layout: LAYOUT, shard, arguments, sources, work, checksum };
         Ok(Piece { checksum: piece.digest(), ..piece })
     }
 
     fn digest(&self) -> String {
-        let mut digest = Digest::default();
-        let content = (self.shard, &self.arguments, &self.sources, &self.work);
-        serde_json::to_writer(&mut digest, &content).expect("a digest takes every write");
-        digest.finish()
+        Digest::of(&(self.shard, &self.arguments, &self.sources, &self.work))
     }
 
     /// Generic, so that only a program that merges has to compile the readers of all that is in one.
@@ -109,29 +114,41 @@ impl Piece {
         #[derive(Deserialize)]
         struct Stamp {
             release: String,
+            #[serde(default = "first_layout")]
+            layout: u32,
         }
         let (path, name) = (path.as_ref(), path.as_ref().display());
         let mut json = Vec::new();
         if let Err(error) = scenario::open(path).and_then(|mut file| file.read_to_end(&mut json)) {
             refuse!("cannot read {name}: {}", error.kind());
         }
-        match serde_json::from_slice(&json) {
-            Ok(Stamp { release }) if release == RELEASE => {}
-            Ok(Stamp { release }) => refuse!("{name} is from sim {release}, and this is {RELEASE}"),
+        let parse = |json: &[u8]| serde_json::from_slice::<Piece>(json).ok();
+        let piece = match serde_json::from_slice(&json) {
+            Ok(Stamp { layout: LAYOUT, .. }) => {
+                parse(&json).filter(|it| it.checksum == it.digest())
+            }
+            Ok(Stamp { layout, .. }) if layout < LAYOUT => {
+                upgraded(&json, layout).and_then(|json| parse(json.as_bytes()))
+            }
+            Ok(Stamp { release, .. }) => {
+                refuse!("{name} is from a later sim ({release}) than this ({RELEASE})")
+            }
             Err(error) if error.is_eof() => refuse!("{name} is truncated; run its shard again"),
             Err(_) => refuse!("{name} is not a shard; make one with --shard K/N --out FILE"),
-        }
-        match serde_json::from_slice::<Piece>(&json) {
-            Ok(piece) if piece.checksum == piece.digest() => Ok(piece),
-            _ => refuse!("{name} has been changed or damaged; run its shard again"),
-        }
+        };
+        let Some(piece) = piece else {
+            refuse!("{name} has been changed or damaged; run its shard again")
+        };
+        Ok(piece)
     }
 
     /// Why the two are not shares of one study.
     fn mismatch(&self, other: &Piece) -> Option<String> {
         let digests =
             |it: &Piece| it.sources.iter().map(|it| it.digest.clone()).collect::<Vec<_>>();
-        if self.shard.count != other.shard.count {
+        if (&self.release, self.layout) != (&other.release, other.layout) {
+            Some("they were run by different releases of sim".to_owned())
+        } else if self.shard.count != other.shard.count {
             Some(format!("it is shard {}, and the other is {}", other.shard, self.shard))
         } else if digests(self) != digests(other) {
             Some("their scenarios or data files differ".to_owned())
@@ -174,6 +191,15 @@ impl Piece {
             Work::Search(report) => Merged::Search(report.concluded()),
         }
     }
+}
+
+/// An earlier shard in the present layout, if its checksum holds.
+fn upgraded(json: &[u8], layout: u32) -> Option<String> {
+    let mut piece: serde_json::Value = serde_json::from_slice(json).ok()?;
+    let content = ["shard", "arguments", "sources", "work"].map(|key| &piece[key]);
+    (piece["checksum"] == Digest::of(&content)).then_some(())?;
+    migrate::upgrade(piece.get_mut("work")?, layout)?;
+    Some(piece.to_string())
 }
 
 /// Adds up the files that [`Piece`]s were saved in. They must be all the shards of one study.
@@ -256,6 +282,12 @@ impl Source {
 struct Digest(FnvHasher);
 
 impl Digest {
+    fn of(content: &impl Serialize) -> String {
+        let mut digest = Digest::default();
+        serde_json::to_writer(&mut digest, content).expect("a digest takes every write");
+        digest.finish()
+    }
+
     fn finish(self) -> String {
         format!("{:016x}", self.0.finish())
     }

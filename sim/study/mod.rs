@@ -30,6 +30,7 @@ mod axis;
 mod bisect;
 mod label;
 mod merge;
+mod migrate;
 mod search;
 mod sensitivity;
 mod sweep;

@@ -104,3 +104,33 @@ fn merge_refuses_bad_shards_by_name() {
     std::fs::write(folder.path("wide"), wide).unwrap();
     assert_eq!(folder.sim("merge a wide").code, 0);
 }
+
+/// The files of `tests/saved`, which an earlier build wrote from its `tiny.toml`.
+fn saved() -> Folder {
+    let folder = Folder::with(&[]);
+    let saved = std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/saved");
+    for file in saved.read_dir().unwrap().map(Result::unwrap) {
+        let text = std::fs::read_to_string(file.path()).unwrap();
+        folder.write(file.file_name().to_str().unwrap(), &text);
+    }
+    folder
+}
+
+#[test]
+fn shards_of_an_earlier_layout_merge_as_they_did() {
+    let folder = saved();
+    for command in ["run", "sweep"] {
+        let merged = folder.sim(&format!("merge {command}-0.json {command}-1.json --format json"));
+        assert!(merged.out == folder.read(&format!("{command}.json")), "{}", merged.err);
+    }
+    assert!(folder.sim("diff run.json run.json").out.contains("No change"));
+}
+
+#[test]
+fn an_earlier_shard_is_still_checked_and_is_not_mixed_with_a_new_one() {
+    let folder = saved();
+    folder.sim("run tiny.toml --seeds 3 --shard 1/2 --out new.json");
+    assert!(folder.sim("merge run-0.json new.json").err.contains("different releases"));
+    folder.write("run-1.json", &folder.read("run-1.json").replace("\"count\":1,", "\"count\":2,"));
+    assert!(folder.sim("merge run-0.json run-1.json").err.contains("changed or damaged"));
+}
