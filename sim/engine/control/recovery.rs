@@ -54,13 +54,13 @@ impl Engine<'_> {
 
     /// A fault is over: it `has_ended`, or took no time.
     pub(super) fn await_recovery(&mut self, has_ended: bool) {
-        let is_closed = self.sources.iter().any(|source| source.spec.clients.is_some());
         let recovery = &mut self.control.recovery;
         recovery.under_way -= u64::from(has_ended);
         if recovery.under_way > 0 {
             return;
         }
         (recovery.fault_ended, recovery.recovered) = (Some(self.now), None);
+        let is_closed = self.sources.iter().any(|source| source.spec.clients.is_some());
         recovery.stalled_at = is_closed.then_some(self.ledger.digest);
         recovery.next_look = self.now + FIRST_LOOK;
         self.control.observer.add(recovery.next_look, Task::Relapse);
