@@ -41,6 +41,7 @@ pub enum Purpose {
     Backoff,
     Branch,
     Delay,
+    Replay,
 }
 
 /// Whom a draw is for: one try of one item, or the nth occurrence of something.

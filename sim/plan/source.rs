@@ -19,7 +19,7 @@ keyed! {
         "enabled" enabled: bool = true, Kind::Flag;
         /// The mean rate of Poisson arrivals.
         "rate" rate: Option<Rate> = None, Kind::Rate;
-        /// Spaces the arrivals of `rate` evenly, with the first at `start`.
+        /// Spaces arrivals evenly: those of `rate` from `start`, and those of each replayed bucket.
         "even" even: bool = false, Kind::Flag, Fixed;
         /// The time between arrivals, with the first at `start`.
         "every" every: Option<Dist> = None, Kind::SpanDist, Positive;
@@ -69,15 +69,42 @@ impl Source {
         let ticks = self.every.as_ref().map_or(0.0, |every| each * 1e9 / every.mean());
         self.rate.map_or(ticks, |Rate(rate)| rate) * self.batch as f64
     }
+
+    /// In bytes. A replayed item has the source's `size` only if its row gives none.
+    pub fn mean_size(&self) -> f64 {
+        match self.replay.as_ref().map(|replay| replay.totals()) {
+            Some(ReplayTotals { items, sized: sized @ 1.., bytes, .. }) => {
+                (bytes + (items - sized) as f64 * self.size.mean()) / items as f64
+            }
+            _ => self.size.mean(),
+        }
+    }
 }
 
 /// Recorded traffic, already checked. Each run streams it anew.
 pub trait Replay: Debug + Send + Sync {
     /// The arrivals in order of time. An error, such as a file that has changed, stops the run.
-    fn arrivals(&self) -> Arrivals;
+    fn arrivals(&self, spacing: Spacing) -> Arrivals;
 
-    /// How many arrivals there are, and the time that they span.
-    fn extent(&self) -> (u64, Span);
+    fn totals(&self) -> ReplayTotals;
+}
+
+/// Where the items of a replayed bucket fall within it.
+pub enum Spacing {
+    Even,
+    /// Independently and uniformly. Each call gives the next exponential draw, with mean 1.
+    Random(Box<dyn FnMut() -> f64 + Send>),
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct ReplayTotals {
+    pub items: u64,
+    pub span: Span,
+    /// Items per second in the busiest bucket. Zero for events.
+    pub peak: f64,
+    /// How many items have a size of their own, and the sum of those sizes.
+    pub sized: u64,
+    pub bytes: f64,
 }
 
 pub type Arrivals = Box<dyn Iterator<Item = Result<Arrival, String>> + Send>;

@@ -9,7 +9,7 @@ use crate::kernel::{Lane, Lineage, Phase, Purpose, Site, Timer};
 use crate::model::backlog::Message;
 use crate::model::keys::Keys;
 use crate::model::pace::{Pace, Shape};
-use crate::plan::{self, Arrival, Arrivals, Part};
+use crate::plan::{self, Arrival, Arrivals, Part, Spacing};
 use crate::units::*;
 
 // The first fields are those that every item touches, laid out to share cache lines.
@@ -66,7 +66,10 @@ impl Source {
             pace: Pace::new(&spec, site),
             shape: Shape::new(&spec, site),
             keys: Keys::default(),
-            replay: spec.replay.as_ref().map(|replay| (replay.arrivals(), None)),
+            replay: spec
+                .replay
+                .as_ref()
+                .map(|replay| (replay.arrivals(spacing(&spec, site)), None)),
             clients: 0,
             waiting: 0,
             thinking: setup.lane(part, Phase::Arrival, Event::Thought(id)),
@@ -106,6 +109,14 @@ impl Source {
     fn wanted_clients(&self) -> u64 {
         self.spec.clients.filter(|_| self.is_on).unwrap_or(0)
     }
+}
+
+fn spacing(spec: &plan::Source, site: Site) -> Spacing {
+    if spec.even {
+        return Spacing::Even;
+    }
+    let mut draw = site.draw(Purpose::Replay, Lineage::default());
+    Spacing::Random(Box::new(move || draw.exponential()))
 }
 
 impl Engine<'_> {

@@ -86,7 +86,7 @@ impl Shelf<'_> {
         let mut used = self.used.borrow_mut();
         used.notes.insert(recording.note(name));
         used.warnings.extend(recording.warnings(name));
-        let (_, span) = recording.extent();
+        let span = recording.totals().span;
         if span > duration {
             used.warnings.insert(format!(
                 "{name} spans {span}, so a run of {duration} replays only its start."

@@ -9,10 +9,10 @@ use super::columns::{Columns, Options, Row, RowKind};
 use super::number::Flaw;
 use super::sheet::{Rows, Sheet};
 use super::spread::{Bucket, Buckets, Spread};
-use crate::plan::{Arrivals, Replay};
+use crate::plan::{Arrivals, Replay, ReplayTotals, Spacing};
 use crate::scenario::limits;
 use crate::units::format::{count, counted};
-use crate::units::{Span, Time};
+use crate::units::{Bytes, Span, Time};
 
 /// A file with no more rows than this is kept in memory, as is one that needs sorting.
 const KEPT_ROWS: usize = 100_000;
@@ -33,8 +33,9 @@ pub struct Recording {
 #[derive(Debug, Default)]
 struct Summary {
     rows: u64,
-    items: u64,
-    span: Span,
+    totals: ReplayTotals,
+    /// The start of the latest buckets, and their items per second over all series.
+    latest: (Span, f64),
     /// How many rows lack a value or a size, and the first of them.
     blanks: (u64, u64),
     gaps: u64,
@@ -44,18 +45,28 @@ struct Summary {
 
 impl Summary {
     fn add(&mut self, bucket: Bucket) {
-        let gap = Span(bucket.start.0.saturating_sub(self.span.0));
+        let totals = &mut self.totals;
+        let gap = Span(bucket.start.0.saturating_sub(totals.span.0));
         self.gaps += u64::from(gap > Span::ZERO);
         if gap > self.longest_gap.0 {
-            self.longest_gap = (gap, self.span);
+            self.longest_gap = (gap, totals.span);
         }
         if bucket.blank {
             let (blanks, first) = self.blanks;
             self.blanks = (blanks + 1, if blanks == 0 { bucket.line } else { first });
         }
-        self.span = Span(bucket.start.0.saturating_add(bucket.length.0));
         self.rows += 1;
-        self.items = self.items.saturating_add(bucket.items);
+        totals.span = Span(bucket.start.0.saturating_add(bucket.length.0));
+        totals.items = totals.items.saturating_add(bucket.items);
+        if let Some(Bytes(size)) = bucket.size {
+            totals.sized = totals.sized.saturating_add(bucket.items);
+            totals.bytes += size as f64 * bucket.items as f64;
+        }
+        if bucket.length > Span::ZERO {
+            let others = if self.latest.0 == bucket.start { self.latest.1 } else { 0.0 };
+            self.latest = (bucket.start, others + bucket.items as f64 / bucket.length.as_seconds());
+            totals.peak = totals.peak.max(self.latest.1);
+        }
     }
 }
 
@@ -197,7 +208,8 @@ impl Recording {
 
     /// What the file held, as a sentence.
     pub fn note(&self, name: &str) -> String {
-        let Summary { rows, items, span, longest_gap: (gap, _), .. } = self.summary;
+        let Summary { rows, totals, longest_gap: (gap, _), .. } = self.summary;
+        let ReplayTotals { items, span, .. } = totals;
         let (items, rows) = (counted(items as f64, "item"), counted(rows as f64, "row"));
         match self.bucket {
             Span::ZERO => format!("{name}: {items} over {span}; the longest gap is {gap}."),
@@ -238,16 +250,16 @@ impl std::fmt::Debug for Recording {
 }
 
 impl Replay for Recording {
-    fn arrivals(&self) -> Arrivals {
+    fn arrivals(&self, spacing: Spacing) -> Arrivals {
         match self.buckets() {
             Ok(buckets) => {
-                Box::new(Spread::new(buckets.map(|bucket| bucket.map_err(Flaw::reason))))
+                Box::new(Spread::new(buckets.map(|bucket| bucket.map_err(Flaw::reason)), spacing))
             }
             Err(reason) => Box::new(std::iter::once(Err(reason))),
         }
     }
 
-    fn extent(&self) -> (u64, Span) {
-        (self.summary.items, self.summary.span)
+    fn totals(&self) -> ReplayTotals {
+        self.summary.totals
     }
 }

@@ -8,10 +8,10 @@ use indexmap::IndexMap;
 
 use super::columns::{Row, RowKind};
 use super::number::Flaw;
-use crate::plan::Arrival;
+use crate::plan::{Arrival, Spacing};
 use crate::units::{Bytes, Span};
 
-/// So many items, evenly spaced from `start`. An event is a bucket of one with no length.
+/// So many items within `length` of `start`. An event is a bucket of one with no length.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Bucket {
     pub start: Span,
@@ -100,25 +100,34 @@ impl<I: Iterator<Item = Result<Row, Flaw>>> Iterator for Buckets<I> {
 /// Merges the items of buckets, several of which may be open at once.
 pub struct Spread<I: Iterator> {
     buckets: Peekable<I>,
+    spacing: Spacing,
     /// The time of each open bucket's next item, the bucket, and that item's position in it.
     open: BinaryHeap<Reverse<(Span, Bucket, u64)>>,
 }
 
 impl<I: Iterator> Spread<I> {
-    pub fn new(buckets: I) -> Self {
-        Spread { buckets: buckets.peekable(), open: BinaryHeap::new() }
+    pub fn new(buckets: I, spacing: Spacing) -> Self {
+        Spread { buckets: buckets.peekable(), spacing, open: BinaryHeap::new() }
     }
 
-    fn schedule(&mut self, bucket: Bucket, position: u64) {
-        if position < bucket.items {
-            let offset =
-                u128::from(bucket.length.0) * u128::from(position) / u128::from(bucket.items);
-            self.open.push(Reverse((
-                Span(bucket.start.0.saturating_add(offset as u64)),
-                bucket,
-                position,
-            )));
+    /// Opens the item at `position`, given the time of the one before it.
+    fn schedule(&mut self, bucket: Bucket, position: u64, previous: Span) {
+        if position >= bucket.items {
+            return;
         }
+        let length = bucket.length.0;
+        let offset = match &mut self.spacing {
+            Spacing::Random(exponential) if length > 0 => {
+                // The items to come are uniform over the rest of the bucket, and the earliest of n
+                // uniforms is 1 - exp(-E / n). So they are drawn in order, with none kept.
+                let share = -libm::expm1(-exponential() / (bucket.items - position) as f64);
+                let passed = previous.0 - bucket.start.0;
+                let gap = ((length - passed) as f64 * share).round() as u64;
+                (passed + gap).min(length - 1)
+            }
+            _ => (u128::from(length) * u128::from(position) / u128::from(bucket.items)) as u64,
+        };
+        self.open.push(Reverse((Span(bucket.start.0.saturating_add(offset)), bucket, position)));
     }
 }
 
@@ -130,13 +139,13 @@ impl<I: Iterator<Item = Result<Bucket, String>>> Iterator for Spread<I> {
             let next = self.open.peek().map_or(Span::FOREVER, |Reverse((after, ..))| *after);
             match self.buckets.next_if(|bucket| bucket.as_ref().map_or(true, |it| it.start < next))
             {
-                Some(Ok(bucket)) => self.schedule(bucket, 0),
+                Some(Ok(bucket)) => self.schedule(bucket, 0, bucket.start),
                 Some(Err(reason)) => return Some(Err(reason)),
                 None => break,
             }
         }
         let Reverse((after, bucket, position)) = self.open.pop()?;
-        self.schedule(bucket, position + 1);
+        self.schedule(bucket, position + 1, after);
         Some(Ok(Arrival { after, size: bucket.size, key: bucket.key }))
     }
 }

@@ -75,8 +75,10 @@ impl Variant {
             let mean = items(plan, &settings, id) / plan.duration.as_seconds();
             let curve =
                 source.curve.as_ref().map_or(1.0, |it| it.iter().copied().fold(0.0, f64::max));
-            let peak = if mean > 0.0 { mean.max(source.nominal_rate() * curve) } else { 0.0 };
-            let flow = Flow { mean, peak, bytes: 0.0 }.sized(source.size.mean());
+            let replayed = source.replay.as_ref().map(|replay| replay.totals().peak);
+            let highest = replayed.unwrap_or_else(|| source.nominal_rate() * curve);
+            let peak = if mean > 0.0 { mean.max(highest) } else { 0.0 };
+            let flow = Flow { mean, peak, bytes: 0.0 }.sized(source.mean_size());
             classes.entry(named.get(&id).copied()).or_default().push((source.route, flow));
         }
         classes.iter().for_each(|(from, sources)| network.follow(*from, sources));

@@ -146,8 +146,8 @@ pub fn items(plan: &Plan, settings: &Settings, id: SourceId) -> f64 {
 fn offered(source: &Source, span: Span) -> f64 {
     let seconds = span.as_seconds();
     if let Some(replay) = &source.replay {
-        let (items, length) = replay.extent();
-        return items as f64 * (seconds / length.as_seconds()).min(1.0);
+        let totals = replay.totals();
+        return totals.items as f64 * (seconds / totals.span.as_seconds()).min(1.0);
     }
     if let Some(clients) = source.clients {
         // How fast they go depends on the system, so this assumes a second for each outcome.

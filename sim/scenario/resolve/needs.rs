@@ -22,7 +22,11 @@ pub fn lack(entry: &Entry, choice: &str, keys: &Keys) -> Option<&'static str> {
         work.and_then(|it| it.as_text()).is_some_and(|it| it.contains('/') || it.contains(" per "))
     };
     match entry.path.split_once('.').unwrap_or((&entry.path, "")) {
-        ("even" | "curve" | "burst", _) if !has("rate") => Some("`rate`"),
+        ("even", _) => needs(
+            has("rate") || keys.get("replay.rows").is_some_and(|it| !it.is("events")),
+            "`rate`, or a `replay` of buckets",
+        ),
+        ("curve" | "burst", _) if !has("rate") => Some("`rate`"),
         ("burst", "every") => needs(has("burst.for"), "`burst.for`"),
         ("burst", _) => needs(has("burst.every"), "`burst.every`"),
         ("period", _) if has("send") || has("call") => needs(has("curve"), "`curve`"),

@@ -9,6 +9,7 @@ mod presets;
 mod reference;
 mod replay;
 mod sequences;
+mod spacing;
 mod spellings;
 mod units;
 

@@ -1,6 +1,6 @@
 use std::path::Path;
 
-use incident_sim::plan::Arrival;
+use incident_sim::plan::{Arrival, Spacing};
 use incident_sim::scenario::{Result, Scenario};
 use incident_sim::units::*;
 
@@ -17,7 +17,11 @@ pub fn source(keys: &str) -> String {
 }
 
 pub fn stream(scenario: &Scenario) -> impl Iterator<Item = Result<Arrival, String>> + use<> {
-    scenario.variants()[0].plan.sources[SourceId(0)].replay.as_ref().unwrap().arrivals()
+    scenario.variants()[0].plan.sources[SourceId(0)]
+        .replay
+        .as_ref()
+        .unwrap()
+        .arrivals(Spacing::Even)
 }
 
 fn arrivals(csv: impl AsRef<[u8]>, keys: &str) -> Result<Vec<Arrival>> {
