@@ -16,7 +16,7 @@ pub struct Args {
     #[arg(long, value_name = "PATH=LOW..HIGH")]
     vary: String,
     /// What is true on the bad side, as in "failed[9m..] > 0"
-    #[arg(long, value_name = "CONDITION")]
+    #[arg(long, value_name = "CONDITION", allow_hyphen_values = true)]
     until: String,
     /// How close to get to each flip
     #[arg(long, value_name = "PERCENT", default_value = "1%", value_parser = tolerance)]

@@ -15,7 +15,7 @@ pub struct Args {
     #[arg(required = true, value_name = "SCENARIO")]
     scenarios: Vec<PathBuf>,
     /// Show the load under this mitigation
-    #[arg(long, value_name = "NAME", default_value = BASELINE)]
+    #[arg(long, value_name = "NAME", default_value = BASELINE, allow_hyphen_values = true)]
     mitigation: String,
     /// Change a value in every variant
     #[arg(long, value_name = "PATH=VALUE")]

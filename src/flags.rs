@@ -23,7 +23,7 @@ pub struct StudyFlags {
     #[arg(long, value_name = "COUNT", default_value_t = 1, value_parser = count)]
     seeds: u64,
     /// Only this mitigation; repeat it for more
-    #[arg(long, value_name = "NAME", value_delimiter = ',')]
+    #[arg(long, value_name = "NAME", value_delimiter = ',', allow_hyphen_values = true)]
     mitigation: Vec<String>,
     /// Change a value in every variant, as in worker.api.replicas=4; repeat it for more
     #[arg(long, value_name = "PATH=VALUE")]

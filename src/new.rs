@@ -5,7 +5,7 @@ use std::io::{ErrorKind, Write};
 use std::path::{Path, PathBuf};
 
 use incident_sim::report::cli::shell;
-use incident_sim::scenario::built_in;
+use incident_sim::scenario::{built_in, operand};
 
 use crate::exit::{Exit, Result, note};
 use crate::output::Output;
@@ -34,7 +34,7 @@ pub fn run(args: Args) -> Result {
         ErrorKind::AlreadyExists => format!("{name} exists already: give another name"),
         kind => format!("cannot write {name}: {kind}"),
     })?;
-    note(&format!("Wrote {name}. Run it with: {}", shell(["sim", "run", &name])));
+    note(&format!("Wrote {name}. Run it with: {}", shell(["sim", "run", &operand(&name)])));
     Ok(Exit::Held)
 }
 

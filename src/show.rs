@@ -12,7 +12,7 @@ pub struct Args {
     /// A built-in name or a file
     scenario: PathBuf,
     /// Show this mitigation, in place of the baseline
-    #[arg(long, value_name = "NAME", default_value = BASELINE)]
+    #[arg(long, value_name = "NAME", default_value = BASELINE, allow_hyphen_values = true)]
     mitigation: String,
     /// Change a value
     #[arg(long, value_name = "PATH=VALUE")]

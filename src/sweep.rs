@@ -20,7 +20,7 @@ pub struct Args {
     #[arg(long, conflicts_with = "vary")]
     sensitivity: bool,
     /// Show only this metric; repeat it for more. Sensitivity is ranked by the first
-    #[arg(long, value_name = "NAME")]
+    #[arg(long, value_name = "NAME", allow_hyphen_values = true)]
     metric: Vec<String>,
     #[command(flatten)]
     study: StudyFlags,

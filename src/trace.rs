@@ -17,7 +17,7 @@ pub struct Args {
     /// A file or a built-in name
     scenario: PathBuf,
     /// Follow a source's Nth item, counting from 0; N alone counts over all sources
-    #[arg(long, value_name = "SOURCE:N", conflicts_with = "worst")]
+    #[arg(long, value_name = "SOURCE:N", conflicts_with = "worst", allow_hyphen_values = true)]
     item: Option<String>,
     /// Follow the item that fared worst [default, unless a span is given]
     #[arg(long)]

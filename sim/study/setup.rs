@@ -184,7 +184,8 @@ impl Study {
         if !self.stand_ins.is_empty() {
             return Vec::new();
         }
-        [vec![command.to_owned(), self.scenario.origin().to_owned()], self.flags()].concat()
+        [vec![command.to_owned(), crate::scenario::operand(self.scenario.origin())], self.flags()]
+            .concat()
     }
 
     /// All that sets it apart from another study of the same file, as flags.

@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 use walkdir::WalkDir;
 
 use crate::report::Format;
+use crate::scenario::operand;
 use crate::study::{self, Report, Study};
 
 #[derive(Clone, Debug)]
@@ -70,7 +71,7 @@ impl Case {
         let file = format!("{}.toml", self.name.rsplit('/').next().unwrap_or_default());
         let worst = report.variants.iter_mut().filter_map(|variant| variant.worst.as_mut());
         for replay in worst.map(|worst| &mut worst.replay).chain([&mut report.replay]) {
-            replay[1].clone_from(&file);
+            replay[1] = operand(&file);
         }
         let path = self.file.display().to_string();
         report.warnings.iter_mut().for_each(|warning| *warning = warning.replace(&path, &file));

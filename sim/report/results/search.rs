@@ -61,9 +61,10 @@ impl SearchReport {
             document.section("What breaks", [misses]);
         }
         document.push(match saved.map(Path::to_string_lossy) {
-            Some(path) => {
-                Block::Command("See it".to_owned(), command(&["run".to_owned(), path.into()]))
-            }
+            Some(path) => Block::Command(
+                "See it".to_owned(),
+                command(&["run".to_owned(), crate::scenario::operand(&path)]),
+            ),
             None => Block::Note("Add --out FILE to save this as a scenario.".to_owned()),
         });
     }

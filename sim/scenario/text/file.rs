@@ -14,6 +14,11 @@ pub fn open(path: &Path) -> io::Result<impl Read + Send + use<>> {
     Ok(decoder.utf8_passthru(true).strip_bom(true).build(std::fs::File::open(path)?))
 }
 
+/// A path as a command must be given it, so that it is not taken for a flag.
+pub fn operand(path: &str) -> String {
+    if path.starts_with('-') { format!("./{path}") } else { path.to_owned() }
+}
+
 pub fn too_large(name: &str) -> Error {
     Error::new(format!("{name} is larger than a scenario may be, which is 10 MB"))
 }

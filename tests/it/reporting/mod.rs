@@ -3,6 +3,7 @@
 mod diff;
 mod explain;
 mod formats;
+mod hyphens;
 mod suite;
 mod trace;
 
