@@ -41,7 +41,7 @@ fn tolerance(text: &str) -> std::result::Result<f64, String> {
 
 pub fn run(args: Args) -> Result {
     let study = args.study.load(&args.scenario)?;
-    let destination = args.output.open_for(&study)?.without_series()?;
+    let destination = args.output.open()?.without_series()?;
     let bisection = study.bisect(&args.vary, &args.until)?;
     let bisection = bisection.tolerance(args.tolerance).probes(args.probes.into());
     let report = watch(bisection.runs(), || bisection.run())?;

@@ -33,7 +33,7 @@ enum Entry {
 
 pub fn run(args: Args) -> Result {
     let sides = [entries(&args.old, &args.study)?, entries(&args.new, &args.study)?];
-    let destination = args.output.open_sparing([&args.old, &args.new])?.without_series()?;
+    let destination = args.output.open()?.without_series()?;
     let runs = sides.iter().flatten().map(|(_, entry)| match entry {
         Entry::Saved(_) => 0,
         Entry::Unrun(study) => study.runs(),

@@ -22,7 +22,7 @@ pub struct Args {
 
 pub fn run(args: Args) -> Result {
     let study = args.study.load(&args.scenario)?;
-    let destination = args.output.open_for(&study)?.without_series()?;
+    let destination = args.output.open()?.without_series()?;
     if destination.format() == Format::Csv {
         return Err("an explanation has no CSV form; use text, markdown, json or html".into());
     }

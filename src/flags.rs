@@ -102,7 +102,7 @@ pub struct OutputFlags {
 
 /// Where a result goes, and in which format.
 pub struct Destination {
-    pub output: Output,
+    output: Output,
     format: Format,
 }
 
@@ -112,26 +112,6 @@ impl OutputFlags {
         let implied = extension.and_then(|extension| Format::from_str(extension, true).ok());
         let format = self.format.or(implied).unwrap_or_default();
         Ok(Destination { output: Output::open(self.out.as_deref())?, format })
-    }
-
-    /// As [`open`](Self::open), but never over a file that the study reads.
-    pub fn open_for(&self, study: &Study) -> Result<Destination> {
-        let scenario = study.scenario();
-        self.open_sparing(scenario.files().into_iter().chain([scenario.origin().into()]))
-    }
-
-    pub fn open_sparing(
-        &self,
-        inputs: impl IntoIterator<Item: AsRef<Path>>,
-    ) -> Result<Destination> {
-        let out = self.out.as_ref().and_then(|out| out.canonicalize().ok());
-        let same = |input: &_| out.is_some() && Path::canonicalize(input).ok() == out;
-        match inputs.into_iter().find(|input| same(input.as_ref())) {
-            Some(input) => {
-                Err(format!("--out would replace {}, an input", input.as_ref().display()).into())
-            }
-            None => self.open(),
-        }
     }
 }
 

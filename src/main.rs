@@ -2,6 +2,7 @@
 
 mod exit;
 mod flags;
+mod guard;
 mod output;
 mod progress;
 

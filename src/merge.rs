@@ -18,8 +18,9 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result {
-    let destination = args.output.open_sparing(&args.files)?;
-    match merge(&args.files)? {
+    let merged = merge(&args.files)?;
+    let destination = args.output.open()?;
+    match merged {
         Merged::Run(reports) => run::finish(&reports, &destination),
         Merged::Sweep(report) => sweep::finish(&report, &destination.without_series()?),
         Merged::Search(report) => {

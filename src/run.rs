@@ -24,14 +24,11 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result {
-    let (studies, destination) = match &args.scenario {
-        Some(scenario) => {
-            let study = args.study.load(scenario)?;
-            let destination = args.output.open_for(&study)?;
-            (vec![study], destination)
-        }
-        None => (incidents(&args.study)?, args.output.open()?),
+    let studies = match &args.scenario {
+        Some(scenario) => vec![args.study.load(scenario)?],
+        None => incidents(&args.study)?,
     };
+    let destination = args.output.open()?;
     // A shard cannot know which format it will be merged into.
     let format = if args.shard.shard.is_some() { Format::Series } else { destination.format() };
     let studies: Vec<Study> = studies.into_iter().map(|study| format.prepare(study)).collect();

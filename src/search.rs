@@ -28,7 +28,7 @@ pub struct Args {
 
 pub fn run(args: Args) -> Result {
     let study = args.study.load(&args.scenario)?;
-    let destination = args.output.open_for(&study)?.without_series()?;
+    let destination = args.output.open()?.without_series()?;
     let search = study.search(args.runs)?;
     if let Some(shard) = args.shard.shard {
         let piece = watch(shard.portion(search.runs()), || search.run_shard(shard))?;

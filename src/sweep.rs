@@ -32,9 +32,9 @@ pub struct Args {
 
 pub fn run(args: Args) -> Result {
     let study = args.study.load(&args.scenario)?;
-    let destination = args.output.open_for(&study)?.without_series()?;
     let sweep = if args.sensitivity { study.sensitivity() } else { study.sweep(&args.vary) };
     let sweep = sweep?.metrics(&args.metric)?;
+    let destination = args.output.open()?.without_series()?;
     if let Some(shard) = args.shard.shard {
         let piece = watch(shard.portion(sweep.runs()), || sweep.run_shard(shard))?;
         return destination.write_shard(&piece);

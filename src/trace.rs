@@ -7,7 +7,8 @@ use incident_sim::study::explain::{Subject, Whom, item_name};
 use incident_sim::units::{Span, Time};
 
 use crate::exit::{Exit, Result, note};
-use crate::flags::{OutputFlags, StudyFlags};
+use crate::flags::StudyFlags;
+use crate::output::Output;
 use crate::progress::watch;
 
 #[derive(clap::Args)]
@@ -39,7 +40,7 @@ pub struct Args {
 
 pub fn run(args: Args) -> Result {
     let study = args.study.load(&args.scenario)?;
-    let output = OutputFlags { format: None, out: args.out.clone() }.open_for(&study)?.output;
+    let output = Output::open(args.out.as_deref())?;
     let subject = study.one_run()?;
     let duration = subject.plan().duration;
     let (from, until) = (args.from.unwrap_or(Span::ZERO), args.until.unwrap_or(duration));

@@ -35,7 +35,7 @@ pub use {
     built_in::{BuiltIn, built_in, built_ins},
     compile::expectation::{Expectation, Reading, Term},
     resolve::preset::{Preset, presets},
-    text::file::{open, operand},
+    text::file::{open, opened, operand, read_text},
     variants::Variant,
 };
 

@@ -2,7 +2,8 @@
 
 use std::collections::BTreeSet;
 use std::ffi::OsStr;
-use std::io;
+use std::fs::File;
+use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
 use walkdir::WalkDir;
@@ -55,9 +56,9 @@ impl Suite {
         let wanted: BTreeSet<_> = self.cases.iter().map(|case| &case.snapshot).collect();
         let mut orphans = Vec::new();
         for path in files(&self.reports, "snap")?.iter().map(|within| self.reports.join(within)) {
-            let text = read(&path)?;
-            let foreign = split(&text).is_some_and(|(header, _)| !header.contains(Suite::LABEL));
-            orphans.extend((!foreign && !wanted.contains(&path)).then_some(path));
+            if !wanted.contains(&path) && is_report(&path)? {
+                orphans.push(path);
+            }
         }
         Ok(orphans)
     }
@@ -83,8 +84,13 @@ impl Case {
         if !self.snapshot.exists() {
             return Ok(None);
         }
-        let text = read(&self.snapshot)?;
+        let text = read(&self.snapshot, u64::MAX)?;
         Ok(Some(split(&text).map_or(&*text, |(_, body)| body).trim_end().to_owned() + "\n"))
+    }
+
+    /// Whether saving its report would replace a file that is not a saved report.
+    pub fn is_displacing(&self) -> io::Result<bool> {
+        Ok(self.snapshot.metadata().is_ok_and(|it| it.len() > 0) && !is_report(&self.snapshot)?)
     }
 
     /// The file that saves a report, in insta's format.
@@ -125,9 +131,16 @@ fn files(folder: &Path, extension: &str) -> io::Result<Vec<PathBuf>> {
     Ok(found)
 }
 
-/// Whatever line ends and byte order mark a checkout or an editor gave it.
-fn read(path: &Path) -> io::Result<String> {
-    let bytes = std::fs::read(path)?;
+/// Jest, snapcraft and other insta tests also write `.snap` files, so only the header shows this.
+fn is_report(path: &Path) -> io::Result<bool> {
+    let is_label = |line: &str| line.strip_prefix("expression: ") == Some(Suite::LABEL);
+    Ok(split(&read(path, 4096)?).is_some_and(|(header, _)| header.lines().any(is_label)))
+}
+
+/// Up to `most` bytes, whatever line ends and byte order mark a checkout or an editor gave them.
+fn read(path: &Path, most: u64) -> io::Result<String> {
+    let mut bytes = Vec::new();
+    File::open(path)?.take(most).read_to_end(&mut bytes)?;
     Ok(String::from_utf8_lossy(&bytes).trim_start_matches('\u{feff}').replace("\r\n", "\n"))
 }
 

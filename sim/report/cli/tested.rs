@@ -155,10 +155,14 @@ impl Tested {
 
 fn ending(case: &Case, study: Study) -> Result<Ending, String> {
     let result = case.run(study).map_err(|error| error.to_string())?;
-    let saved = case
-        .saved()
-        .map_err(|error| format!("cannot read {}: {error}", case.snapshot.display()))?;
-    let report = result.to_string();
+    let snapshot = case.snapshot.display();
+    let unreadable = |error| format!("cannot read {snapshot}: {error}");
+    let (saved, report) = (case.saved().map_err(unreadable)?, result.to_string());
+    if saved.as_ref() != Some(&report) && case.is_displacing().map_err(unreadable)? {
+        return Err(format!(
+            "{snapshot} is not a report that `sim test` saved: move it, or give --reports"
+        ));
+    }
     let stops = result
         .variants
         .iter()

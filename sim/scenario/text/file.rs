@@ -1,15 +1,25 @@
 //! Reading a file, however it was saved.
 
+use std::collections::BTreeSet;
 use std::io::{self, Read};
-use std::path::Path;
+use std::path::{Path, PathBuf};
+use std::sync::{Mutex, PoisonError};
 
 use encoding_rs_io::DecodeReaderBytesBuilder;
 
 use super::node::{File, Role};
 use crate::scenario::{Error, Result, limits};
 
-/// A file's bytes as UTF-8, whatever its byte-order mark says.
+static OPENED: Mutex<BTreeSet<PathBuf>> = Mutex::new(BTreeSet::new());
+
+/// Every file that this process has given to [`open`]. No command writes over one of them.
+pub fn opened() -> Vec<PathBuf> {
+    OPENED.lock().unwrap_or_else(PoisonError::into_inner).iter().cloned().collect()
+}
+
+/// A file's bytes as UTF-8, whatever its byte-order mark says. Every input is read through this.
 pub fn open(path: &Path) -> io::Result<impl Read + Send + use<>> {
+    OPENED.lock().unwrap_or_else(PoisonError::into_inner).insert(path.to_owned());
     let mut decoder = DecodeReaderBytesBuilder::new();
     Ok(decoder.utf8_passthru(true).strip_bom(true).build(std::fs::File::open(path)?))
 }

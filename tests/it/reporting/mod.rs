@@ -4,6 +4,7 @@ mod diff;
 mod explain;
 mod formats;
 mod hyphens;
+mod overwriting;
 mod suite;
 mod trace;
 
