@@ -130,8 +130,8 @@ impl<'a> Engine<'a> {
                 plan.$list.ids().map(|id| <$state>::new(&setup, id)).collect()
             };
         }
-        let in_totals = plan.sources.iter().map(|source| !source.background);
-        let mut ledger = Ledger::new(plan.measured.clone(), in_totals);
+        let sources = plan.sources.iter().map(|it| (!it.background, plan.routes[it.route].waits));
+        let mut ledger = Ledger::new(plan.measured.clone(), sources);
         ledger.decisions = tracer.is_some().then(Vec::new);
         let origins = plan.sources.ids().map(|id| setup.site(Part::Source(id)));
         let mut engine = Engine {

@@ -14,6 +14,8 @@ pub struct Options {
     pub series: Vec<Metric>,
     /// How many windows each series has.
     pub buckets: usize,
+    /// Whether the census is to give how long each item took.
+    pub times: bool,
     pub progress: Option<Arc<Progress>>,
 }
 

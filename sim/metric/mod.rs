@@ -1,10 +1,12 @@
 //! The one vocabulary of metrics, expressions over it, and the result of a run.
 
+mod census;
 mod expr;
 mod result;
 mod stat;
 mod syntax;
 
+pub use census::{Census, Times};
 pub use expr::{Expr, Operator};
 pub use result::{Catalog, Metrics, Moment, MomentKind, Run, Series};
 pub use stat::*;

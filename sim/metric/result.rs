@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use indexmap::IndexMap;
 
-use super::Metric;
-use crate::units::{Span, Time};
+use super::{Census, Metric};
+use crate::units::{List, SourceId, Span, Time};
 
 /// Every metric of a variant by its full name, in report order.
 pub type Catalog = IndexMap<String, Metric>;
@@ -20,6 +20,7 @@ pub struct Run {
     /// Faults that never bit, deadlocks, backlogs still growing and the like, as sentences.
     pub warnings: Vec<String>,
     pub events: u64,
+    pub census: List<SourceId, Census>,
     /// The turning points, in order of time.
     pub timeline: Vec<Moment>,
     /// The series that were asked for, in the same order.

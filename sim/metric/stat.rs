@@ -75,6 +75,41 @@ impl Metric {
     }
 }
 
+/// Where the time of an item is taken to end.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Timing {
+    /// When all its work is done.
+    Latency,
+    /// When its source has its answer.
+    Response,
+}
+
+impl ItemStat {
+    /// For a [`Shape::Latency`]: what it times, and the percentile in thousandths unless it is the
+    /// mean.
+    pub fn timing(self) -> Option<(Timing, Option<u64>)> {
+        use ItemStat::*;
+        use Timing::{Latency, Response};
+        Some(match self {
+            LatencyMean => (Latency, None),
+            LatencyP50 => (Latency, Some(500)),
+            LatencyP90 => (Latency, Some(900)),
+            LatencyP95 => (Latency, Some(950)),
+            LatencyP99 => (Latency, Some(990)),
+            LatencyP999 => (Latency, Some(999)),
+            LatencyMax => (Latency, Some(1000)),
+            ResponseMean => (Response, None),
+            ResponseP50 => (Response, Some(500)),
+            ResponseP90 => (Response, Some(900)),
+            ResponseP95 => (Response, Some(950)),
+            ResponseP99 => (Response, Some(990)),
+            ResponseP999 => (Response, Some(999)),
+            ResponseMax => (Response, Some(1000)),
+            _ => return None,
+        })
+    }
+}
+
 macro_rules! stats {
     ($($(#[$doc:meta])* $group:ident {
         $($variant:ident $name:literal $dimension:ident $shape:ident $about:literal,)*
@@ -118,8 +153,10 @@ stats! {
         LostDiscarded "lost.discarded" COUNT Total "Discarded after their last delivery.",
         DeadLettered "dead_lettered" COUNT Total "Items parked after their last delivery.",
         Pending "pending" COUNT Level "Items still in the system.",
+        PendingMax "pending.max" COUNT Peak "The most items pending at once.",
         PendingOldest "pending.oldest" TIME Level "The age of the oldest pending item; null with none.",
-        Duplicates "duplicates" COUNT Total "Finished runs beyond the first at one stage.",
+        Duplicates "duplicates" COUNT Total "Finished runs beyond the first at one stage, leaving out those that a table spared.",
+        DuplicatesSpared "duplicates.spared" COUNT Total "Repeats whose work a table spared: the run ended at a `done` step that a hit guards.",
         OutOfOrder "out_of_order" COUNT Total "Items that reached an `ordered` step after a younger item of their key.",
         Attempts "attempts" COUNT Total "Sends and calls made by sources, retries included, over the whole run.",
         Timeouts "timeouts" COUNT Total "Attempts by sources that timed out, over the whole run.",
@@ -131,12 +168,20 @@ stats! {
         LatencyP99 "latency.p99" TIME Latency "99th percentile of latency.",
         LatencyP999 "latency.p999" TIME Latency "99.9th percentile of latency.",
         LatencyMax "latency.max" TIME Latency "The longest latency.",
+        ResponseMean "response.mean" TIME Latency "Mean time from birth until the source's call succeeded or its send was accepted; null if none did.",
+        ResponseP50 "response.p50" TIME Latency "Median response time.",
+        ResponseP90 "response.p90" TIME Latency "90th percentile of response time.",
+        ResponseP95 "response.p95" TIME Latency "95th percentile of response time.",
+        ResponseP99 "response.p99" TIME Latency "99th percentile of response time.",
+        ResponseP999 "response.p999" TIME Latency "99.9th percentile of response time.",
+        ResponseMax "response.max" TIME Latency "The longest response time.",
     }
 
     /// Figures of the run as a whole.
     RunStat {
         Cost "cost" MONEY Total "The sum of the meters; null with no meter.",
         CostUnpadded "cost.unpadded" MONEY Level "`cost`, with each percentile meter at its `projected` bill.",
+        CostProjected "cost.projected" MONEY Level "The sum of the meters' `projected` bills, each taken to the end of the longest period.",
         Deadlocked "deadlocked" COUNT Level "Slots that wait for something that can never come.",
         TimeToDetect "time_to_detect" TIME Level "From the first fault, kill, failure or loss to the next firing of a `when` rule.",
         TimeToRecover "time_to_recover" TIME Level "From the end of the last fault until the backlog is back where it was and nothing more fails; null if that never comes.",
@@ -171,7 +216,7 @@ stats! {
         Runs "runs" COUNT Total "Runs started.",
         Finished "finished" COUNT Total "Runs that ended with no error.",
         Errors "errors" COUNT Total "Runs that ended in an error; `errors.CODE` counts one code.",
-        Duplicates "duplicates" COUNT Total "Finished runs of a stage that had already finished.",
+        Duplicates "duplicates" COUNT Total "Finished runs of a stage that had already finished, spared ones included.",
         Wasted "wasted" COUNT Total "Runs that ended after their caller had gone or their item had failed, or whose acknowledgement was refused.",
         Kills "kills" COUNT Total "Replica deaths of any cause.",
         MemoryKills "kills.memory" COUNT Total "Replica deaths at a memory limit.",

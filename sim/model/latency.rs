@@ -34,6 +34,8 @@ pub struct Latencies {
     octaves: Option<Box<Octaves>>,
     bucketed: u64,
     bucketed_total: u128,
+    /// Latencies of zero that were counted elsewhere, and never recorded.
+    pub zeros: u64,
     /// Where the last percentile was found, since a rule may ask again at every event.
     cursor: Option<Cursor>,
 }
@@ -81,7 +83,9 @@ impl Latencies {
     /// The latency of ascending rank `ceil(thousandths / 1000 x count)`.
     pub fn percentile(&mut self, thousandths: u64) -> Option<Span> {
         let above = self.count().checked_sub((self.count() * thousandths).div_ceil(1000).max(1))?;
-        if self.octaves.is_none() {
+        if above >= self.count() - self.zeros {
+            return Some(Span::ZERO);
+        } else if self.octaves.is_none() {
             self.sort_recent();
             return Some(Span(self.recent[self.recent.len() - 1 - above as usize]));
         }
@@ -109,6 +113,21 @@ impl Latencies {
         Some(Span(at(cursor.number).largest))
     }
 
+    /// In seconds: a percentile, or with none the mean.
+    pub fn statistic(&mut self, thousandths: Option<u64>) -> Option<f64> {
+        match thousandths {
+            Some(thousandths) => self.percentile(thousandths).map(Span::as_seconds),
+            None => self.mean(),
+        }
+    }
+
+    /// Each latency, to within a bucket, with how often it occurred.
+    pub fn counts(&self) -> impl Iterator<Item = (Span, u64)> {
+        let zeros = (self.zeros > 0).then_some((Span::ZERO, self.zeros));
+        let bucketed = self.buckets().map(|bucket| (Span(bucket.largest), bucket.count));
+        zeros.into_iter().chain(bucketed).chain(self.recent.iter().map(|&it| (Span(it), 1)))
+    }
+
     /// When a rule asks at every event, only the latest is out of place.
     fn sort_recent(&mut self) {
         match self.recent.split_last() {
@@ -121,7 +140,7 @@ impl Latencies {
     }
 
     fn count(&self) -> u64 {
-        self.bucketed + self.recent.len() as u64
+        self.zeros + self.bucketed + self.recent.len() as u64
     }
 
     fn buckets(&self) -> impl DoubleEndedIterator<Item = &Bucket> {

@@ -66,6 +66,10 @@ pub struct Pipe<T> {
 }
 
 impl<T: Copy> Pipe<T> {
+    pub fn is_unshared(&self) -> bool {
+        self.flows.count == 1 && self.bandwidth.0 > 0
+    }
+
     pub fn new(bandwidth: Bandwidth) -> Self {
         Pipe {
             bandwidth,

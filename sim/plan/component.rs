@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use super::key::{keyed, words};
-use super::{Backoff, Kind, Part, Program};
+use super::{Backoff, Kind, Lift, Part, Program, Sign};
+use crate::metric::MomentKind::*;
 use crate::units::*;
 
 words! {
@@ -36,9 +37,11 @@ keyed! {
         /// A disabled queue refuses, and a topic skips it. What it holds can still be taken.
         "enabled" enabled: bool = true, Kind::Flag;
         /// The most items waiting.
-        "capacity" capacity: u64 = UNLIMITED, Kind::Limit;
+        "capacity" capacity: u64 = UNLIMITED, Kind::Limit
+            => Lift::limit("unlimited", Sign::Moments(&[Full]));
         /// The most bytes waiting.
-        "max_bytes" max_bytes: Bytes = Bytes::UNLIMITED, Kind::Bytes;
+        "max_bytes" max_bytes: Bytes = Bytes::UNLIMITED, Kind::Bytes
+            => Lift::limit("unlimited", Sign::Moments(&[Full]));
         /// What a full queue does with one more.
         "overflow" overflow: Overflow = Overflow::Reject, Overflow::KIND;
         /// The error code of a rejection.
@@ -47,20 +50,24 @@ keyed! {
         "order" order: Order = Order::Fifo, Order::KIND;
         /// How long after it was accepted a waiting item is dropped. A change applies to those
         /// already waiting.
-        "ttl" ttl: Span = Span::FOREVER, Kind::Span;
+        "ttl" ttl: Span = Span::FOREVER, Kind::Span
+            => Lift::limit("unlimited", Sign::Moments(&[Expired]));
         /// Sheds a call, as it is taken, if its caller will wait no longer than this.
-        "min_remaining" min_remaining: Option<Span> = None, Kind::Span;
+        "min_remaining" min_remaining: Option<Span> = None, Kind::Span
+            => Lift::limit("none", Sign::Moments(&[Expired]));
         /// Whether an item is acknowledged after its run or as the run starts.
         "ack" ack: Ack = Ack::After, Ack::KIND;
         /// How long after a delivery an unacknowledged item is delivered again.
-        "lease" lease: Span = Span::FOREVER, Kind::Span, Positive;
+        "lease" lease: Span = Span::FOREVER, Kind::Span, Positive
+            => Lift::limit("unlimited", Sign::Moments(&[LeaseExpired])).resetting(&["renew", "redeliver.lease", "on_crash"]);
         /// How often a live holder renews its lease.
         "renew" renew: Option<Span> = None, Kind::Span, Positive;
         /// Whether an acknowledgement counts once its lease has run out. One that counts deletes
         /// the item.
         "late_ack" late_ack: LateAck = LateAck::Accept, LateAck::KIND;
         /// The most deliveries of one item, the first included.
-        "max_deliveries" max_deliveries: u64 = UNLIMITED, Kind::Limit, Positive;
+        "max_deliveries" max_deliveries: u64 = UNLIMITED, Kind::Limit, Positive
+            => Lift::amplifier("1", Sign::Metrics(&["redeliveries"])).resetting(&["count_crashes", "max_crashes"]);
         /// Whether a delivery that ends in the replica's death counts towards that.
         "count_crashes" count_crashes: bool = true, Kind::Flag;
         /// With `count_crashes = false`, the most such deliveries of one item, counted on their own.
@@ -77,7 +84,8 @@ keyed! {
         "redrive" redrive: bool = false, Kind::Flag;
         /// Keys hash to this many partitions, each with one item in progress at a time.
         /// `unlimited` gives each key its own.
-        "partitions" partitions: Option<u64> = None, Kind::Limit, Positive;
+        "partitions" partitions: Option<u64> = None, Kind::Limit, Positive
+            => Lift::limit("none", Sign::Waiting);
         /// The host whose memory holds its unacknowledged items, and with which it dies.
         "host" host: Option<HostId> = None, Kind::Name(&["host"]), Fixed;
         /// Host memory taken by each item, beyond its size.
@@ -85,7 +93,8 @@ keyed! {
         /// Whether its items survive its death.
         "durable" durable: bool = true, Kind::Flag;
         /// Deletes the queue once it has had no live consumer for this long.
-        "idle_expiry" idle_expiry: Span = Span::FOREVER, Kind::Span, Positive;
+        "idle_expiry" idle_expiry: Span = Span::FOREVER, Kind::Span, Positive
+            => Lift::limit("unlimited", Sign::Moments(&[Disabled]));
         /// No item waits for, or is lost with, a copy sent here.
         "optional" optional: bool = false, Kind::Flag;
     }
@@ -121,29 +130,37 @@ keyed! {
         /// Processes, each with its own memory and slots.
         "replicas" replicas: u64 = 1, Kind::Count;
         /// Slots per replica.
-        "concurrency" concurrency: u64 = 1, Kind::Limit;
+        "concurrency" concurrency: u64 = 1, Kind::Limit
+            => Lift::limit("unlimited", Sign::Waiting);
         /// The most items that a replica holds, running ones included; by default `concurrency`.
-        "prefetch" prefetch: Option<u64> = None, Kind::Limit, Positive;
+        "prefetch" prefetch: Option<u64> = None, Kind::Limit, Positive
+            => Lift::limit("unlimited", Sign::Waiting);
         /// In place of `prefetch`: that many for each slot.
-        "prefetch_per_slot" prefetch_per_slot: Option<u64> = None, Kind::Count, Positive;
+        "prefetch_per_slot" prefetch_per_slot: Option<u64> = None, Kind::Count, Positive
+            => Lift::limit("none", Sign::Waiting);
         /// Takes items only at multiples of this interval.
-        "poll" poll: Option<Span> = None, Kind::Span, Positive;
+        "poll" poll: Option<Span> = None, Kind::Span, Positive
+            => Lift::limit("none", Sign::Waiting).resetting(&["batch", "poll_when"]);
         /// With `idle`, a replica that has finished its items polls again at once.
         "poll_when" poll_when: PollWhen = PollWhen::Always, PollWhen::KIND;
         /// The most items that a replica takes in one poll; by default as many as it has room for.
-        "batch" batch: Option<u64> = None, Kind::Limit, Positive;
+        "batch" batch: Option<u64> = None, Kind::Limit, Positive
+            => Lift::limit("unlimited", Sign::Waiting);
         /// A replica dies at the instant that it passes this.
-        "memory" memory: Bytes = Bytes::UNLIMITED, Kind::Bytes;
+        "memory" memory: Bytes = Bytes::UNLIMITED, Kind::Bytes
+            => Lift::limit("unlimited", Sign::Moments(&[OutOfMemory]));
         /// The memory of an idle replica.
         "base_memory" base_memory: Bytes = Bytes::ZERO, Kind::Bytes;
         /// Cancels a run that takes this long, with the error `timeout`.
-        "timeout" timeout: Span = Span::FOREVER, Kind::Span, Positive;
+        "timeout" timeout: Span = Span::FOREVER, Kind::Span, Positive
+            => Lift::limit("unlimited", Sign::Moments(&[TimedOut]));
         /// How long a replica must live for its restart backoff to start over.
         "restart.reset" restart_reset: Span = Span::seconds(600), Kind::Span;
         /// Whether a surplus replica finishes its runs or is killed.
         "scale_in" scale_in: ScaleIn = ScaleIn::Drain, ScaleIn::KIND;
         /// How long a draining replica has before it is killed.
-        "grace" grace: Span = Span::FOREVER, Kind::Span;
+        "grace" grace: Span = Span::FOREVER, Kind::Span
+            => Lift::limit("unlimited", Sign::Moments(&[Killed]));
         /// The host whose memory it shares, and with which it dies.
         "host" host: Option<HostId> = None, Kind::Name(&["host"]), Fixed;
     }
@@ -167,7 +184,8 @@ keyed! {
         /// What dies together once the budget is passed.
         "children" children: Arc<[Part]> = Arc::new([]), Kind::Paths(&["worker", "queue", "supervisor"]), Fixed;
         /// The most deaths among its children that it tolerates within `window`.
-        "max_restarts" max_restarts: u64 = UNLIMITED, Kind::Limit;
+        "max_restarts" max_restarts: u64 = UNLIMITED, Kind::Limit
+            => Lift::limit("unlimited", Sign::Moments(&[GaveUp]));
         /// The span over which deaths are counted.
         "window" window: Span = Span::seconds(5), Kind::Span;
         /// How long everything stays down.
@@ -183,7 +201,8 @@ keyed! {
         /// A disabled host has no limit.
         "enabled" enabled: bool = true, Kind::Flag;
         /// Memory shared by the workers and queues on it.
-        "memory" memory: Bytes = Bytes::UNLIMITED, Kind::Bytes;
+        "memory" memory: Bytes = Bytes::UNLIMITED, Kind::Bytes
+            => Lift::limit("unlimited", Sign::Moments(&[OutOfMemory, Blocked]));
         /// Memory in use with nothing on it.
         "base_memory" base_memory: Bytes = Bytes::ZERO, Kind::Bytes;
         /// `kill` takes down everything on it once it passes `memory`; `block` stops publishers
@@ -204,7 +223,8 @@ keyed! {
         /// A transfer begun on a disabled link fails with the code `down`.
         "enabled" enabled: bool = true, Kind::Flag;
         /// The speed of each direction, shared equally by its transfers.
-        "bandwidth" bandwidth: Bandwidth = Bandwidth::UNLIMITED, Kind::Bandwidth;
+        "bandwidth" bandwidth: Bandwidth = Bandwidth::UNLIMITED, Kind::Bandwidth
+            => Lift::limit("unlimited", Sign::Metrics(&["transfers"]));
         /// The wait before a transfer's first byte.
         "latency" latency: Dist = Dist::ZERO, Kind::SpanDist;
     }
@@ -216,7 +236,8 @@ keyed! {
     }
     keys {
         /// A disabled resource grants everything at once.
-        "enabled" enabled: bool = true, Kind::Flag;
+        "enabled" enabled: bool = true, Kind::Flag
+            => Lift::limit("false", Sign::Metrics(&["waiting.max", "timeouts"]));
         /// The units in the pool, or the most tokens in the bucket. By default a pool is unlimited
         /// and a bucket holds one second's tokens, and at least one.
         "capacity" capacity: Option<u64> = None, Kind::Limit;
@@ -235,7 +256,8 @@ keyed! {
         /// A disabled table stores nothing and always misses.
         "enabled" enabled: bool = true, Kind::Flag;
         /// How long an entry lasts after its latest write.
-        "ttl" ttl: Span = Span::FOREVER, Kind::Span;
+        "ttl" ttl: Span = Span::FOREVER, Kind::Span
+            => Lift::limit("unlimited", Sign::Metrics(&["misses"]));
         /// Whether an entry belongs to a key or to one item.
         "by" by: TableBy = TableBy::Key, TableBy::KIND, Fixed;
         /// Starts with every entry present, as if written at time zero.
@@ -254,11 +276,13 @@ keyed! {
         /// A disabled provider accepts events and delivers none.
         "enabled" enabled: bool = true, Kind::Flag;
         /// Delivers each event once, under the key's newest subscription.
-        "dedupe" dedupe: bool = false, Kind::Flag;
+        "dedupe" dedupe: bool = false, Kind::Flag
+            => Lift::amplifier("true", Sign::Metrics(&["redundant"]));
         /// One event's deliveries leave evenly over this long.
         "spread" spread: Span = Span::ZERO, Kind::Span;
         /// How long a subscription lasts.
-        "expiry" expiry: Span = Span::FOREVER, Kind::Span, Positive;
+        "expiry" expiry: Span = Span::FOREVER, Kind::Span, Positive
+            => Lift::limit("unlimited", Sign::Metrics(&["events"]));
         /// How many keys are subscribed at the start.
         "subscribed.count" subscribed: u64 = 0, Kind::Limit, Fixed;
         /// The first of those keys.
@@ -266,7 +290,8 @@ keyed! {
         /// How many subscriptions each of them has.
         "subscribed.each" subscriptions_each: u64 = 1, Kind::Count, Fixed, Positive;
         /// The share of failed attempts at which the provider stops delivering.
-        "disable.errors" disable_errors: Option<Share> = None, Kind::Share, Positive;
+        "disable.errors" disable_errors: Option<Share> = None, Kind::Share, Positive
+            => Lift::limit("none", Sign::Moments(&[Disabled])).resetting(&["disable.window", "disable.min_calls", "disable.for"]);
         /// The span over which that share is taken. Attempts must have gone on for this long.
         "disable.window" disable_window: Span = Span::HOUR, Kind::Span, Positive;
         /// The fewest attempts in the window that can disable it.

@@ -1,7 +1,7 @@
 //! The table of keys. Reading a file, changing a value mid-run, `sim show` and the JSON Schema all
 //! work from it, so a key is declared once.
 
-use super::{Parameter, Value};
+use super::{Lift, Parameter, Value};
 use crate::units::Dimension;
 
 /// How a key's value is written, and the [`Value`] that it is read into. `"none"` restores any
@@ -81,6 +81,8 @@ pub struct Key {
     pub changes: bool,
     /// Whether zero must be refused.
     pub positive: bool,
+    /// For a key that can cause harm, how to test whether it did.
+    pub lift: Option<Lift>,
     /// With several names, a description for each, between bars.
     pub about: &'static str,
 }
@@ -123,7 +125,7 @@ pub trait Keyed {
 
 /// Declares a part: the fields that wire it in, its keys, and any groups of keys that it shares
 /// with other parts. A key is marked `Fixed` if it cannot change mid-run, `Positive` if it cannot
-/// be zero. `then` names a method that keeps derived fields up with the keys.
+/// be zero. Its [`Lift`] follows a `=>`. `then` names a method that keeps derived fields up with the keys.
 macro_rules! keyed {
     (
         $(#[$doc:meta])*
@@ -132,7 +134,8 @@ macro_rules! keyed {
         }
         keys {$(
             $(#[doc = $about:literal])+
-            $($name:literal)|+ $field:ident: $type:ty = $default:expr, $kind:expr $(, $mark:ident)*;
+            $($name:literal)|+ $field:ident: $type:ty = $default:expr, $kind:expr $(, $mark:ident)*
+                $(=> $lift:expr)?;
         )*}
         $(group $group:ident: $group_type:ty = $group_default:expr;)*
         $(then $derive:ident;)?
@@ -166,6 +169,7 @@ macro_rules! keyed {
                         kind: $kind,
                         changes: !marks.contains(&Mark::Fixed),
                         positive: marks.contains(&Mark::Positive),
+                        lift: None$(.or(Some($lift)))?,
                         about: concat!($($about),+).trim_ascii_start(),
                     };
                     each(key, &mut self.$field);

@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use super::key::{keyed, words};
-use super::{Kind, Part};
+use super::{Kind, Lift, Part, Sign};
+use crate::metric::MomentKind::{BreakerOpened, TimedOut};
 use crate::units::*;
 
 impl Code {
@@ -59,9 +60,11 @@ keyed! {
         /// while that host or the target is down. With none, it is blocked by the target's own host.
         "via" via: Option<HostId> = None, Kind::Name(&["host"]);
         /// How long each attempt may wait. The callee's work goes on regardless.
-        "timeout" timeout: Span = Span::FOREVER, Kind::Span;
+        "timeout" timeout: Span = Span::FOREVER, Kind::Span
+            => Lift::limit("unlimited", Sign::Moments(&[TimedOut]));
         /// Attempts in all, the first included.
-        "retry.attempts" attempts: u64 = 1, Kind::Limit, Positive;
+        "retry.attempts" attempts: u64 = 1, Kind::Limit, Positive
+            => Lift::amplifier("1", Sign::Retries);
         /// The error codes to retry; by default every error and timeout.
         "retry.on" retry_on: Option<Arc<[Code]>> = None, Kind::Codes;
         /// A retry spends one token, and each first attempt earns this share of one.
@@ -72,7 +75,8 @@ keyed! {
         "retry.max_errors" max_errors: Option<Share> = None, Kind::Share;
         /// The share of failed attempts at which the breaker opens. While open, attempts fail at
         /// once with the code `open`.
-        "breaker.errors" breaker_errors: Option<Share> = None, Kind::Share, Positive;
+        "breaker.errors" breaker_errors: Option<Share> = None, Kind::Share, Positive
+            => Lift::limit("none", Sign::Moments(&[BreakerOpened])).resetting(&["breaker.window", "breaker.min_calls", "breaker.open"]);
         /// The span over which that share is taken.
         "breaker.window" breaker_window: Span = Span::seconds(10), Kind::Span, Positive;
         /// The fewest attempts in the window that can open it.

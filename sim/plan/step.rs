@@ -1,7 +1,7 @@
 //! What a worker does with each item.
 
-use super::Kind;
 use super::key::{keyed, words};
+use super::{Kind, Lift, Sign};
 use crate::units::*;
 
 words! {
@@ -136,7 +136,8 @@ keyed! {
         /// this resource.
         "acquire" | "release" resource: ResourceId = ResourceId(0), Kind::Name(&["resource"]);
         /// How long `acquire` waits.
-        "timeout" patience: Span = Span::FOREVER, Kind::Span;
+        "timeout" patience: Span = Span::FOREVER, Kind::Span
+            => Lift::limit("unlimited", Sign::Metrics(&["errors"]));
         /// Looks up the item's entry in this table, as a hit or a miss. | Stores the item's entry in
         /// this table; a hit if it had one. | Removes the item's entry from this table.
         "read" | "write" | "delete" table: TableId = TableId(0), Kind::Name(&["table"]);
@@ -157,6 +158,15 @@ keyed! {
 }
 
 impl Step {
+    /// Whether it runs only if a table had the item's entry.
+    pub fn follows_hit(&self) -> bool {
+        self.guards.iter().any(|guard| match guard.test {
+            Test::Step(_, Outcome::Hit) => !guard.negated,
+            Test::Step(_, Outcome::Miss) => guard.negated,
+            _ => false,
+        })
+    }
+
     fn derive_enabled(&mut self) {
         self.enabled = self.switched_on && self.rollout.enabled;
     }

@@ -34,6 +34,7 @@ pub use inspect::schema::{KeyInfo, keys, schema};
 pub use {
     built_in::{BuiltIn, built_in, built_ins},
     compile::expectation::{Expectation, Reading, Term},
+    compile::goal::{GOAL_MET, Goal, Objective},
     resolve::preset::{Preset, presets},
     text::file::{open, opened, operand, read_text},
     variants::Variant,

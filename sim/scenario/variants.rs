@@ -16,7 +16,7 @@ use super::text::node::{File, Node, Role};
 use crate::units::format::count;
 
 use super::inspect::lint;
-use super::{BASELINE, Error, Expectation, Reading, Result, Search, limits};
+use super::{BASELINE, Error, Expectation, Goal, Reading, Result, Search, limits};
 use crate::metric::Expr;
 use crate::plan::Plan;
 
@@ -30,6 +30,7 @@ pub struct Variant {
     pub plan: Arc<Plan>,
     /// Those keyed `all`, then its own.
     pub expectations: Vec<Expectation>,
+    pub goal: Option<Goal>,
     /// The user's metrics that read another variant, and so are worked out after the runs.
     pub comparisons: Vec<(String, Expr<Reading>)>,
     /// The paths that it sets or adds, with those of the mitigations in its `with`.
@@ -112,14 +113,15 @@ impl Input {
 
         let mut reader = Conditions { formulas: &formulas, plans: &mut plans };
         let comparisons = reader.comparisons()?;
+        let goals = reader.goals(&document)?;
         let expectations = reader.expectations(&document, &mut warnings)?;
         let conditions = self.conditions.iter().map(|(variant, node)| reader.read(variant, node));
         let conditions = conditions.collect::<Result<_>>()?;
         let measures = self.measures.iter().map(|node| reader.read_everywhere(node));
         let measures = measures.collect::<Result<_>>()?;
         let mut variants = Vec::new();
-        let readings = expectations.into_iter().zip(comparisons);
-        for ((name, plan), (expectations, comparisons)) in plans.into_iter().zip(readings) {
+        let readings = expectations.into_iter().zip(comparisons).zip(goals);
+        for ((name, plan), ((expectations, comparisons), goal)) in plans.into_iter().zip(readings) {
             let mitigation = document.mitigations.get(&name);
             variants.push(Variant {
                 about: mitigation.map(|it| it.about.clone()).unwrap_or_default(),
@@ -127,6 +129,7 @@ impl Input {
                 overrides: document.overrides(&name)?,
                 plan: Arc::new(plan),
                 expectations,
+                goal,
                 comparisons,
                 name,
             });

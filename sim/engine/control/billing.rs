@@ -18,6 +18,18 @@ impl Engine<'_> {
         bills.reduce(|total, bill| total + bill)
     }
 
+    /// Null with no meter. Meters with shorter periods go on until the last period ends.
+    pub(super) fn projected_bill(&mut self) -> Option<Money> {
+        let end = |period: Span| self.now.0.div_ceil(period.0).max(1) as f64 * period.0 as f64;
+        let meters = self.meters.entries().filter(|(_, meter)| meter.spec.enabled);
+        let ends: Vec<_> = meters.map(|(id, meter)| (id, end(meter.spec.period))).collect();
+        let last = ends.iter().map(|&(_, end)| end).reduce(f64::max)?;
+        let bills = ends.into_iter().map(|(id, end)| {
+            Money((self.bill(id, MeterStat::Projected).0 as f64 * (last / end)).round() as i128)
+        });
+        bills.reduce(|total, bill| total + bill)
+    }
+
     pub(super) fn bill(&mut self, id: MeterId, stat: MeterStat) -> Money {
         if !self.meters[id].spec.enabled {
             return Money(0);

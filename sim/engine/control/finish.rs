@@ -2,12 +2,12 @@
 
 use std::sync::Arc;
 
-use crate::engine::Engine;
 use crate::engine::flow::{Death, Wait};
+use crate::engine::{Engine, Fate};
 use crate::kernel::mix;
 use crate::metric::{MeterStat, Metrics, Moment, MomentKind, Run};
 use crate::model::gauge::Occurrences;
-use crate::model::ledger::{Census, Cover};
+use crate::model::ledger::{Cover, Pending};
 use crate::model::usage::Term;
 use crate::plan::{Origin, Part};
 use crate::units::*;
@@ -22,7 +22,7 @@ impl Engine<'_> {
         self.turn_series();
         self.read_meters(Term::accrue);
         self.ledger.forget_combined();
-        self.control.census = Some(self.audit());
+        let census = self.take_census();
         let catalog = Arc::clone(&self.plan.catalog);
         let values = catalog.values().map(|&metric| self.read(Cover::Measured, metric)).collect();
         Run {
@@ -30,6 +30,7 @@ impl Engine<'_> {
             fingerprint: self.fingerprint(),
             warnings: self.warnings(),
             events: self.events,
+            census,
             timeline: self.timeline(),
             series: self.control.observer.series,
             stopped: self.stopped,
@@ -37,7 +38,7 @@ impl Engine<'_> {
     }
 
     /// Finds every copy where it lies, and has the ledger check its counts against them.
-    pub(in crate::engine) fn audit(&self) -> List<SourceId, Census> {
+    pub(in crate::engine) fn audit(&self, each: impl FnMut(Pending)) {
         let queued = self.queues.iter().flat_map(|queue| {
             let parked =
                 queue.partitions.iter().flat_map(|it| it.parked()).map(|(_, it)| &it.message);
@@ -51,12 +52,14 @@ impl Engine<'_> {
             .chain(self.open_requests().map(|request| request.stage))
             .chain(self.leases.records().iter().filter_map(|lease| lease.held_stage()))
             .chain(self.webhooks.iter().flat_map(|webhook| webhook.held_stages()));
-        self.ledger.audit(stages)
+        self.ledger.audit(stages, each)
     }
 
     /// A sum, so that it depends on what happened and not on the order of the plan's lists.
     fn fingerprint(&mut self) -> u64 {
-        let pending = self.control.census.iter().flat_map(|it| it.iter()).map(|it| it.pending);
+        let tallies =
+            self.sources.ids().flat_map(|id| self.ledger.tallies(Cover::Measured, Some(id)));
+        let pending = tallies.map(|tally| tally.count(Fate::Pending));
         let hosts = self.hosts.iter().map(|host| host.group.deaths()).filter(|&deaths| deaths > 0);
         let kills = self.workers.iter().map(|worker| worker.kills()).chain(hosts);
         let duplicates = self.workers.iter().map(|worker| worker.counts.duplicates);

@@ -2,6 +2,7 @@
 
 mod agenda;
 mod billing;
+mod census;
 mod change;
 mod deadlock;
 mod effect;
@@ -18,7 +19,6 @@ pub(super) use trigger::Trigger;
 
 use super::Engine;
 use crate::kernel::Map;
-use crate::model::ledger::Census;
 pub(super) use crate::model::meter::Meter;
 use crate::model::overrides::Firing;
 use crate::plan::{Field, Part};
@@ -40,8 +40,8 @@ pub struct Control {
     /// When the first fault began or replica died.
     pub trouble: Time,
     time_to_detect: Option<Span>,
-    /// Taken once, at the end of the run.
-    census: Option<List<SourceId, Census>>,
+    /// When each source's oldest pending item was born, as the audit at the end of the run found.
+    oldest: Option<List<SourceId, Time>>,
     pub progress: u64,
 }
 
@@ -60,7 +60,7 @@ impl Default for Control {
             supervisors: Map::default(),
             trouble: Time::NEVER,
             time_to_detect: None,
-            census: None,
+            oldest: None,
             progress: 0,
         }
     }

@@ -7,7 +7,7 @@ use std::collections::BinaryHeap;
 use crate::engine::Engine;
 use crate::kernel::Map;
 use crate::metric::{Metric, Series, Shape};
-use crate::model::ledger::{Cover, Watch};
+use crate::model::ledger::Cover;
 use crate::model::usage::Term;
 use crate::plan::{self, Formula, Plan, Setting, Window};
 use crate::units::*;
@@ -51,7 +51,7 @@ pub struct Observer {
     twins: Map<ProbeId, ProbeId>,
     frames: Vec<Option<Frame>>,
     /// The open frames on each peak, which must all hear of a cut.
-    on_peak: Map<Metric, Vec<usize>>,
+    on_peak: Map<(Cover, Metric), Vec<usize>>,
     pub series: Vec<Series>,
     /// Each queue's depth and sends, half way through the run and nine tenths of the way.
     pub trends: Vec<Vec<(u64, u64)>>,
@@ -230,23 +230,18 @@ impl Engine<'_> {
             (_, Some(Shape::Total)) => frame.base.0 = self.read(cover, metric).unwrap_or_default(),
             (_, Some(Shape::Mean)) => frame.base = self.ratio(cover, metric).unwrap_or_default(),
             (_, Some(Shape::Peak)) => {
-                let (peak, level) = self.peak(metric);
+                let (peak, level) = self.peak(cover, metric);
                 let highest = peak.recent().max(level);
                 peak.cut(level);
                 let Observer { frames, on_peak, .. } = &mut self.control.observer;
-                let others = on_peak.entry(metric).or_default();
+                let others = on_peak.entry((cover, metric)).or_default();
                 for &other in others.iter() {
                     frames[other].iter_mut().for_each(|frame| frame.peak = frame.peak.max(highest));
                 }
                 others.push(index);
             }
-            (Metric::Items(source, _), Some(Shape::Latency)) => {
-                self.ledger.watches.push(Watch {
-                    id: index,
-                    cover,
-                    source,
-                    latencies: Default::default(),
-                });
+            (Metric::Items(source, stat), _) if let Some((timing, _)) = stat.timing() => {
+                self.ledger.watch(index, cover, source, timing);
             }
             _ => {}
         }
@@ -255,8 +250,8 @@ impl Engine<'_> {
 
     fn close_frame(&mut self, index: usize) {
         let Some(frame) = self.control.observer.frames[index].take() else { return };
-        self.ledger.watches.retain(|watch| watch.id != index);
-        if let Some(frames) = self.control.observer.on_peak.get_mut(&frame.metric) {
+        self.ledger.unwatch(index);
+        if let Some(frames) = self.control.observer.on_peak.get_mut(&(frame.cover, frame.metric)) {
             frames.retain(|&other| other != index);
         }
     }
@@ -270,12 +265,11 @@ impl Engine<'_> {
                 (below > base.1).then(|| (above - base.0) / (below - base.1))
             }
             (_, Shape::Peak) => {
-                let (peak, level) = self.peak(metric);
+                let (peak, level) = self.peak(cover, metric);
                 Some(earlier.max(peak.recent()).max(level) as f64)
             }
             (Metric::Items(_, stat), Shape::Latency) => {
-                let watch = self.ledger.watches.iter_mut().find(|watch| watch.id == index)?;
-                super::read::latency(&mut watch.latencies, stat)
+                self.ledger.watched(index)?.statistic(stat.timing()?.1)
             }
             _ => self.read(cover, metric),
         }

@@ -6,26 +6,12 @@ use crate::engine::flow::{Account, Death};
 use crate::engine::{Engine, Fate};
 use crate::metric::*;
 use crate::model::gauge::Peak;
-use crate::model::latency::Latencies;
 use crate::model::ledger::{Cover, Tally};
 use crate::plan::{Direction, Verb};
 use crate::units::*;
 
 fn count(count: u64) -> Option<f64> {
     Some(count as f64)
-}
-
-pub fn latency(latencies: &mut Latencies, stat: ItemStat) -> Option<f64> {
-    let thousandths = match stat {
-        ItemStat::LatencyP50 => 500,
-        ItemStat::LatencyP90 => 900,
-        ItemStat::LatencyP95 => 950,
-        ItemStat::LatencyP99 => 990,
-        ItemStat::LatencyP999 => 999,
-        ItemStat::LatencyMax => 1000,
-        _ => return latencies.mean(),
-    };
-    latencies.percentile(thousandths).map(Span::as_seconds)
 }
 
 impl Engine<'_> {
@@ -94,25 +80,24 @@ impl Engine<'_> {
             ItemStat::LostDiscarded => fated(Fate::LostDiscarded),
             ItemStat::DeadLettered => fated(Fate::DeadLettered),
             ItemStat::Pending => fated(Fate::Pending),
+            ItemStat::PendingMax => count(self.ledger.pending_peak(cover, source).0.overall()),
+            ItemStat::DuplicatesSpared => sum(&|tally| tally.spared),
             ItemStat::PendingOldest => self.oldest_pending(cover, source).map(Span::as_seconds),
             ItemStat::Duplicates => sum(&|tally| tally.duplicates),
             ItemStat::OutOfOrder => sum(&|tally| tally.out_of_order),
             ItemStat::Attempts => count(routes().map(|route| route.attempts).sum()),
             ItemStat::Timeouts => count(routes().map(|route| route.timeouts.count).sum()),
             ItemStat::Throughput => self.read_mean(cover, Metric::Items(source, stat)),
-            ItemStat::LatencyMean
-            | ItemStat::LatencyP50
-            | ItemStat::LatencyP90
-            | ItemStat::LatencyP95
-            | ItemStat::LatencyP99
-            | ItemStat::LatencyP999
-            | ItemStat::LatencyMax => latency(self.ledger.latencies(cover, source), stat),
+            _ => {
+                let (timing, thousandths) = stat.timing().expect("the rest are times");
+                self.ledger.times(cover, source, timing).statistic(thousandths)
+            }
         }
     }
 
     fn oldest_pending(&mut self, cover: Cover, source: Option<SourceId>) -> Option<Span> {
-        let born = match self.control.census.as_ref().filter(|_| cover == Cover::Measured) {
-            Some(census) => self.ledger.sources(source).map(|id| census[id].oldest).min()?,
+        let born = match self.control.oldest.as_ref().filter(|_| cover == Cover::Measured) {
+            Some(oldest) => self.ledger.sources(source).map(|id| oldest[id]).min()?,
             None => self.ledger.oldest_pending(cover, source),
         };
         (born != Time::NEVER).then(|| self.now - born)
@@ -122,6 +107,7 @@ impl Engine<'_> {
         match stat {
             RunStat::Cost => self.total_bill(false).map(Money::as_dollars),
             RunStat::CostUnpadded => self.total_bill(true).map(Money::as_dollars),
+            RunStat::CostProjected => self.projected_bill().map(Money::as_dollars),
             RunStat::Deadlocked => count(self.deadlocked().len() as u64),
             RunStat::TimeToDetect => self.control.time_to_detect.map(Span::as_seconds),
             RunStat::TimeToRecover => self.time_to_recover().map(Span::as_seconds),
@@ -289,13 +275,14 @@ impl Engine<'_> {
             let levels = growing.map(|&it| self.memory_level(Account::Replica(it)).0);
             return count(levels.fold(worker.counts.memory_peak.overall(), u64::max));
         }
-        let (peak, level) = self.peak(metric);
+        let (peak, level) = self.peak(Cover::All, metric);
         count(peak.overall().max(level))
     }
 
     /// The record of a [`Shape::Peak`], and its present level.
-    pub(super) fn peak(&mut self, metric: Metric) -> (&mut Peak, u64) {
+    pub(super) fn peak(&mut self, cover: Cover, metric: Metric) -> (&mut Peak, u64) {
         match metric {
+            Metric::Items(source, _) => self.ledger.pending_peak(cover, source),
             Metric::Queue(id, _) => {
                 let queue = &mut self.queues[id];
                 (&mut queue.peak, queue.depth.level())

@@ -132,7 +132,9 @@ impl Engine<'_> {
             Metric::Worker(_, WorkerStat::MemoryMax)
             | Metric::Host(_, HostStat::Memory | HostStat::MemoryMax) => !self.links.is_empty(),
             Metric::Items(_, ItemStat::PendingOldest | ItemStat::Throughput)
-            | Metric::Run(RunStat::Cost | RunStat::CostUnpadded | RunStat::Elapsed)
+            | Metric::Run(
+                RunStat::Cost | RunStat::CostUnpadded | RunStat::CostProjected | RunStat::Elapsed,
+            )
             | Metric::Queue(_, QueueStat::Age | QueueStat::DepthMean | QueueStat::EmptyPolls)
             | Metric::Worker(
                 _,

@@ -26,10 +26,11 @@ impl Engine<'_> {
         if self.is_over() {
             return;
         }
-        let census = self.audit();
+        let mut found: List<SourceId, _> = self.sources.ids().map(|_| Time::NEVER).collect();
+        self.audit(|item| found[item.source] = found[item.source].min(item.born));
         for id in self.sources.ids() {
             let oldest = self.ledger.oldest_pending(Cover::Measured, Some(id));
-            assert_eq!(oldest, census[id].oldest, "the oldest pending item");
+            assert_eq!(oldest, found[id], "the oldest pending item");
         }
         assert!(!self.is_drained() || self.ledger.is_empty(), "stages outlived every copy");
         self.queues.ids().for_each(|id| self.check_queue(id));

@@ -171,6 +171,9 @@ impl Engine<'_> {
         let wasted = !counts || is_unheard || self.ledger.has_failed(stage);
         let duplicate = counts && self.ledger.finish(self.now, stage);
         if wasted || duplicate {
+            if !counts {
+                self.ledger.set_spared(stage, false);
+            }
             let tally = &mut self.workers[worker].counts;
             tally.wasted += u64::from(wasted);
             tally.duplicates += u64::from(duplicate);

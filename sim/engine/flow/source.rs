@@ -216,6 +216,9 @@ impl Engine<'_> {
         } else {
             self.offer_with_checks(item, size, key, salt);
         }
+        if self.ledger.may_be_at_peak(item.source) {
+            self.note_peak(item.source);
+        }
         self.check_live();
     }
 

@@ -216,6 +216,9 @@ impl Engine<'_> {
             }
             Verb::Done => {
                 slot.program.end = StepId(slot.program.start.0 + 1);
+                if spec.follows_hit() {
+                    self.ledger.set_spared(slot.delivery.message.stage, true);
+                }
                 Some(Ok(()))
             }
             Verb::Fail => Some(Err(Failure { code: spec.code, is_final: spec.is_final })),

@@ -162,6 +162,12 @@ impl Engine<'_> {
         self.trace(stage, Part::Link(link), Happening::Moved { slot: slot.0, bytes });
     }
 
+    /// Whether a transfer has all of its link's bandwidth.
+    pub(in crate::engine) fn flows_alone(&self, id: TransferId) -> bool {
+        let (link, direction) = self.transfers[id].pipe;
+        self.links[link].pipes[direction as usize].is_unshared()
+    }
+
     /// What a slot's growing buffer has gathered so far.
     pub(super) fn buffered(&self, wait: Wait) -> Volume {
         let Wait::Transfer(id) = wait else { return 0 };

@@ -7,18 +7,24 @@
 //! A stage is *sealed* when it has no copies and its parent can send no more. Its ending is then
 //! final and its record is freed, so an item that goes round a cycle for ever stays small.
 
+mod audit;
+mod backlog;
 mod stage;
 mod tally;
 
 use std::ops::{Index, Range};
 
+pub use audit::Pending;
+use backlog::Backlogs;
 pub use stage::{Branch, Fate, Item, Need, Stage, StageId};
 use stage::{Flag, Links, Stages};
-pub use tally::{Census, Cover, Tally, Watch};
+use tally::Watch;
+pub use tally::{Cover, Tally};
 
 use super::gauge::Occurrences;
 use crate::kernel::Lookup;
-use crate::units::{Bytes, Id, List, SourceId, Time};
+use crate::metric::Timing;
+use crate::units::{Bytes, Id, List, SourceId, Span, Time};
 
 /// How many of a stage's children, newest first, are found by looking through them.
 const SCANNED: usize = 8;
@@ -32,13 +38,14 @@ pub struct Ledger {
     elder_children: Lookup<(StageId, Branch), StageId>,
     sealing: Vec<StageId>,
     copies: u64,
-    /// Items in the totals, measured or not, that have no fate yet.
-    pending: u64,
+    /// Items in the totals that have no fate yet: those that are not measured, and those that are.
+    pending: [u64; 2],
     measured: Range<Time>,
     /// For each source, and last for work that belongs to none: the items that are not measured,
     /// and those that are.
     tallies: List<SourceId, [Tally; 2]>,
-    pub watches: Vec<Watch>,
+    backlogs: Backlogs,
+    watches: Vec<Watch>,
     /// Items that failed, were lost or were dead-lettered.
     pub harm: Occurrences,
     /// A digest of each item's fate and its time, whatever their order.
@@ -57,10 +64,11 @@ impl Index<StageId> for Ledger {
 }
 
 impl Ledger {
-    /// `in_totals` says, for each source, whether its items count towards the totals.
-    pub fn new(measured: Range<Time>, in_totals: impl Iterator<Item = bool>) -> Ledger {
-        let tallies = in_totals.chain([false]).map(|it| [it; 2].map(Tally::new)).collect();
-        Ledger { measured, tallies, ..Ledger::default() }
+    /// For each source: whether its items count towards the totals, and whether it calls.
+    pub fn new(measured: Range<Time>, sources: impl Iterator<Item = (bool, bool)>) -> Ledger {
+        let sources = sources.chain([(false, false)]);
+        let tallies: List<_, _> = sources.map(|it| [it; 2].map(Tally::new)).collect();
+        Ledger { measured, backlogs: Backlogs::new(tallies.len()), tallies, ..Ledger::default() }
     }
 
     /// Opens an item, with one hold. If it `is_accepted` already, that is its copy's. Otherwise it
@@ -77,9 +85,10 @@ impl Ledger {
         let mut stage = Stage::new(now, item, size, key);
         stage.set(if is_accepted { Flag::Owed } else { Flag::Awaited }, true);
         stage.set(Flag::Measured, self.measured.contains(&now));
-        let tally = self.tally(&stage);
+        let (tally, pending) = self.counts(&stage);
         tally.offered += 1;
-        self.pending += u64::from(tally.in_totals);
+        tally.awaited += u64::from(!is_accepted);
+        *pending += u64::from(tally.in_totals);
         self.copies += 1;
         self.stages.insert(stage)
     }
@@ -165,11 +174,13 @@ impl Ledger {
     #[inline(always)]
     pub fn finish(&mut self, now: Time, id: StageId) -> bool {
         let stage = &mut self.stages[id];
-        if stage.is(Flag::Finished) {
-            let stage = *stage;
-            self.tally(&stage).duplicates += 1;
-            return true;
+        if stage.is(Flag::Finished) || stage.is(Flag::Sparing) {
+            std::hint::cold_path();
+            if self.note_repeat(id) {
+                return true;
+            }
         }
+        let stage = &mut self.stages[id];
         stage.set(Flag::Finished, true);
         if stage.is(Flag::Owed) {
             stage.set(Flag::Owed, false);
@@ -180,6 +191,26 @@ impl Ledger {
             self.complete_if_done(now, root);
         }
         false
+    }
+
+    /// Says whether the stage had finished before. Its work is repeated only by the second run that
+    /// does it, whichever order those and the spared ones finish in.
+    fn note_repeat(&mut self, id: StageId) -> bool {
+        let stage = &mut self.stages[id];
+        let before = *stage;
+        let [is_repeat, is_spared, is_unworked] =
+            [Flag::Finished, Flag::Sparing, Flag::Unworked].map(|flag| before.is(flag));
+        stage.set(Flag::Sparing, false);
+        stage.set(Flag::Unworked, is_spared && (is_unworked || !is_repeat));
+        let tally = self.tally(&before);
+        *if is_spared || is_unworked { &mut tally.spared } else { &mut tally.duplicates } +=
+            u64::from(is_repeat);
+        is_repeat
+    }
+
+    /// Notes whether a table has spared the work of the run that is about to finish.
+    pub fn set_spared(&mut self, id: StageId, is_spared: bool) {
+        self.stages[id].set(Flag::Sparing, is_spared);
     }
 
     /// Finishes and releases the only copy of an item's only stage, and says whether it was that.
@@ -196,10 +227,18 @@ impl Ledger {
     #[inline(always)]
     pub fn answer(&mut self, now: Time, root: StageId, succeeded: bool) {
         self.stages[root].set(Flag::Awaited, false);
-        if succeeded {
-            self.complete_if_done(now, root)
-        } else {
-            self.decide(now, root, Fate::Failed)
+        if !succeeded {
+            return self.decide(now, root, Fate::Failed);
+        }
+        let stage = self.stages[root];
+        let (completes, response) = (self.is_done(root), now - stage.born);
+        let tally = self.tally(&stage);
+        if !completes || tally.responses.is_some() {
+            tally.own_responses().record(response);
+        }
+        self.tell_watches(&stage, Timing::Response, response);
+        if completes {
+            self.complete(now, root);
         }
     }
 
@@ -237,7 +276,7 @@ impl Ledger {
     }
 
     pub fn pending(&self) -> u64 {
-        self.pending
+        self.pending.iter().sum()
     }
 
     /// The copies, or the most stages that there have ever been at once if that is more.
@@ -251,13 +290,21 @@ impl Ledger {
 
     #[inline(always)]
     fn tally(&mut self, stage: &Stage) -> &mut Tally {
+        self.counts(stage).0
+    }
+
+    /// An item's tally, and the count of pending items that it is part of if it is in the totals.
+    #[inline(always)]
+    fn counts(&mut self, stage: &Stage) -> (&mut Tally, &mut u64) {
         let [others, measured] = &mut self.tallies[stage.item().source];
         if stage.is(Flag::Measured) {
-            measured
+            (measured, &mut self.pending[1])
         } else {
             // A branch, so that the place does not wait for the record.
             std::hint::cold_path();
-            others
+            // The tests for a peak look only at measured items.
+            self.backlogs.below_total = 0;
+            (others, &mut self.pending[0])
         }
     }
 
@@ -305,16 +352,27 @@ impl Ledger {
             self.decide(now, root, Fate::Pending);
             let root = self.stages[root];
             self.tally(&root).lineup.clear();
+            self.note_peaks(root.item().source);
         }
     }
 
     #[inline(always)]
     fn complete_if_done(&mut self, now: Time, root: StageId) {
+        if self.is_done(root) {
+            self.complete(now, root);
+        }
+    }
+
+    #[inline(always)]
+    fn is_done(&self, root: StageId) -> bool {
+        let stage = &self.stages[root];
+        stage.may_complete() && !(stage.is(Flag::Linked) && self.links[root.index()].owed > 0)
+    }
+
+    #[inline(always)]
+    fn complete(&mut self, now: Time, root: StageId) {
         let stage = &mut self.stages[root];
         let linked = stage.is(Flag::Linked);
-        if !stage.may_complete() || linked && self.links[root.index()].owed > 0 {
-            return;
-        }
         stage.set_fate(Fate::Completed);
         let stage = *stage;
         if linked || stage.holds > 1 {
@@ -327,12 +385,16 @@ impl Ledger {
     #[inline(always)]
     fn count_completion(&mut self, now: Time, root: &Stage) {
         self.note_fate(now, root, Fate::Completed);
-        let (latency, tally) = (now - root.born, self.tally(root));
+        let (latency, (tally, pending)) = (now - root.born, self.counts(root));
         tally.complete(latency);
-        let (in_totals, is_measured) = (tally.in_totals, root.is(Flag::Measured));
-        self.pending -= u64::from(in_totals);
-        for watch in &mut self.watches {
-            watch.record(root.item().source, in_totals, is_measured, latency);
+        *pending -= u64::from(tally.in_totals);
+        self.tell_watches(root, Timing::Latency, latency);
+    }
+
+    #[inline(always)]
+    fn tell_watches(&mut self, root: &Stage, timing: Timing, time: Span) {
+        if !self.watches.is_empty() {
+            self.record_in_watches(root.item().source, root.is(Flag::Measured), timing, time);
         }
     }
 
@@ -347,13 +409,15 @@ impl Ledger {
         let stage = self.stages[root];
         self.note_fate(now, &stage, fate);
         self.announce(&stage);
-        if self.tally(&stage).in_totals {
-            self.pending -= u64::from(before == Fate::Pending);
-            if fate == Fate::Pending { self.pending += 1 } else { self.harm.note(now) }
+        let (tally, pending) = self.counts(&stage);
+        if tally.in_totals {
+            *pending -= u64::from(before == Fate::Pending);
+            if fate == Fate::Pending { *pending += 1 } else { self.harm.note(now) }
         }
         self.tally(&stage).reclassify(before, fate);
         if before == Fate::Completed {
             let latency = self.links[root.index()].latency;
+            self.tally(&stage).own_responses();
             self.tally(&stage).latencies.retract(latency);
             self.forget_combined();
         }

@@ -102,6 +102,10 @@ pub(super) enum Flag {
     Finished = 8,
     Optional = 16,
     Measured = 32,
+    /// A table has spared the work of the run that is about to finish.
+    Sparing = 64,
+    /// Every run that has finished it was spared, so its work is still to be done once.
+    Unworked = 128,
 }
 
 const ENDING_SHIFT: u16 = 8;

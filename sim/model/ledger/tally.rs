@@ -1,15 +1,16 @@
-//! What the ledger has counted, and the check that it adds up.
+//! What the ledger has counted.
 
 use std::cmp::Reverse;
 use std::ops::Range;
 
 use super::stage::Flag;
 use super::{Fate, Item, Ledger, StageId};
+use crate::metric::Timing;
 use crate::model::latency::Latencies;
-use crate::units::{Id, List, SourceId, Span, Time};
+use crate::units::{Id, SourceId, Span, Time};
 
 /// Which items a reading counts.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Cover {
     /// Those born between `measure_from` and `measure_until`, which is what a report gives.
     Measured,
@@ -29,20 +30,41 @@ impl Cover {
 pub struct Tally {
     pub in_totals: bool,
     pub offered: u64,
+    /// Those of them whose source had to wait for an outcome.
+    pub(super) awaited: u64,
+    /// Up to this many items that have not completed, no peak of `pending` can have been passed.
+    pub(super) below_peaks: u64,
     /// By [`Fate`]. Pending items are not counted here.
     decided: [u64; Fate::ALL.len()],
     pub duplicates: u64,
+    pub spared: u64,
     pub out_of_order: u64,
-    pub latencies: Latencies,
+    pub(super) latencies: Latencies,
+    /// `None` while each answer has completed its item, so that they are the latencies.
+    pub(super) responses: Option<Latencies>,
     /// Items that were pending when last looked for, by ordinal, with the oldest last.
     pub(super) lineup: Vec<(u32, StageId)>,
 }
 
 impl Tally {
-    pub(super) fn new(in_totals: bool) -> Tally {
-        Tally { in_totals, ..Tally::default() }
+    pub(super) fn new((in_totals, calls): (bool, bool)) -> Tally {
+        Tally { in_totals, responses: (!calls).then(Latencies::default), ..Tally::default() }
     }
 
+    pub(super) fn times(&mut self, timing: Timing) -> &mut Latencies {
+        match (timing, &mut self.responses) {
+            (Timing::Response, Some(responses)) => responses,
+            _ => &mut self.latencies,
+        }
+    }
+
+    /// The response times, kept apart from the latencies from now on.
+    #[inline(always)]
+    pub(super) fn own_responses(&mut self) -> &mut Latencies {
+        self.responses.get_or_insert_with(|| self.latencies.clone())
+    }
+
+    #[inline(always)]
     pub fn count(&self, fate: Fate) -> u64 {
         match fate {
             Fate::Pending => self.offered - self.decided.iter().sum::<u64>(),
@@ -62,36 +84,16 @@ impl Tally {
     }
 }
 
-/// The latencies of one source, or of the totals, during a window of time.
+/// The times of one source's items, or of the totals, during a window of time.
 #[derive(Debug)]
 pub struct Watch {
-    pub id: usize,
-    pub cover: Cover,
-    pub source: Option<SourceId>,
-    pub latencies: Latencies,
-}
-
-impl Watch {
-    #[inline(never)]
-    pub(super) fn record(
-        &mut self,
-        source: SourceId,
-        in_totals: bool,
-        is_measured: bool,
-        latency: Span,
-    ) {
-        let is_covered = is_measured || self.cover == Cover::All;
-        if is_covered && self.source.map_or(in_totals, |watched| watched == source) {
-            self.latencies.record(latency);
-        }
-    }
-}
-
-/// A source's measured items that are pending, as found in the containers.
-#[derive(Clone, Copy, Debug)]
-pub struct Census {
-    pub pending: u64,
-    pub oldest: Time,
+    id: usize,
+    cover: Cover,
+    source: Option<SourceId>,
+    timing: Timing,
+    times: Latencies,
+    /// The sends that had been accepted on the spot before it opened.
+    earlier_zeros: u64,
 }
 
 /// Marks a [`Watch`] that keeps several tallies' latencies together, once they have been asked for.
@@ -115,25 +117,82 @@ impl Ledger {
         self.sources(source).flat_map(move |id| &self.tallies[id][cover.places()])
     }
 
-    pub fn latencies(&mut self, cover: Cover, source: Option<SourceId>) -> &mut Latencies {
+    /// Over the whole run so far.
+    pub fn times(
+        &mut self,
+        cover: Cover,
+        source: Option<SourceId>,
+        timing: Timing,
+    ) -> &mut Latencies {
+        let zeros = self.zeros(cover, source, timing);
         let sole =
             Some(SourceId(0)).filter(|&id| self.tallies.len() == 2 && self.is_among(id, None));
-        if let (Cover::Measured, Some(id)) = (cover, source.or(sole)) {
-            return &mut self.tallies[id][1].latencies;
+        let times = if let (Cover::Measured, Some(id)) = (cover, source.or(sole)) {
+            self.tallies[id][1].times(timing)
+        } else {
+            let is_it = |it: &Watch| {
+                (it.id, it.cover, it.source, it.timing) == (COMBINED, cover, source, timing)
+            };
+            let position = self.watches.iter().position(is_it).unwrap_or_else(|| {
+                let mut times = Latencies::default();
+                for id in self.sources(source).collect::<Vec<_>>() {
+                    let tallies = &mut self.tallies[id][cover.places()];
+                    tallies.iter_mut().for_each(|tally| times.merge(tally.times(timing)));
+                }
+                let watch = Watch { id: COMBINED, cover, source, timing, times, earlier_zeros: 0 };
+                self.watches.push(watch);
+                self.watches.len() - 1
+            });
+            &mut self.watches[position].times
+        };
+        times.zeros = zeros;
+        times
+    }
+
+    /// A send that is accepted on the spot has a response time of zero, which is never recorded.
+    fn zeros(&self, cover: Cover, source: Option<SourceId>, timing: Timing) -> u64 {
+        match timing {
+            Timing::Latency => 0,
+            Timing::Response => self.tallies(cover, source).map(|it| it.offered - it.awaited).sum(),
         }
-        let is_it = |it: &Watch| (it.id, it.cover, it.source) == (COMBINED, cover, source);
-        let position = self.watches.iter().position(is_it).unwrap_or_else(|| {
-            let mut latencies = Latencies::default();
-            self.tallies(cover, source).for_each(|tally| latencies.merge(&tally.latencies));
-            self.watches.push(Watch { id: COMBINED, cover, source, latencies });
-            self.watches.len() - 1
-        });
-        &mut self.watches[position].latencies
+    }
+
+    pub fn watch(&mut self, id: usize, cover: Cover, source: Option<SourceId>, timing: Timing) {
+        let (times, earlier_zeros) = (Latencies::default(), self.zeros(cover, source, timing));
+        self.watches.push(Watch { id, cover, source, timing, times, earlier_zeros });
+    }
+
+    pub fn watched(&mut self, id: usize) -> Option<&mut Latencies> {
+        let position = self.watches.iter().position(|watch| watch.id == id)?;
+        let Watch { cover, source, timing, earlier_zeros, .. } = self.watches[position];
+        self.watches[position].times.zeros = self.zeros(cover, source, timing) - earlier_zeros;
+        Some(&mut self.watches[position].times)
+    }
+
+    pub fn unwatch(&mut self, id: usize) {
+        self.watches.retain(|watch| watch.id != id);
+    }
+
+    #[inline(never)]
+    pub(super) fn record_in_watches(
+        &mut self,
+        source: SourceId,
+        is_measured: bool,
+        timing: Timing,
+        time: Span,
+    ) {
+        let in_totals = self.tallies[source][0].in_totals;
+        for watch in self.watches.iter_mut().filter(|watch| watch.timing == timing) {
+            let is_covered = is_measured || watch.cover == Cover::All;
+            if is_covered && watch.source.map_or(in_totals, |watched| watched == source) {
+                watch.times.record(time);
+            }
+        }
     }
 
     /// Has latencies gathered anew, so that they do not depend on when they were last read.
     pub fn forget_combined(&mut self) {
-        self.watches.retain(|watch| watch.id != COMBINED);
+        self.unwatch(COMBINED);
     }
 
     /// When the oldest pending item was born, or else [`Time::NEVER`].
@@ -170,41 +229,5 @@ impl Ledger {
         let born = lineup.last().map_or(Time::NEVER, |&(_, id)| self.stages[id].born);
         self.tallies[source][place].lineup = lineup;
         born
-    }
-
-    /// Counts pending items from `held`, which must name the stage of every copy in every
-    /// container.
-    ///
-    /// # Panics
-    ///
-    /// If the count disagrees with the ledger, since every figure would then be in doubt.
-    pub fn audit(&self, held: impl Iterator<Item = StageId>) -> List<SourceId, Census> {
-        let empty = Census { pending: 0, oldest: Time::NEVER };
-        let mut census = vec![[empty; 2]; self.tallies.len()];
-        let mut seen = vec![0u64; self.stages.len().div_ceil(64)];
-        let mut copies = 0;
-        for id in held {
-            assert!(self.stages[id].holds > 0, "a copy outlived its stage: {:?}", self.stages[id]);
-            copies += 1;
-            let root = self.root(id);
-            let (word, bit) = (&mut seen[root.index() / 64], 1 << (root.index() % 64));
-            let stage = &self.stages[root];
-            if *word & bit == 0 && stage.fate() == Fate::Pending {
-                let place = usize::from(stage.is(Flag::Measured));
-                let found = &mut census[stage.item().source.index()][place];
-                *found =
-                    Census { pending: found.pending + 1, oldest: found.oldest.min(stage.born) };
-            }
-            *word |= bit;
-        }
-        assert_eq!(copies, self.copies, "the containers and the ledger hold different copies");
-        // The last is work that serves no item.
-        census.pop();
-        for (tally, found) in self.tallies.as_flattened().iter().zip(census.as_flattened()) {
-            assert_eq!(found.pending, tally.count(Fate::Pending), "items are unaccounted for");
-        }
-        let pending = self.tallies(Cover::All, None).map(|tally| tally.count(Fate::Pending));
-        assert_eq!(self.pending, pending.sum::<u64>(), "the tallies and their total differ");
-        census.into_iter().map(|[_, measured]| measured).collect()
     }
 }

@@ -101,7 +101,7 @@ impl Conditions<'_> {
     }
 
     /// A probe gives a plan a catalog of its own, though most variants come to have the same one.
-    fn share_catalog(&mut self, variant: &str) {
+    pub(super) fn share_catalog(&mut self, variant: &str) {
         let baseline = Arc::clone(&self.plans[BASELINE].catalog);
         let own = &mut self.plans[variant].catalog;
         if Arc::ptr_eq(own, &baseline) || own.as_slice() == baseline.as_slice() {
@@ -161,7 +161,7 @@ impl Conditions<'_> {
         Ok(Expectation { text: node.text("a condition")?.trim().to_owned(), expr, dimension })
     }
 
-    fn reading(
+    pub(super) fn reading(
         &mut self,
         judged: &str,
         term: &Syntax,

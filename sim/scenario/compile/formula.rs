@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use indexmap::{IndexMap, IndexSet};
 
+use super::goal::GOAL_MET;
 use crate::metric::*;
 use crate::plan::{Custom, Formula, Plan, Probe};
 use crate::scenario::resolve::document::{Document, table_of};
@@ -129,11 +130,13 @@ pub struct Formulas {
     order: IndexMap<String, usize>,
     /// Those that read another variant. They are null until every variant has run.
     comparing: IndexSet<String>,
+    has_goal: bool,
 }
 
 impl Formulas {
     pub fn read(document: &Document) -> Result<Formulas> {
-        let mut formulas = Formulas::default();
+        let has_goal = !table_of(&document.root, "goal")?.is_empty();
+        let mut formulas = Formulas { has_goal, ..Formulas::default() };
         let items = ItemStat::ALL.iter().map(|stat| stat.describe().name);
         let built_in: Vec<_> =
             items.chain(RunStat::ALL.iter().map(|it| it.describe().name)).collect();
@@ -157,7 +160,7 @@ impl Formulas {
         };
         for name in order.keys() {
             let compares = |used: &&str| match used.split_once('.') {
-                Some((first, _)) => is_variant(first),
+                Some((first, _)) => is_variant(first) || formulas.is_goal(used),
                 None => formulas.comparing.contains(*used),
             };
             if formulas.defined[name].0.names().iter().any(compares) {
@@ -170,6 +173,10 @@ impl Formulas {
     /// The metrics that read another variant, each with its place in the file.
     pub fn comparing(&self) -> impl Iterator<Item = (&String, &Node)> {
         self.comparing.iter().map(|name| (name, &self.defined[name].1))
+    }
+
+    fn is_goal(&self, name: &str) -> bool {
+        self.has_goal && name == GOAL_MET
     }
 
     /// A metric's expression, if it reads another variant.
@@ -214,11 +221,11 @@ impl Formulas {
         let mut lacking = IndexMap::new();
         loop {
             let kept = self.defined.keys().filter(|name| !lacking.contains_key(*name));
+            let kept = kept.cloned().chain(self.has_goal.then(|| GOAL_MET.to_owned()));
             let null = Expr::Binary(Operator::Divide, Box::new([0.0; 2].map(Expr::Number)));
             let dimension = Dimension::COUNT;
-            plan.custom = kept
-                .map(|it| Custom { name: it.clone(), formula: null.clone(), dimension })
-                .collect();
+            plan.custom =
+                kept.map(|name| Custom { name, formula: null.clone(), dimension }).collect();
             plan.probes = List::default();
             plan.index_metrics();
             let lacked = lacking.len();
@@ -272,6 +279,9 @@ impl Formulas {
             Syntax::Name(name) if self.comparing.contains(name) => Err(Error::new(format!(
                 "`{name}` reads another variant, so it has no value during a run"
             ))),
+            Syntax::Name(name) if self.is_goal(name) => {
+                Err(Error::new(format!("`{name}` has no value until the run is over")))
+            }
             Syntax::Name(name) => self.metric(plan, name, over),
             _ => Err(Error::new("`mean` is over seeds, so only an expectation can use it")),
         }
@@ -286,6 +296,9 @@ impl Formulas {
     ) -> Result<Typed<Metric>> {
         let mut metric = *plan.catalog.get(name).ok_or_else(|| unknown_metric(plan, name))?;
         if let Some(over) = over {
+            if self.is_goal(name) {
+                return Err(Error::new(format!("`{name}` takes no window; give the goal one")));
+            }
             if let Metric::Custom(_) = metric {
                 return self.resolve(plan, &self.defined[name].0, Some(over));
             }

@@ -8,6 +8,7 @@ mod dist;
 pub mod expectation;
 pub mod files;
 pub mod formula;
+pub mod goal;
 mod guard;
 mod meter;
 mod names;

@@ -36,9 +36,11 @@ impl Scenario {
         for (section, name, spec) in system.specs() {
             page.component(&system, section, name, spec)?;
         }
-        if let Some(metrics) = document.root.get("metric").and_then(Node::as_table) {
-            page.heading("[metric]");
-            metrics.iter().for_each(|(name, node)| page.given(name, node));
+        for name in ["metric", "goal"] {
+            if let Some(table) = document.root.get(name).and_then(Node::as_table) {
+                page.heading(&format!("[{name}]"));
+                table.iter().for_each(|(key, node)| page.given(key, node));
+            }
         }
         Ok(page.text)
     }

@@ -17,7 +17,7 @@ use crate::scenario::{BASELINE, Error, Result, limits};
 use crate::units::{Span, Time};
 
 /// The top-level tables that are not components.
-pub const TABLES: [&str; 4] = ["mitigation", "metric", "expect", "search"];
+pub const TABLES: [&str; 5] = ["mitigation", "metric", "expect", "goal", "search"];
 
 #[derive(Debug)]
 pub struct Document {

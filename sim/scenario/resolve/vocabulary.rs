@@ -250,6 +250,7 @@ pub static TOP_LEVEL: LazyLock<Vocabulary> =
     LazyLock::new(|| Vocabulary::new("the top level").with(TOP));
 pub static MITIGATION: LazyLock<Vocabulary> =
     LazyLock::new(|| Vocabulary::new("a mitigation").with(MITIGATION_KEYS));
+pub static GOAL: LazyLock<Vocabulary> = LazyLock::new(|| Vocabulary::new("`goal`").with(GOAL_KEYS));
 pub static SEARCH: LazyLock<Vocabulary> =
     LazyLock::new(|| Vocabulary::new("`search`").with(SEARCH_KEYS));
 
@@ -327,6 +328,12 @@ mod extras {
         ("set", Form::Overlay, "New values for the keys of existing components and steps."),
         ("at", SPAN, "Deploys it, and everything in its `with`, at this time."),
         ("what_if", Form::Value(Kind::Flag), "It is reported and never ranked."),
+    ];
+
+    pub const GOAL_KEYS: &[Extra] = &[
+        ("require", Form::Texts, "Conditions that a variant must all meet."),
+        ("minimize", Form::Text, "An expression. Among the variants that meet the goal, the one with the lowest is best."),
+        ("maximize", Form::Text, "In place of `minimize`: the highest is best."),
     ];
 
     pub const SEARCH_KEYS: &[Extra] = &[

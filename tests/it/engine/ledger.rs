@@ -97,3 +97,81 @@ fn outcomes_cover_the_items_born_in_the_measured_span_and_counters_the_whole_run
              queue.q.sends == 5; attempts == 5; cost == $5",
         );
 }
+
+/// Each call is answered after 10 ms, and its event then takes 200 ms more.
+#[test]
+fn response_ends_at_the_answer_and_latency_when_all_is_done() {
+    let system = case(
+        "duration = '100s'
+        source.users = { every = '1s', call = 'api' }
+        source.feed = { every = '4s', start = '500ms', send = 'events' }
+        worker.api.steps = [{ work = '10ms' }, { name = 'emit', send = 'events' }]
+        worker.events.steps = [{ work = '200ms' }]",
+    );
+    system.gives(
+        "source.users.response.max == 10ms; source.users.latency.p50 == 210ms
+        source.feed.response.max == 0s; source.feed.latency.max == 200ms
+        response.mean == 8ms; response.p50 == 10ms; response.mean[..2s] == 20ms / 3
+        source.feed.response.p99[50s..] == 0s",
+    );
+    // The two are alike for the first fifty calls.
+    let late = system.set("worker.api.steps.emit.enabled=false; source.feed.enabled=false");
+    late.gives("response.mean == 10ms; latency.mean == 10ms");
+    late.and("fault.f = { at = '50s', set.worker.api.steps.emit.enabled = true }")
+        .gives("response.mean == 10ms; latency.mean == 110ms");
+    system.set("source.users.timeout=5ms").lacks("source.users.response.p50");
+}
+
+/// The second send waits a second for room, and the third two.
+#[test]
+fn a_blocked_send_is_answered_when_it_is_accepted() {
+    case(
+        "duration = '10s'
+        source.s = { every = '1h', batch = 4, send = 'w' }
+        queue.w = { capacity = 1, overflow = 'block' }
+        worker.w.steps = [{ work = '1s' }]",
+    )
+    .gives("response.max == 2s; response.mean == 750ms; response.p50 == 0s; pending.max == 4");
+}
+
+/// `a` piles up 10 items from 10 s to 20 s, and `b` 20 from 40 s to 60 s.
+#[test]
+fn the_peak_of_pending_is_kept_for_each_source_and_window() {
+    let system = case(
+        "duration = '100s'
+        source.a = { every = '1s', start = '500ms', send = 'a' }
+        source.b = { every = '1s', start = '700ms', send = 'b' }
+        worker.a.steps = [{ work = '1ms' }]
+        worker.b.steps = [{ work = '1ms' }]
+        fault.a = { at = '10s', for = '10s', pause = 'worker.a' }
+        fault.b = { at = '40s', for = '20s', pause = 'worker.b' }",
+    );
+    system.gives(
+        "source.a.pending.max == 10; source.b.pending.max == 20; pending.max == 20
+        pending.max[..30s] == 11; pending.max[70s..] == 1; source.b.pending.max[..30s] == 1",
+    );
+    system.set("source.b.background=true").gives("pending.max == 10; source.b.pending.max == 20");
+    let measured = system.and("measure_until = '45s'\nrule.r.when = 'pending.max > 19'");
+    measured.gives("source.b.pending.max == 5; pending.max == 11; rule.r.first == 59.5s");
+    // One item runs and two wait. Those that are refused are never pending.
+    let full =
+        system.and("queue.b.capacity = 2").set("worker.b.steps.1.work=1h; fault.b.enabled=false");
+    full.gives("source.b.pending.max == 3");
+}
+
+/// Every item is stored twice. Its copies run together, so the spared one finishes first.
+#[test]
+fn a_repeat_that_a_table_spares_is_not_repeated_work() {
+    let system = case(
+        "duration = '10s'
+        source.s = { every = '1s', send = 'w' }
+        table.seen.by = 'item'
+        fault.twice.duplicate = 'queue.w'
+        queue.w = {}
+        worker.w.concurrency = 2
+        worker.w.steps = [{ name = 'seen', write = 'seen' }, { done = true, if = 'seen.hit' }, { work = '10ms' }]",
+    );
+    let spared = "duplicates == 0; duplicates.spared == 10; worker.w.duplicates == 10";
+    system.gives(spared).set("worker.w.concurrency=1").gives(spared);
+    system.set("table.seen.enabled=false").gives("duplicates == 10; duplicates.spared == 0");
+}

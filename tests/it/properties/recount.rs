@@ -160,7 +160,9 @@ fn check_outcomes(run: &Run, prefix: &str, stories: &[&Story]) {
     expect("offered", Some(stories.len() as f64));
     expect("lost", Some(count(Fate::LOSSES) as f64));
     Fate::ALL.into_iter().for_each(|fate| expect(metric_of(fate), Some(count(&[fate]) as f64)));
-    expect("duplicates", Some(stories.iter().map(|it| it.duplicates()).sum::<usize>() as f64));
+    let repeats = stories.iter().map(|it| it.duplicates()).sum::<usize>() as f64;
+    let spared = run.metrics.get(&format!("{prefix}duplicates.spared"));
+    expect("duplicates", spared.map(|spared| repeats - spared));
 
     let mut latencies: Vec<u64> = stories.iter().filter_map(|it| it.latency()).collect();
     latencies.sort_unstable();

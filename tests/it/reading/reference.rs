@@ -32,7 +32,7 @@ pub fn examples(folder: &Path) -> Vec<Scenario> {
 }
 
 fn key_table(table: &str) -> String {
-    let plain = ["top", "mitigation", "search"].contains(&table);
+    let plain = ["top", "mitigation", "goal", "search"].contains(&table);
     let all = keys();
     let rows = all[table].iter().map(|key| {
         let mark = if key.changes || plain { "" } else { " †" };
