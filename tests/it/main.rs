@@ -7,6 +7,7 @@ mod layers;
 mod library;
 mod limits;
 mod live;
+mod oracle;
 mod presets;
 mod properties;
 mod reading;

@@ -1,0 +1,205 @@
+//! The keys that generated scenarios use, and the values that each may take.
+
+use Kind::{Drawn, OneOf, Time, Times};
+use toml::{Table, Value};
+
+pub struct Key {
+    /// A scenario uses about half of the features.
+    pub feature: &'static str,
+    pub name: &'static str,
+    /// In percent, where the feature is in use. A key with 100 is always written.
+    pub odds: usize,
+    pub kind: Kind,
+    pub can_change: bool,
+    needs: &'static [&'static str],
+}
+
+/// Times are up to that many seconds.
+#[derive(Clone, Copy)]
+pub enum Kind {
+    OneOf(&'static [&'static str]),
+    Time(usize),
+    Times(usize),
+    /// A time, or a distribution of times.
+    Drawn(usize),
+}
+
+const fn key(feature: &'static str, name: &'static str, odds: usize, kind: Kind) -> Key {
+    Key { feature, name, odds, kind, can_change: true, needs: &[] }
+}
+
+impl Key {
+    const fn fixed(self) -> Key {
+        Key { can_change: false, ..self }
+    }
+
+    /// Other keys that must be there, or with `!` must not.
+    const fn needs(self, needs: &'static [&'static str]) -> Key {
+        Key { needs, ..self }
+    }
+
+    pub fn fits(&self, table: &Table) -> bool {
+        let has = |path: &str| match path.split_once('.') {
+            Some((group, key)) => table.get(group).and_then(|it: &Value| it.get(key)).is_some(),
+            None => table.contains_key(path),
+        };
+        self.needs
+            .iter()
+            .all(|need| need.strip_prefix('!').map_or_else(|| has(need), |it| !has(it)))
+    }
+}
+
+const SWITCH: Kind = OneOf(&["true", "true", "false"]);
+const ENABLED: Key = key("switches", "enabled", 3, OneOf(&["false", "false", "true"]));
+const FEW: Kind = OneOf(&["1", "2", "3"]);
+const SHARE: Kind = OneOf(&["0.2", "0.5", "0.8"]);
+const CODE: Kind = OneOf(&["'500'", "'429'"]);
+const SIZE: Kind = OneOf(&["'1KB'", "'2KB'", "{ samples = ['1KB', '2KB', '4KB'] }"]);
+const FACTOR: Kind = OneOf(&["2.0", "1.5"]);
+const JITTER: Kind = OneOf(&["'full'", "'equal'"]);
+
+pub const RATE: &[Key] = &[
+    key("", "rate", 100, OneOf(&["'0.5/s'", "'1/s'", "'2/s'"])),
+    key("batches", "batch", 30, FEW),
+];
+
+pub const EVERY: &[Key] = &[key("", "every", 100, Drawn(2)), key("batches", "batch", 60, FEW)];
+
+pub const CLIENTS: &[Key] = &[key("", "clients", 100, FEW), key("", "think", 100, Drawn(2))];
+
+pub const SOURCE: &[Key] = &[
+    ENABLED,
+    key("", "count", 100, OneOf(&["4", "10", "15", "20"])),
+    key("hours", "start", 40, Time(3)).fixed(),
+    key("hours", "stop", 20, OneOf(&["'6s'", "'9s'"])).fixed(),
+    key("bytes", "size", 90, SIZE),
+    key("", "keys.count", 100, OneOf(&["1", "2", "3", "4"])),
+    key("partitions", "keys.from", 20, FEW),
+    key("order", "priority", 70, FEW).fixed(),
+];
+
+pub const ROUTE: &[Key] = &[
+    key("timeouts", "timeout", 70, Time(4)),
+    key("retries", "retry.attempts", 80, OneOf(&["2", "3", "4"])),
+    key(
+        "retries",
+        "retry.on",
+        15,
+        OneOf(&["['timeout']", "['500', 'rejected']", "['down', 'crash']"]),
+    )
+    .needs(&["retry.attempts"]),
+    key("backoff", "retry.delays", 15, Times(2)).needs(&["retry.attempts"]).fixed(),
+    key("backoff", "retry.backoff", 80, Drawn(2)).needs(&["retry.attempts", "!retry.delays"]),
+    key("backoff", "retry.factor", 40, FACTOR).needs(&["retry.backoff"]),
+    key("backoff", "retry.cap", 30, Time(3)).needs(&["retry.backoff"]),
+    key("backoff", "retry.jitter", 20, JITTER).needs(&["retry.backoff"]),
+];
+
+pub const QUEUE: &[Key] = &[
+    ENABLED,
+    key("capacity", "capacity", 70, OneOf(&["0", "1", "2", "3"])),
+    key("bytes", "max_bytes", 30, OneOf(&["'3KB'", "'5KB'"])),
+    key("capacity", "overflow", 70, OneOf(&["'drop-oldest'", "'block'", "'block'", "'reject'"]))
+        .needs(&["capacity"]),
+    key("capacity", "code", 20, CODE).needs(&["capacity"]),
+    key("order", "order", 60, OneOf(&["'lifo'", "'priority'", "'fifo'"])),
+    key("ttl", "ttl", 50, Time(5)),
+    key("timeouts", "min_remaining", 15, Time(1)),
+    key("ack", "ack", 20, OneOf(&["'before'", "'before'", "'after'"])),
+    key("leases", "lease", 80, Time(3)),
+    key("leases", "renew", 20, Time(2)).needs(&["lease"]).fixed(),
+    key("leases", "late_ack", 30, OneOf(&["'refuse'", "'refuse'", "'accept'"])).needs(&["lease"]),
+    key("leases", "redeliver.lease", 20, SWITCH).needs(&["lease"]).fixed(),
+    key("dead letters", "max_deliveries", 80, FEW),
+    key("dead letters", "count_crashes", 20, OneOf(&["false"])).needs(&["max_deliveries"]),
+    key("dead letters", "max_crashes", 60, FEW).needs(&["count_crashes"]),
+    key("dead letters", "redrive", 40, SWITCH),
+    key("crashes", "on_crash", 40, OneOf(&["'requeue'", "'lose'", "'same-replica'"])),
+    key("backoff", "redeliver.backoff", 70, Drawn(2)).needs(&["!redeliver.lease"]),
+    key("backoff", "redeliver.factor", 40, FACTOR).needs(&["redeliver.backoff"]),
+    key("backoff", "redeliver.jitter", 20, JITTER).needs(&["redeliver.backoff"]),
+    key("partitions", "partitions", 60, OneOf(&["1", "2", "3", "'unlimited'"])).fixed(),
+    key("durability", "durable", 50, OneOf(&["false", "false", "true"])).fixed(),
+    key("optional", "optional", 15, SWITCH),
+];
+
+pub const TOPIC: &[Key] = &[ENABLED, key("topics", "atomic", 35, SWITCH)];
+
+pub const WORKER: &[Key] = &[
+    ENABLED,
+    key("", "replicas", 100, OneOf(&["1", "1", "1", "2", "2", "3"])),
+    key("slots", "concurrency", 70, OneOf(&["1", "2", "3", "'unlimited'"])),
+    key("prefetch", "prefetch", 50, OneOf(&["1", "2", "3", "5"])),
+    key("prefetch", "prefetch_per_slot", 15, FEW).needs(&["!prefetch"]).fixed(),
+    key("polling", "poll", 50, Time(2)),
+    key("polling", "poll_when", 40, OneOf(&["'idle'", "'idle'", "'always'"])).needs(&["poll"]),
+    key("polling", "batch", 40, FEW).needs(&["poll"]),
+    key("timeouts", "timeout", 25, Time(4)),
+    key("restarts", "restart.backoff", 70, Drawn(3)),
+    key("restarts", "restart.factor", 40, FACTOR).needs(&["restart.backoff"]),
+    key("restarts", "restart.reset", 50, Time(3)).needs(&["restart.factor"]),
+    key("scaling", "scale_in", 30, OneOf(&["'kill'", "'drain'"])),
+    key("scaling", "grace", 40, Time(2)).needs(&["!scale_in"]),
+];
+
+pub const WEBHOOK: &[Key] = &[
+    ENABLED,
+    key("", "subscribed.count", 100, OneOf(&["2", "4", "4"])).fixed(),
+    key("webhooks", "subscribed.each", 60, FEW).fixed(),
+    key("webhooks", "dedupe", 15, SWITCH),
+    key("webhooks", "spread", 40, Time(3)),
+    key("webhooks", "expiry", 25, Time(9)),
+];
+
+pub const STEP: &[Key] = &[ENABLED, key("chance", "chance", 40, SHARE)];
+
+pub const WORK: &[Key] = &[key("", "work", 100, Drawn(2))];
+
+pub const REQUEST: &[Key] = &[
+    key("errors", "on_error", 50, OneOf(&["'continue'", "'continue'", "'continue'", "'crash'"]))
+        .fixed(),
+    key("fanout", "fanout", 30, OneOf(&["2", "3"])),
+    key("bytes", "size", 20, SIZE),
+    key("partitions", "keys", 20, FEW),
+];
+
+pub const FAIL: &[Key] = &[
+    key("", "fail", 100, CODE),
+    key("", "chance", 100, SHARE),
+    key("errors", "final", 25, SWITCH),
+];
+
+pub const CRASH: &[Key] = &[
+    key("", "crash", 100, OneOf(&["true"])).fixed(),
+    key("", "chance", 100, OneOf(&["0.2", "0.4"])),
+];
+
+pub const DONE: &[Key] =
+    &[key("", "done", 100, OneOf(&["true"])).fixed(), key("", "chance", 100, SHARE)];
+
+pub const FAULT: &[Key] = &[
+    key("", "at", 100, Drawn(8)).fixed(),
+    key("ends", "for", 90, Drawn(4)).fixed(),
+    key("repeats", "every", 40, Drawn(5)).fixed(),
+    key("repeats", "count", 70, FEW).needs(&["every"]).fixed(),
+    key("repeats", "delay", 15, Drawn(2)).fixed(),
+];
+
+/// Each effect of a fault, with the sections that it acts on and the keys that go with it.
+pub const EFFECTS: &[(&str, &[&str], &[Key])] = &[
+    ("kill", &["worker"], &[]),
+    ("kill", &["worker"], &[]),
+    ("kill", &["worker", "queue"], &[]),
+    ("kill", &["queue"], &[]),
+    ("pause", &["worker", "queue", "source"], &[]),
+    ("freeze", &["worker"], &[]),
+    ("purge", &["queue", "worker", "webhook"], &[]),
+    ("cut", &["queue", "worker"], &[]),
+    ("slow", &["worker"], &[key("", "factor", 100, FACTOR).fixed()]),
+    (
+        "error",
+        &["worker"],
+        &[key("", "share", 100, SHARE).fixed(), key("", "code", 100, CODE).fixed()],
+    ),
+    ("duplicate", &["queue"], &[key("", "share", 100, SHARE).fixed()]),
+];

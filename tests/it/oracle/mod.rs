@@ -1,0 +1,53 @@
+//! The engine against a naive reference simulator, on generated scenarios.
+//!
+//! `ORACLE_CASES=100000 cargo test --test it oracle` tries more of them, and `ORACLE_SEED` others.
+//! A new key needs a line in `grammar.rs`, its rule in `reference/`, and a mark in `rules.rs`.
+
+mod compare;
+mod generate;
+mod grammar;
+mod reference;
+mod rules;
+
+use std::collections::BTreeMap;
+
+use compare::{Verdict, compare, print, shrink};
+use rules::RULES;
+
+fn setting(name: &str, default: u64) -> u64 {
+    std::env::var(name).map_or(default, |it| it.parse().expect("a whole number"))
+}
+
+#[test]
+fn the_engine_agrees_with_the_reference() {
+    let (cases, seed) = (setting("ORACLE_CASES", 3000), setting("ORACLE_SEED", 0));
+    let (mut agreed, mut skipped) = (0, BTreeMap::<String, u64>::new());
+    let mut uses: BTreeMap<&str, u64> = RULES.iter().map(|&rule| (rule, 0)).collect();
+    for case in 0..cases {
+        let scenario = generate::scenario(seed << 32 | case);
+        match compare(&scenario) {
+            Verdict::Agree(marks) => {
+                agreed += 1;
+                for mark in marks {
+                    *uses.get_mut(mark).unwrap_or_else(|| panic!("`RULES` lacks {mark:?}")) += 1;
+                }
+            }
+            Verdict::Skipped(reason) => *skipped.entry(reason).or_default() += 1,
+            Verdict::Differ(_) => {
+                let smallest = shrink(scenario);
+                let Verdict::Differ(lines) = compare(&smallest) else { unreachable!() };
+                panic!(
+                    "case {case} comes down to:\n\n{}\n{}\n",
+                    print(&smallest),
+                    lines.join("\n")
+                );
+            }
+        }
+    }
+    println!(
+        "{agreed} of {cases} agreed; skipped: {skipped:#?}\nscenarios for each rule: {uses:#?}"
+    );
+    assert!(agreed * 100 >= cases * 93, "too many were skipped: {skipped:#?}");
+    uses.retain(|_, count| *count < cases / 1000);
+    assert!(uses.is_empty(), "these rules were hardly tried: {uses:#?}");
+}

@@ -1,0 +1,179 @@
+//! Which message a queue gives out next, and to which replica.
+
+use std::cmp::Reverse;
+
+use super::clock::Event;
+use super::keys::Name;
+use super::spec::{Effect, Order, Part};
+use super::{Action, Sim};
+
+impl Sim {
+    pub fn gives_out(&self, queue: Name) -> bool {
+        !self.is_down(queue)
+            && !self.is_under(Effect::Cut, Part::Queue(queue))
+            && !self.is_under(Effect::Pause, Part::Queue(queue))
+    }
+
+    /// Whether it passes over the items of busy partitions. A consumer's prefetch rules that out.
+    pub fn gives_by_partition(&self, queue: Name) -> bool {
+        self.spec.queues[&queue].partitions.is_some()
+            && self.spec.workers.values().all(|it| it.consume != queue || it.prefetch.is_none())
+    }
+
+    fn next_message(&self, queue: Name) -> Option<usize> {
+        let mut candidates = self.waiting(queue);
+        let stage = |id: usize| self.messages[id].stage;
+        let by_partition = self.gives_by_partition(queue);
+        if by_partition {
+            let mut seen = std::collections::BTreeSet::new();
+            candidates.retain(|&id| {
+                seen.insert(self.partition(queue, stage(id)))
+                    && self.is_partition_free(queue, stage(id))
+            });
+        }
+        let returned =
+            candidates.iter().find(|&&id| self.messages[id].deliveries > 0 && !by_partition);
+        let priority = |id: &&usize| Reverse(self.items[self.stages[stage(**id)].item].priority);
+        match self.spec.queues[&queue].order {
+            Order::Fifo => returned.or(candidates.first()).copied(),
+            Order::Lifo => returned.or(candidates.last()).copied(),
+            Order::Priority => candidates.iter().min_by_key(priority).copied(),
+        }
+    }
+
+    /// Sheds a message that has expired, or whose caller will not wait for it.
+    pub fn is_worth_delivering(&mut self, id: usize) -> bool {
+        let message = self.messages[id];
+        let least = self.spec.queues[&message.queue].min_remaining;
+        let is_hopeless = least.zip(message.caller).is_some_and(|(least, caller)| {
+            !self.is_waiting(caller) || self.requests[caller.request].deadline - self.now <= least
+        });
+        if is_hopeless {
+            self.mark("a call is shed");
+        }
+        let is_shed = is_hopeless || self.has_expired(id);
+        if is_shed {
+            self.expire_message(id);
+        }
+        !is_shed
+    }
+
+    fn take(&mut self, queue: Name) -> Option<usize> {
+        while let Some(id) = self.next_message(queue).filter(|_| self.gives_out(queue)) {
+            if self.is_worth_delivering(id) {
+                self.remove(id);
+                return Some(id);
+            }
+        }
+        None
+    }
+
+    /// A replica that has room joins the back of its queue's line, unless it stands there already.
+    pub fn join_line(&mut self, replica: usize) {
+        let spec = &self.spec.workers[&self.replicas[replica].worker];
+        let place = (spec.consume, replica);
+        self.line.retain(|&(queue, other)| other != replica || queue == place.0);
+        if spec.poll.is_none() && self.room(replica) > 0 && !self.line.contains(&place) {
+            self.line.push(place);
+        }
+    }
+
+    /// The first in line. One that has no room when its turn comes leaves the line.
+    fn next_consumer(&mut self, queue: Name) -> Option<usize> {
+        while let Some(first) = self.line.iter().position(|it| it.0 == queue) {
+            let replica = self.line[first].1;
+            if self.room(replica) > 0
+                && self.spec.workers[&self.replicas[replica].worker].poll.is_none()
+            {
+                return Some(replica);
+            }
+            self.line.remove(first);
+        }
+        None
+    }
+
+    pub fn deliver_in_turn(&mut self, message: usize) {
+        let replica = self.next_consumer(self.messages[message].queue).unwrap();
+        self.line.retain(|it| it.1 != replica);
+        self.deliver(message, replica, true);
+        self.join_line(replica);
+    }
+
+    pub fn can_go_straight(&mut self, queue: Name, stage: usize) -> bool {
+        self.gives_out(queue)
+            && self.next_message(queue).is_none()
+            && (!self.gives_by_partition(queue) || self.is_partition_free(queue, stage))
+            && self.next_consumer(queue).is_some()
+    }
+
+    pub fn give_out(&mut self, queue: Name) {
+        while self.gives_out(queue)
+            && self.next_message(queue).is_some()
+            && self.next_consumer(queue).is_some()
+            && let Some(message) = self.take(queue)
+        {
+            self.deliver_in_turn(message);
+        }
+    }
+
+    pub fn wake_queue(&mut self, queue: Name) {
+        self.later(Action::GiveOut(queue));
+        self.later(Action::Unblock(queue));
+    }
+
+    pub fn schedule_poll(&mut self, worker: Name) {
+        self.cancel(Event::Poll(worker));
+        if let Some(interval) = self.spec.workers[&worker].poll {
+            self.at(self.now.next_multiple_of(interval), Event::Poll(worker));
+        }
+    }
+
+    /// The replica after the last that took anything polls first.
+    pub fn poll(&mut self, worker: Name) {
+        self.after(self.spec.workers[&worker].poll.unwrap(), Event::Poll(worker));
+        let is_earlier = |name: &Name| {
+            *name < worker
+                && self.spec.workers[name].poll.is_some_and(|it| self.now.is_multiple_of(it))
+        };
+        let rivals: Vec<Name> = self.spec.workers.keys().copied().filter(is_earlier).collect();
+        let state = |sim: &Sim| -> Vec<_> {
+            let room = |it: &Name| {
+                sim.replicas_of(*it).iter().map(|&it| sim.room(it) > 0).collect::<Vec<_>>()
+            };
+            rivals
+                .iter()
+                .map(|it| {
+                    (room(it), sim.next_message(sim.spec.workers[it].consume), sim.fanouts.len())
+                })
+                .collect()
+        };
+        let before = state(self);
+        let turn = format!("worker.{worker}.poll_turn");
+        let (first, mut replicas) = (self.counted(&turn), self.replicas_of(worker));
+        replicas.sort_by_key(|&it| self.replicas[it].index < first);
+        for replica in replicas {
+            if self.poll_replica(replica) > 0 {
+                self.counts.insert(turn.clone(), self.replicas[replica].index + 1);
+            }
+        }
+        self.settle();
+        self.excuse("", state(self) != before);
+    }
+
+    /// Returns how many items it took.
+    pub fn poll_replica(&mut self, id: usize) -> u64 {
+        let spec = self.spec.workers[&self.replicas[id].worker].clone();
+        let (most, mut taken) = (self.room(id).min(spec.batch.unwrap_or(u64::MAX)), 0);
+        while taken < most
+            && let Some(message) = self.take(spec.consume)
+        {
+            self.mark("a poll takes an item");
+            self.deliver(message, id, taken == 0);
+            taken += 1;
+        }
+        if taken == 0 && most > 0 {
+            self.count(format!("queue.{}.empty_polls", spec.consume));
+        }
+        taken
+    }
+}

@@ -1,0 +1,193 @@
+//! Items, their stages, and the state that each item is in.
+
+use super::delivery::Progress;
+use super::keys::Name;
+use super::queue::Place;
+use super::request::Status;
+use super::{Sim, select};
+
+pub struct Item {
+    pub source: Name,
+    pub ordinal: u64,
+    pub priority: u64,
+    pub born: u64,
+    /// When its source's request ended, and whether it ended well.
+    pub answered: Option<(u64, bool)>,
+    /// When it last came to have every required stage met.
+    pub completed: Option<u64>,
+    /// The cause of the first of its stages to be lost.
+    pub loss: Option<&'static str>,
+}
+
+pub struct Stage {
+    pub item: usize,
+    pub parent: Option<(usize, Branch)>,
+    pub size: u64,
+    pub key: u64,
+    /// Settled by the first copy that is not a call to an ordinary queue.
+    pub need: Option<Need>,
+    pub is_met: bool,
+    /// The gravest way in which one of its copies ended unmet, and of those the latest.
+    pub end: Option<End>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Need {
+    Required,
+    /// Nor is anything required that comes of it.
+    Optional,
+}
+
+/// What tells apart the stages that come of one stage, so that a rerun finds them again.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Branch {
+    Step { worker: Name, step: usize, nth: u64 },
+    Topic(Name),
+    NoQueue,
+    DeadLetter(Name),
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum End {
+    Failed,
+    Parked,
+    Lost(&'static str),
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum State {
+    Failed,
+    Lost(&'static str),
+    DeadLettered,
+    Pending,
+    Completed,
+}
+
+impl Sim {
+    pub fn add_stage(
+        &mut self,
+        item: usize,
+        parent: Option<(usize, Branch)>,
+        size: u64,
+        key: u64,
+    ) -> usize {
+        let need = parent
+            .and_then(|(parent, _)| self.stages[parent].need)
+            .filter(|it| *it == Need::Optional);
+        self.stages.push(Stage { item, parent, size, key, need, is_met: false, end: None });
+        self.stages.len() - 1
+    }
+
+    /// A rerun rejoins the stage that it made before.
+    pub fn child(&mut self, parent: usize, branch: Branch, size: u64, key: u64) -> usize {
+        let link = Some((parent, branch));
+        match self.stages.iter().position(|stage| stage.parent == link) {
+            Some(stage) => {
+                self.mark("a rerun rejoins a stage");
+                stage
+            }
+            None => self.add_stage(self.stages[parent].item, link, size, key),
+        }
+    }
+
+    pub fn plain_child(&mut self, parent: usize, branch: Branch) -> usize {
+        self.child(parent, branch, self.stages[parent].size, self.stages[parent].key)
+    }
+
+    pub fn set_need(&mut self, id: usize, need: Need) {
+        let stage = &mut self.stages[id];
+        if stage.need.is_none() && !stage.is_met {
+            stage.need = Some(need);
+            if need == Need::Required && self.items[stage.item].completed.take().is_some() {
+                self.mark("a late stage reopens a completed item");
+                self.note_pending();
+            }
+        }
+    }
+
+    /// The stage should have had a copy, and has none so far.
+    pub fn miss(&mut self, stage: usize, need: Need, cause: &'static str) {
+        self.set_need(stage, need);
+        self.stages[stage].end.get_or_insert(End::Lost(cause));
+    }
+
+    pub fn meet(&mut self, stage: usize) {
+        self.stages[stage].is_met = true;
+        self.check_completion(self.stages[stage].item);
+    }
+
+    pub fn end_copy(&mut self, stage: usize, end: End) {
+        let gravity = |end: End| match end {
+            End::Lost(_) => 0,
+            End::Parked => 1,
+            End::Failed => 2,
+        };
+        let stage = &mut self.stages[stage];
+        if stage.end.is_none_or(|earlier| gravity(end) >= gravity(earlier)) {
+            stage.end = Some(end);
+        }
+    }
+
+    pub fn check_completion(&mut self, item: usize) {
+        let is_answered = matches!(self.items[item].answered, Some((_, true)));
+        if is_answered && self.unmet(item).is_empty() {
+            self.items[item].completed.get_or_insert(self.now);
+        }
+    }
+
+    fn unmet(&self, item: usize) -> Vec<usize> {
+        select(&self.stages, |it| it.item == item && it.need == Some(Need::Required) && !it.is_met)
+    }
+
+    /// How the stages ended that the item needs and that can get no further copy.
+    fn dead_ends(&self, item: usize) -> Vec<End> {
+        let is_awaited = |it: &Stage| it.parent.is_none() && self.items[item].answered.is_none();
+        let is_needed =
+            |it: &Stage| it.need == Some(Need::Required) && !it.is_met || is_awaited(it);
+        let ended = select(&self.stages, |it| it.item == item && it.end.is_some() && is_needed(it));
+        ended
+            .into_iter()
+            .filter(|&it| !self.can_be_met(it))
+            .filter_map(|it| self.stages[it].end)
+            .collect()
+    }
+
+    pub fn note_losses(&mut self) {
+        for stage in select(&self.stages, |it| matches!(it.end, Some(End::Lost(_)))) {
+            let item = self.stages[stage].item;
+            if self.items[item].loss.is_none() && self.items[item].completed.is_none() {
+                let cause = |end| if let End::Lost(cause) = end { Some(cause) } else { None };
+                self.items[item].loss = self.dead_ends(item).into_iter().find_map(cause);
+            }
+        }
+    }
+
+    pub fn state(&self, item: usize) -> State {
+        let (ends, Item { answered, completed, loss, .. }) =
+            (self.dead_ends(item), &self.items[item]);
+        if matches!(answered, Some((_, false))) || ends.contains(&End::Failed) {
+            State::Failed
+        } else if let Some(cause) = loss {
+            State::Lost(cause)
+        } else if ends.contains(&End::Parked) {
+            State::DeadLettered
+        } else if completed.is_none() {
+            State::Pending
+        } else {
+            State::Completed
+        }
+    }
+
+    /// It has a copy, or whoever sent it can send it again.
+    fn can_be_met(&self, stage: usize) -> bool {
+        let is_of_stage = |message: usize| self.messages[message].stage == stage;
+        self.messages.iter().any(|it| it.stage == stage && !matches!(it.place, Place::Gone(_)))
+            || self
+                .deliveries
+                .iter()
+                .any(|it| it.progress != Progress::Closed && is_of_stage(it.message))
+            || self.fanouts.iter().any(|it| it.stage == stage && !it.left.is_empty())
+            || self.requests.iter().any(|it| it.stage == stage && it.status != Status::Over)
+            || self.stages[stage].parent.is_some_and(|(parent, _)| self.can_be_met(parent))
+    }
+}

@@ -1,0 +1,121 @@
+//! Webhook providers: subscriptions, and one delivery of an event for each.
+
+use super::clock::Event;
+use super::draws::Purpose;
+use super::keys::Name;
+use super::ledger::Need;
+use super::queue::Admission;
+use super::request::{Request, Sender};
+use super::{Sim, select};
+
+pub struct Subscription {
+    pub webhook: Name,
+    pub key: u64,
+    /// Its position among all that its key has had, from 1.
+    serial: u32,
+    pub is_live: bool,
+}
+
+/// The subscription under which a copy was delivered.
+#[derive(Clone, Copy)]
+pub struct Subscribed {
+    serial: u32,
+    pub is_stale: bool,
+}
+
+/// An event whose deliveries are leaving.
+pub struct Fanout {
+    pub webhook: Name,
+    pub stage: usize,
+    salt: u32,
+    /// The subscriptions that are yet to be served, and the times at which to serve them.
+    pub left: Vec<usize>,
+    times: Vec<u64>,
+    sent: usize,
+}
+
+impl Sim {
+    pub fn add_webhook(&mut self, webhook: Name) {
+        let spec = self.spec.webhooks[&webhook].clone();
+        for key in 0..spec.subscribed_keys {
+            for _ in 0..spec.subscribed_each {
+                self.subscribe(webhook, key);
+            }
+        }
+    }
+
+    fn live(&self, webhook: Name, key: u64) -> Vec<usize> {
+        select(&self.subscriptions, |it| it.is_live && it.webhook == webhook && it.key == key)
+    }
+
+    pub fn subscribe(&mut self, webhook: Name, key: u64) {
+        let serial = select(&self.subscriptions, |it| it.webhook == webhook && it.key == key).len()
+            as u32
+            + 1;
+        self.excuse(
+            "",
+            self.subscriptions.iter().any(|it| it.webhook == webhook && it.key == key)
+                && self.live(webhook, key).is_empty(),
+        );
+        self.subscriptions.push(Subscription { webhook, key, serial, is_live: true });
+        let expiry = self.spec.webhooks[&webhook].expiry;
+        self.after(expiry, Event::SubscriptionEnds(self.subscriptions.len() - 1));
+    }
+
+    pub fn unsubscribe(&mut self, webhook: Name, key: u64, subscribed: Option<Subscribed>) {
+        let is_meant =
+            |id: &usize| subscribed.is_none_or(|it| it.serial == self.subscriptions[*id].serial);
+        if let Some(id) = self.live(webhook, key).into_iter().find(is_meant) {
+            self.mark("a subscription is ended");
+            self.count(format!("webhook.{webhook}.unsubscribes"));
+            self.subscriptions[id].is_live = false;
+        }
+    }
+
+    pub fn accept_event(&mut self, request: usize, webhook: Name) -> Admission {
+        let Request { stage, salt, .. } = self.requests[request];
+        let spec = self.spec.webhooks[&webhook].clone();
+        self.count(format!("webhook.{webhook}.events"));
+        self.miss(stage, Need::Required, "webhook");
+        let mut left = self.live(webhook, self.stages[stage].key);
+        if spec.dedupe {
+            left.drain(..left.len().saturating_sub(1));
+        }
+        if spec.enabled && !left.is_empty() {
+            let count = left.len() as u64;
+            let times = (0..count).map(|nth| self.now + spec.spread * nth / count).collect();
+            self.fanouts.push(Fanout { webhook, stage, salt, left, times, sent: 0 });
+            self.after(0, Event::Notify(self.fanouts.len() - 1));
+        }
+        Admission::Accepted
+    }
+
+    pub fn notify(&mut self, id: usize) {
+        let fanout = &mut self.fanouts[id];
+        let Fanout { webhook, stage, salt, sent, .. } = *fanout;
+        let is_on = self.spec.webhooks[&webhook].enabled;
+        let next = fanout.left.iter().position(|&it| is_on && self.subscriptions[it].is_live);
+        let Some(next) = next else { return fanout.left.clear() };
+        let subscription = fanout.left.drain(..=next).next_back().unwrap();
+        fanout.sent += 1;
+        if !fanout.left.is_empty() {
+            let time = fanout.times[fanout.sent];
+            self.at(time, Event::Notify(id));
+        }
+        self.mark("a webhook delivers");
+        self.count(format!("webhook.{webhook}.deliveries"));
+        if sent > 0 {
+            self.count(format!("webhook.{webhook}.redundant"));
+        }
+        let Subscription { key, serial, .. } = self.subscriptions[subscription];
+        let is_stale = self.live(webhook, key).last() != Some(&subscription);
+        let lineage = self.lineage(stage, salt, serial.into());
+        let salt = self.draw(&format!("webhook.{webhook}"), Purpose::Branch, lineage).bits() as u32;
+        self.request(Sender::Webhook(webhook), stage, salt, Some(Subscribed { serial, is_stale }));
+    }
+
+    pub fn give_up_delivery(&mut self, webhook: Name) {
+        self.mark("a webhook gives up");
+        self.count(format!("webhook.{webhook}.failed"));
+    }
+}

@@ -1,0 +1,254 @@
+//! Replicas: their room and slots, deaths, restarts and scaling.
+
+use super::clock::Event;
+use super::delivery::Progress;
+use super::draws::{Lineage, Purpose};
+use super::keys::Name;
+use super::spec::{Effect, Part};
+use super::{Action, Sim, select};
+
+#[derive(Default)]
+pub struct Replica {
+    pub worker: Name,
+    pub index: u64,
+    pub life: Life,
+    /// The one that was freed last is on top.
+    pub free_slots: Vec<usize>,
+    /// A fault is about to kill it together with others, so it begins nothing.
+    is_doomed: bool,
+    started: u64,
+    deaths: u64,
+    /// Deaths since it last lived for `restart.reset`.
+    streak: u64,
+}
+
+#[derive(Clone, Copy, Default, PartialEq)]
+pub enum Life {
+    Up,
+    Draining,
+    Down,
+    /// Scaled away.
+    #[default]
+    Gone,
+}
+
+impl Sim {
+    pub fn replicas_of(&self, worker: Name) -> Vec<usize> {
+        select(&self.replicas, |it| it.worker == worker && it.life != Life::Gone)
+    }
+
+    fn is_alive(&self, id: usize) -> bool {
+        matches!(self.replicas[id].life, Life::Up | Life::Draining)
+    }
+
+    pub fn is_replica_under(&self, effect: Effect, id: usize) -> bool {
+        let Replica { worker, index, .. } = self.replicas[id];
+        !self.faults_on(effect, Part::Worker(worker), index).is_empty()
+    }
+
+    /// Whether a cut covers all its replicas. Faults cover the first ones, so the last one tells.
+    pub fn is_cut_off(&self, worker: Name) -> bool {
+        let last = self.spec.workers[&worker].replicas.saturating_sub(1);
+        !self.faults_on(Effect::Cut, Part::Worker(worker), last).is_empty()
+    }
+
+    fn is_working(&self, id: usize) -> bool {
+        let halts = [Effect::Pause, Effect::Freeze, Effect::Cut];
+        self.is_alive(id)
+            && !self.replicas[id].is_doomed
+            && !halts.into_iter().any(|effect| self.is_replica_under(effect, id))
+    }
+
+    /// Those that run, by slot; then those that wait for a slot; then for a partition.
+    pub fn held(&self, id: usize) -> Vec<usize> {
+        let mut held = select(&self.deliveries, |it| it.is_held() && it.replica == id);
+        held.sort_by_key(|&it| self.deliveries[it].progress);
+        held
+    }
+
+    pub fn has_free_slot(&self, id: usize) -> bool {
+        let running = self.runs.iter().filter(|it| it.replica == id && !it.is_over).count() as u64;
+        running < self.spec.workers[&self.replicas[id].worker].concurrency && self.is_working(id)
+    }
+
+    /// How many more items it may take.
+    pub fn room(&self, id: usize) -> u64 {
+        let spec = &self.spec.workers[&self.replicas[id].worker];
+        let batch = spec.poll.and(spec.batch).unwrap_or(0);
+        let most = spec.prefetch.unwrap_or(spec.concurrency.max(batch));
+        let is_taking = self.replicas[id].life == Life::Up && self.is_working(id);
+        if is_taking { most.saturating_sub(self.held(id).len() as u64) } else { 0 }
+    }
+
+    /// One of its runs has ended.
+    pub fn take_next(&mut self, id: usize) {
+        let spec = self.spec.workers[&self.replicas[id].worker].clone();
+        self.start_prefetched(id);
+        if self.held(id).is_empty() && self.replicas[id].life == Life::Draining {
+            self.mark("a replica drains");
+            return self.retire(id);
+        } else if self.held(id).is_empty() && spec.poll.is_some() && spec.polls_when_idle {
+            self.mark("an idle replica polls at once");
+            self.poll_replica(id);
+        }
+        self.join_line(id);
+        self.give_out(spec.consume);
+        self.offer_room(spec.consume);
+    }
+
+    /// Kills that many of its replicas, the first ones.
+    pub fn kill_worker(&mut self, worker: Name, count: u64) {
+        let victims = select(&self.replicas, |it| it.worker == worker && it.index < count);
+        let parked = self.deliveries.iter().any(|it| {
+            it.progress == Progress::AwaitsPartition
+                && victims[1.min(victims.len())..].contains(&it.replica)
+        });
+        self.excuse("", parked);
+        victims.iter().for_each(|&id| self.replicas[id].is_doomed = true);
+        for id in victims {
+            self.kill_replica(id);
+            self.replicas[id].is_doomed = false;
+        }
+    }
+
+    pub fn kill_replica(&mut self, id: usize) {
+        if !self.is_alive(id) {
+            return;
+        }
+        let Replica { worker, index, life, started, .. } = self.replicas[id];
+        let spec = self.spec.workers[&worker].clone();
+        self.count(format!("worker.{worker}.kills"));
+        let replica = &mut self.replicas[id];
+        replica.deaths += 1;
+        replica.streak =
+            if self.now - started >= spec.restart_reset { 1 } else { replica.streak + 1 };
+        if life == Life::Draining {
+            return self.retire(id);
+        }
+        let (lineage, streak) = (Lineage::nth(index).branch(replica.deaths), replica.streak);
+        let draw = self.draw(&format!("worker.{worker}"), Purpose::Backoff, lineage);
+        self.after(spec.restart.wait(streak, draw), Event::Restart(id));
+        self.shut_down(id, Life::Down);
+    }
+
+    fn retire(&mut self, id: usize) {
+        self.cancel(Event::Restart(id));
+        self.cancel(Event::GraceEnds(id));
+        if self.is_alive(id) {
+            self.shut_down(id, Life::Gone);
+        }
+        self.replicas[id].life = Life::Gone;
+        self.release_reserved(id);
+    }
+
+    fn shut_down(&mut self, id: usize, life: Life) {
+        let worker = self.replicas[id].worker;
+        let spec = self.spec.workers[&worker].clone();
+        self.replicas[id].life = life;
+        let mut orphans = Vec::new();
+        for delivery in self.held(id) {
+            self.mark("a replica dies with work");
+            let run = self.runs.iter().position(|it| it.delivery == delivery);
+            run.inspect(|&run| self.stop_run(run));
+            self.deliveries[delivery].progress = Progress::Closed;
+            orphans.push((delivery, run.is_some()));
+        }
+        let is_last = !self.replicas_of(worker).into_iter().any(|it| self.is_alive(it));
+        let has_died = is_last && spec.replicas > 0;
+        let loses_mailbox =
+            has_died && self.spec.queues.get(&worker).is_some_and(|it| it.is_mailbox);
+        if has_died {
+            self.dead_workers.insert(worker);
+        }
+        if is_last {
+            self.wake_queue(spec.consume);
+        }
+        if loses_mailbox {
+            self.forget_deliveries(worker);
+        }
+        for (delivery, was_running) in orphans {
+            self.orphan(delivery, was_running);
+        }
+        if loses_mailbox {
+            self.kill_queue(worker);
+        }
+    }
+
+    /// Brings it back, if both its restart time and every fault that killed it have passed.
+    pub fn restart(&mut self, id: usize) {
+        let is_held_down =
+            self.is_replica_under(Effect::Kill, id) || self.due(Event::Restart(id)).is_some();
+        if self.replicas[id].life == Life::Down && !is_held_down {
+            let worker = self.replicas[id].worker;
+            if !self.replicas_of(worker).into_iter().any(|it| self.is_alive(it)) {
+                self.wake_queue(self.spec.workers[&worker].consume);
+            }
+            (self.replicas[id].life, self.replicas[id].started) = (Life::Up, self.now);
+            self.dead_workers.remove(&worker);
+            self.resume_replica(id);
+            self.release_reserved(id);
+        }
+    }
+
+    /// Has it do whatever the keys and faults in force now let it.
+    fn resume_replica(&mut self, id: usize) {
+        let queue = self.spec.workers[&self.replicas[id].worker].consume;
+        self.apply_freeze(id);
+        self.held(id).into_iter().for_each(|delivery| self.renew(delivery));
+        self.start_prefetched(id);
+        self.join_line(id);
+        if self.is_working(id) {
+            self.later(Action::GiveOut(queue));
+            self.offer_room(queue);
+        }
+    }
+
+    pub fn reconfigure_worker(&mut self, worker: Name) {
+        let spec = self.spec.workers[&worker].clone();
+        if spec.replicas == 0 {
+            self.dead_workers.remove(&worker);
+        }
+        self.schedule_poll(worker);
+        self.wake_queue(spec.consume);
+        for id in self.replicas_of(worker).into_iter().rev() {
+            if self.replicas[id].index >= spec.replicas {
+                self.scale_in(id);
+            }
+        }
+        (0..spec.replicas).for_each(|index| self.scale_out(worker, index));
+        for id in self.replicas_of(worker) {
+            self.restart(id);
+            self.resume_replica(id);
+        }
+    }
+
+    fn scale_in(&mut self, id: usize) {
+        let spec = self.spec.workers[&self.replicas[id].worker].clone();
+        match self.replicas[id].life {
+            Life::Up if spec.kills_surplus => {
+                self.mark("scaling in kills a replica");
+                self.replicas[id].life = Life::Draining;
+                self.kill_replica(id);
+            }
+            Life::Up if !self.held(id).is_empty() => {
+                self.replicas[id].life = Life::Draining;
+                self.after(spec.grace, Event::GraceEnds(id));
+            }
+            Life::Up | Life::Down => self.retire(id),
+            Life::Draining | Life::Gone => {}
+        }
+    }
+
+    fn scale_out(&mut self, worker: Name, index: u64) {
+        let known = self.replicas.iter().position(|it| it.worker == worker && it.index == index);
+        let id = known.unwrap_or(self.replicas.len());
+        if known.is_none() {
+            self.replicas.push(Replica { worker, index, ..Replica::default() });
+        }
+        self.cancel(Event::GraceEnds(id));
+        self.replicas[id].life = match self.replicas[id].life {
+            Life::Up | Life::Draining => Life::Up,
+            Life::Down | Life::Gone => Life::Down,
+        };
+    }
+}
