@@ -14,6 +14,7 @@ mod flow;
 mod limit;
 #[warn(missing_docs)]
 mod options;
+mod result;
 mod trace;
 
 use std::collections::{BTreeSet, VecDeque};
@@ -32,10 +33,11 @@ use limit::Hops;
 pub use options::Options;
 pub use options::{Limits, Progress};
 #[doc(hidden)]
+pub use result::Run;
+#[doc(hidden)]
 pub use trace::{Happening, Trace, Tracer};
 
 use crate::kernel::{Calendar, Epoch, Lane, Map, Phase, Site, Slab, Timer};
-use crate::metric::Run;
 use crate::model::backlog::RequestId;
 use crate::model::ledger::Ledger;
 #[doc(hidden)]
@@ -85,6 +87,8 @@ pub struct Engine<'a> {
     /// Where each source's items get their lineage, and a last one for start-up work.
     origins: List<SourceId, Site>,
     epoch: Epoch,
+    /// The parts that a late mitigation has yet to add.
+    absent: BTreeSet<Part>,
 
     outside: Outside,
     /// Whether any worker is live.
@@ -163,6 +167,7 @@ impl<'a> Engine<'a> {
             transfers: Slab::default(),
             origins: origins.chain([Site::new(seed, "startup")]).collect(),
             epoch: Epoch::default(),
+            absent: plan.triggers.iter().flat_map(|it| &it.adds).copied().collect(),
             outside: Outside::default(),
             is_live: !live.is_empty(),
             control: Control::default(),
@@ -184,19 +189,39 @@ impl<'a> Engine<'a> {
         self.hosts.ids().for_each(|id| self.sync(Part::Host(id)));
         self.workers.ids().for_each(|id| self.sync(Part::Worker(id)));
         self.queues.ids().for_each(|id| self.sync(Part::Queue(id)));
-        self.webhooks.ids().for_each(|id| self.start_webhook(id));
-        self.sources.ids().for_each(|id| self.start_source(id));
-        self.start_control();
+        self.start_observing();
+        for part in self.plan.components().chain(self.triggers.ids().map(Part::Trigger)) {
+            if !self.absent.contains(&part) {
+                self.attach(part);
+            }
+        }
+        self.sources.ids().for_each(|id| self.sync(Part::Source(id)));
+    }
+
+    /// Gives a part what it starts with. It takes its place among the others when it is synced.
+    fn attach(&mut self, part: Part) {
+        self.absent.remove(&part);
+        match part {
+            Part::Source(id) => self.read_ahead(id),
+            Part::Webhook(id) => self.start_webhook(id),
+            Part::Table(id) => self.tables[id].start(self.now),
+            Part::Trigger(id) => self.start_trigger(id),
+            _ => {}
+        }
     }
 
     /// Brings a part's state in line with its keys and with the faults upon it.
     fn sync(&mut self, part: Part) {
         match part {
+            _ if self.absent.contains(&part) => {}
             Part::Source(id) => self.sync_source(id),
             Part::Route(id) => self.routes[id].sync(self.tracer.is_some()),
             Part::Queue(id) => self.sync_queue(id),
             Part::Worker(id) => self.sync_worker(id),
-            Part::Step(id) => self.sync_step(id),
+            Part::Step(id) => {
+                self.warn_of_unfit_per(id);
+                self.sync_step(id)
+            }
             Part::Host(id) => self.sync_host(id),
             Part::Link(id) => self.sync_link(id),
             Part::Resource(id) => self.sync_resource(id),

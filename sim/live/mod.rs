@@ -46,7 +46,7 @@ pub use held::{Download, Memory, Permit};
 use std::sync::Arc;
 
 use crate::engine::Options;
-use crate::metric::Run;
+use crate::engine::Run;
 use crate::plan::Plan;
 
 /// Runs one plan to its end, with each handler in the place of its worker's steps.

@@ -14,9 +14,9 @@ use super::Handler;
 use super::handler::Body;
 use super::replica::Replica;
 use super::world::{Executor, Shared};
+use crate::engine::Run;
 use crate::engine::{Engine, Live, Options, Process, ReplicaId};
 use crate::kernel::Map;
-use crate::metric::Run;
 use crate::plan::Plan;
 use crate::units::{Time, WorkerId};
 

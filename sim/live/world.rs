@@ -9,9 +9,9 @@ use std::time::Duration;
 
 use super::crew::{Crew, HandId};
 use super::{Error, Item, Result};
+use crate::engine::Run;
 use crate::engine::{Engine, JobId, Notice, OperationId, Parcel, Process, Yield};
 use crate::kernel::Map;
-use crate::metric::Run;
 use crate::plan::{Part, Plan};
 use crate::units::format::counted;
 use crate::units::{Id, List, SourceId, Span, Time, WorkerId};

@@ -8,6 +8,6 @@ mod syntax;
 
 pub use census::{Census, Times};
 pub use expr::{Expr, Operator};
-pub use result::{Catalog, Metrics, Moment, MomentKind, Run, Series};
+pub use result::{Catalog, Metrics, Moment, MomentKind, Series};
 pub use stat::*;
 pub use syntax::{MAX_NESTING, MAX_TERMS, Over, Syntax, Window};

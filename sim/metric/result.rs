@@ -1,31 +1,14 @@
-//! What one run of one variant on one seed gives.
+//! The figures of one run: its metrics, its turning points and its series.
 
 use std::sync::Arc;
 
 use indexmap::IndexMap;
 
-use super::{Census, Metric};
-use crate::units::{List, SourceId, Span, Time};
+use super::Metric;
+use crate::units::{Span, Time};
 
 /// Every metric of a variant by its full name, in report order.
 pub type Catalog = IndexMap<String, Metric>;
-
-#[derive(Clone, Debug)]
-pub struct Run {
-    pub metrics: Metrics,
-    /// A digest of each item's state and time, the kills and the meters' totals.
-    pub fingerprint: u64,
-    /// The limit that cut the run short, and its cause. The figures are then partial.
-    pub stopped: Option<String>,
-    /// Faults that never bit, deadlocks, backlogs still growing and the like, as sentences.
-    pub warnings: Vec<String>,
-    pub events: u64,
-    pub census: List<SourceId, Census>,
-    /// The turning points, in order of time.
-    pub timeline: Vec<Moment>,
-    /// The series that were asked for, in the same order.
-    pub series: Vec<Series>,
-}
 
 /// A value for each name of a catalog, in seconds, bytes and dollars.
 #[derive(Clone, Debug)]

@@ -226,7 +226,7 @@ stats! {
         ReplicaTime "replica_time" TIME Total "Time summed over replicas, restarting and draining ones included.",
         Busy "busy" COUNT Level "Runs in progress.",
         BusyTime "busy_time" TIME Total "Time summed over runs.",
-        Utilization "utilization" COUNT Mean "The share of slot time in use; null with unlimited concurrency.",
+        Utilization "utilization" COUNT Mean "The share of slot time in use, on replicas that are up; null with unlimited concurrency.",
         Memory "memory" BYTES Level "The memory limit of one replica; null with none.",
         MemoryMax "memory.max" BYTES Peak "The most memory that one replica used.",
     }

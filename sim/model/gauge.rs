@@ -62,7 +62,12 @@ impl Gauge {
 
     /// The integral of the level from time zero, in seconds.
     pub fn area(&self, now: Time) -> f64 {
-        (self.balance + i128::from(self.level) * i128::from(now.0)) as f64 / 1e9
+        self.integral(now) as f64 / 1e9
+    }
+
+    /// The same, exactly, in nanoseconds.
+    pub fn integral(&self, now: Time) -> i128 {
+        self.balance + i128::from(self.level) * i128::from(now.0)
     }
 }
 

@@ -9,7 +9,6 @@ pub mod ledger;
 pub mod marks;
 pub mod memory;
 pub mod meter;
-pub mod overrides;
 pub mod pace;
 pub mod partitions;
 pub mod pipe;

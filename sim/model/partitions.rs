@@ -133,13 +133,20 @@ impl<T> Partitions<T> {
         }
         self.count = count;
         self.owned.clear();
-        for (holder, key) in holders {
-            let entry = self.busy.entry(self.of(key));
-            let entry = entry.and_modify(|busy| _ = busy.crowd().others.insert(holder, key));
-            entry.or_insert(Busy { holder, key, crowd: None });
-        }
+        holders.into_iter().for_each(|(holder, key)| self.add_holder(holder, key));
         parked.sort_by_key(|parked| parked.sequence);
         parked.into_iter().filter_map(|parked| self.admit(parked)).collect()
+    }
+
+    /// Notes a delivery that was in progress before there were partitions.
+    pub fn hold(&mut self, key: u32, message: &Message) {
+        self.add_holder(holder(message), key);
+    }
+
+    fn add_holder(&mut self, holder: Holder, key: u32) {
+        let entry = self.busy.entry(self.of(key));
+        let entry = entry.and_modify(|busy| _ = busy.crowd().others.insert(holder, key));
+        entry.or_insert(Busy { holder, key, crowd: None });
     }
 
     /// Takes out the parked deliveries of these owners.

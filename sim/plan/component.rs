@@ -35,68 +35,75 @@ keyed! {
     }
     keys {
         /// A disabled queue refuses, and a topic skips it. What it holds can still be taken.
-        "enabled" enabled: bool = true, Kind::Flag;
+        "enabled" enabled: bool = true, Kind::Flag, AtOnce("blocked senders are refused");
         /// The most items waiting.
-        "capacity" capacity: u64 = UNLIMITED, Kind::Limit
+        "capacity" capacity: u64 = UNLIMITED, Kind::Limit,
+            AtOnce("blocked senders are let in if there is room")
             => Lift::limit("unlimited", Sign::Moments(&[Full]));
         /// The most bytes waiting.
-        "max_bytes" max_bytes: Bytes = Bytes::UNLIMITED, Kind::Bytes
+        "max_bytes" max_bytes: Bytes = Bytes::UNLIMITED, Kind::Bytes,
+            AtOnce("blocked senders are let in if there is room")
             => Lift::limit("unlimited", Sign::Moments(&[Full]));
         /// What a full queue does with one more.
-        "overflow" overflow: Overflow = Overflow::Reject, Overflow::KIND;
+        "overflow" overflow: Overflow = Overflow::Reject, Overflow::KIND,
+            AtOnce("it applies to blocked senders too");
         /// The error code of a rejection.
-        "code" code: Code = Code::REJECTED, Kind::Code;
+        "code" code: Code = Code::REJECTED, Kind::Code, Next("rejection");
         /// Which waiting item is taken next.
-        "order" order: Order = Order::Fifo, Order::KIND;
-        /// How long after it was accepted a waiting item is dropped. A change applies to those
-        /// already waiting.
-        "ttl" ttl: Span = Span::FOREVER, Kind::Span
+        "order" order: Order = Order::Fifo, Order::KIND, AtOnce("waiting items are sorted anew");
+        /// How long after it was accepted a waiting item is dropped.
+        "ttl" ttl: Span = Span::FOREVER, Kind::Span,
+            AtOnce("it applies to waiting items, from when they were accepted")
             => Lift::limit("unlimited", Sign::Moments(&[Expired]));
         /// Sheds a call, as it is taken, if its caller will wait no longer than this.
-        "min_remaining" min_remaining: Option<Span> = None, Kind::Span
+        "min_remaining" min_remaining: Option<Span> = None, Kind::Span, Next("call that is taken")
             => Lift::limit("none", Sign::Moments(&[Expired]));
         /// Whether an item is acknowledged after its run or as the run starts.
-        "ack" ack: Ack = Ack::After, Ack::KIND;
+        "ack" ack: Ack = Ack::After, Ack::KIND, Next("run");
         /// How long after a delivery an unacknowledged item is delivered again.
-        "lease" lease: Span = Span::FOREVER, Kind::Span, Positive
+        "lease" lease: Span = Span::FOREVER, Kind::Span, Next("delivery"), Positive
             => Lift::limit("unlimited", Sign::Moments(&[LeaseExpired])).resetting(&["renew", "redeliver.lease", "on_crash"]);
         /// How often a live holder renews its lease.
-        "renew" renew: Option<Span> = None, Kind::Span, Positive;
+        "renew" renew: Option<Span> = None, Kind::Span, Next("delivery"), Positive;
         /// Whether an acknowledgement counts once its lease has run out. One that counts deletes
         /// the item.
-        "late_ack" late_ack: LateAck = LateAck::Accept, LateAck::KIND;
+        "late_ack" late_ack: LateAck = LateAck::Accept, LateAck::KIND, Next("acknowledgement");
         /// The most deliveries of one item, the first included.
-        "max_deliveries" max_deliveries: u64 = UNLIMITED, Kind::Limit, Positive
+        "max_deliveries" max_deliveries: u64 = UNLIMITED, Kind::Limit,
+            Next("item that comes back"), Positive
             => Lift::amplifier("1", Sign::Metrics(&["redeliveries"])).resetting(&["count_crashes", "max_crashes"]);
         /// Whether a delivery that ends in the replica's death counts towards that.
-        "count_crashes" count_crashes: bool = true, Kind::Flag;
+        "count_crashes" count_crashes: bool = true, Kind::Flag, Next("death");
         /// With `count_crashes = false`, the most such deliveries of one item, counted on their own.
-        "max_crashes" max_crashes: u64 = UNLIMITED, Kind::Limit, Positive;
+        "max_crashes" max_crashes: u64 = UNLIMITED, Kind::Limit,
+            Next("item that comes back"), Positive;
         /// Where a dead replica's items go: `wait-lease` if there is a lease, else `requeue`.
         /// `lose` destroys those that were running.
-        "on_crash" on_crash: Option<OnCrash> = None, OnCrash::KIND;
+        "on_crash" on_crash: Option<OnCrash> = None, OnCrash::KIND, Next("death");
         /// Makes a failed item wait out its lease, in place of a backoff.
-        "redeliver.lease" redeliver_on_lease: bool = false, Kind::Flag;
+        "redeliver.lease" redeliver_on_lease: bool = false, Kind::Flag, Next("failed run");
         /// Where items go past `max_deliveries`. With none they are parked; `discard` loses them.
-        "dead_letter" dead_letter: Option<DeadLetter> = None, Kind::DeadLetter;
+        "dead_letter" dead_letter: Option<DeadLetter> = None, Kind::DeadLetter, Next("dead letter");
         /// Makes items dead-lettered into this queue pending again, so that finishing here
         /// completes them.
-        "redrive" redrive: bool = false, Kind::Flag;
+        "redrive" redrive: bool = false, Kind::Flag, Next("dead letter");
         /// Keys hash to this many partitions, each with one item in progress at a time.
         /// `unlimited` gives each key its own.
-        "partitions" partitions: Option<u64> = None, Kind::Limit, Positive
+        "partitions" partitions: Option<u64> = None, Kind::Limit,
+            AtOnce("keys are hashed anew, and items in progress hold their partitions"), Positive
             => Lift::limit("none", Sign::Waiting);
         /// The host whose memory holds its unacknowledged items, and with which it dies.
         "host" host: Option<HostId> = None, Kind::Name(&["host"]), Fixed;
         /// Host memory taken by each item, beyond its size.
         "overhead" overhead: Bytes = Bytes::ZERO, Kind::Bytes, Fixed;
         /// Whether its items survive its death.
-        "durable" durable: bool = true, Kind::Flag;
+        "durable" durable: bool = true, Kind::Flag, Next("death");
         /// Deletes the queue once it has had no live consumer for this long.
-        "idle_expiry" idle_expiry: Span = Span::FOREVER, Kind::Span, Positive
+        "idle_expiry" idle_expiry: Span = Span::FOREVER, Kind::Span,
+            AtOnce("it counts from when the queue became idle"), Positive
             => Lift::limit("unlimited", Sign::Moments(&[Disabled]));
         /// No item waits for, or is lost with, a copy sent here.
-        "optional" optional: bool = false, Kind::Flag;
+        "optional" optional: bool = false, Kind::Flag, Next("copy that is accepted");
     }
     group redeliver: Backoff = Backoff::default();
 }
@@ -107,11 +114,11 @@ keyed! {
     }
     keys {
         /// A disabled topic refuses.
-        "enabled" enabled: bool = true, Kind::Flag;
+        "enabled" enabled: bool = true, Kind::Flag, Next("publish");
         /// The queues that each get a copy.
-        "queues" queues: Arc<[Part]> = Arc::new([]), Kind::Names(&["queue"]);
+        "queues" queues: Arc<[Part]> = Arc::new([]), Kind::Names(&["queue"]), Next("publish");
         /// Delivers to none unless all accept, as one transaction would.
-        "atomic" atomic: bool = false, Kind::Flag;
+        "atomic" atomic: bool = false, Kind::Flag, Next("publish");
     }
 }
 
@@ -124,42 +131,48 @@ keyed! {
     }
     keys {
         /// A disabled worker is scaled to no replicas.
-        "enabled" enabled: bool = true, Kind::Flag;
+        "enabled" enabled: bool = true, Kind::Flag, AtOnce("replicas start, or scale in");
         /// The queue that it takes items from; by default the one with its own name.
-        "consume" consume: QueueId = QueueId(0), Kind::Name(&["queue"]);
+        "consume" consume: QueueId = QueueId(0), Kind::Name(&["queue"]),
+            AtOnce("replicas keep what they hold");
         /// Processes, each with its own memory and slots.
-        "replicas" replicas: u64 = 1, Kind::Count;
+        "replicas" replicas: u64 = 1, Kind::Count, AtOnce("replicas start, or scale in");
         /// Slots per replica.
-        "concurrency" concurrency: u64 = 1, Kind::Limit
+        "concurrency" concurrency: u64 = 1, Kind::Limit, AtOnce("runs beyond it finish")
             => Lift::limit("unlimited", Sign::Waiting);
         /// The most items that a replica holds, running ones included; by default `concurrency`.
-        "prefetch" prefetch: Option<u64> = None, Kind::Limit, Positive
+        "prefetch" prefetch: Option<u64> = None, Kind::Limit,
+            AtOnce("replicas keep what they hold"), Positive
             => Lift::limit("unlimited", Sign::Waiting);
         /// In place of `prefetch`: that many for each slot.
-        "prefetch_per_slot" prefetch_per_slot: Option<u64> = None, Kind::Count, Positive
+        "prefetch_per_slot" prefetch_per_slot: Option<u64> = None, Kind::Count,
+            AtOnce("replicas keep what they hold"), Positive
             => Lift::limit("none", Sign::Waiting);
         /// Takes items only at multiples of this interval.
-        "poll" poll: Option<Span> = None, Kind::Span, Positive
+        "poll" poll: Option<Span> = None, Kind::Span,
+            AtOnce("the next poll is at a multiple of it"), Positive
             => Lift::limit("none", Sign::Waiting).resetting(&["batch", "poll_when"]);
         /// With `idle`, a replica that has finished its items polls again at once.
-        "poll_when" poll_when: PollWhen = PollWhen::Always, PollWhen::KIND;
+        "poll_when" poll_when: PollWhen = PollWhen::Always, PollWhen::KIND, Next("run that ends");
         /// The most items that a replica takes in one poll; by default as many as it has room for.
-        "batch" batch: Option<u64> = None, Kind::Limit, Positive
+        "batch" batch: Option<u64> = None, Kind::Limit, Next("poll"), Positive
             => Lift::limit("unlimited", Sign::Waiting);
         /// A replica dies at the instant that it passes this.
-        "memory" memory: Bytes = Bytes::UNLIMITED, Kind::Bytes
+        "memory" memory: Bytes = Bytes::UNLIMITED, Kind::Bytes,
+            AtOnce("a replica that is over it dies")
             => Lift::limit("unlimited", Sign::Moments(&[OutOfMemory]));
         /// The memory of an idle replica.
-        "base_memory" base_memory: Bytes = Bytes::ZERO, Kind::Bytes;
+        "base_memory" base_memory: Bytes = Bytes::ZERO, Kind::Bytes,
+            AtOnce("live replicas take it up");
         /// Cancels a run that takes this long, with the error `timeout`.
-        "timeout" timeout: Span = Span::FOREVER, Kind::Span, Positive
+        "timeout" timeout: Span = Span::FOREVER, Kind::Span, Next("run"), Positive
             => Lift::limit("unlimited", Sign::Moments(&[TimedOut]));
         /// How long a replica must live for its restart backoff to start over.
-        "restart.reset" restart_reset: Span = Span::seconds(600), Kind::Span;
+        "restart.reset" restart_reset: Span = Span::seconds(600), Kind::Span, Next("death");
         /// Whether a surplus replica finishes its runs or is killed.
-        "scale_in" scale_in: ScaleIn = ScaleIn::Drain, ScaleIn::KIND;
+        "scale_in" scale_in: ScaleIn = ScaleIn::Drain, ScaleIn::KIND, Next("scale-in");
         /// How long a draining replica has before it is killed.
-        "grace" grace: Span = Span::FOREVER, Kind::Span
+        "grace" grace: Span = Span::FOREVER, Kind::Span, Next("scale-in")
             => Lift::limit("unlimited", Sign::Moments(&[Killed]));
         /// The host whose memory it shares, and with which it dies.
         "host" host: Option<HostId> = None, Kind::Name(&["host"]), Fixed;
@@ -180,16 +193,17 @@ keyed! {
     }
     keys {
         /// A disabled supervisor never gives up.
-        "enabled" enabled: bool = true, Kind::Flag;
+        "enabled" enabled: bool = true, Kind::Flag, Next("death");
         /// What dies together once the budget is passed.
-        "children" children: Arc<[Part]> = Arc::new([]), Kind::Paths(&["worker", "queue", "supervisor"]), Fixed;
+        "children" children: Arc<[Part]> = Arc::new([]), Kind::Paths(&["worker", "queue", "supervisor"]),
+            Fixed;
         /// The most deaths among its children that it tolerates within `window`.
-        "max_restarts" max_restarts: u64 = UNLIMITED, Kind::Limit
+        "max_restarts" max_restarts: u64 = UNLIMITED, Kind::Limit, Next("death")
             => Lift::limit("unlimited", Sign::Moments(&[GaveUp]));
         /// The span over which deaths are counted.
-        "window" window: Span = Span::seconds(5), Kind::Span;
+        "window" window: Span = Span::seconds(5), Kind::Span, Next("death");
         /// How long everything stays down.
-        "restart" restart: Dist = Dist::Fixed(Span::SECOND.0), Kind::SpanDist;
+        "restart" restart: Dist = Dist::Fixed(Span::SECOND.0), Kind::SpanDist, Next("death");
     }
 }
 
@@ -199,19 +213,24 @@ keyed! {
     }
     keys {
         /// A disabled host has no limit.
-        "enabled" enabled: bool = true, Kind::Flag;
+        "enabled" enabled: bool = true, Kind::Flag,
+            AtOnce("a host that is then past its limit dies or blocks");
         /// Memory shared by the workers and queues on it.
-        "memory" memory: Bytes = Bytes::UNLIMITED, Kind::Bytes
+        "memory" memory: Bytes = Bytes::UNLIMITED, Kind::Bytes,
+            AtOnce("a host that is then past its limit dies or blocks")
             => Lift::limit("unlimited", Sign::Moments(&[OutOfMemory, Blocked]));
         /// Memory in use with nothing on it.
-        "base_memory" base_memory: Bytes = Bytes::ZERO, Kind::Bytes;
+        "base_memory" base_memory: Bytes = Bytes::ZERO, Kind::Bytes,
+            AtOnce("a host that is then past its limit dies or blocks");
         /// `kill` takes down everything on it once it passes `memory`; `block` stops publishers
         /// while it is full.
-        "at_limit" at_limit: AtLimit = AtLimit::Kill, AtLimit::KIND;
+        "at_limit" at_limit: AtLimit = AtLimit::Kill, AtLimit::KIND,
+            AtOnce("a host that is then past its limit dies or blocks");
         /// The hosts whose publishers it blocks; by default itself.
-        "blocks" blocks: Option<Arc<[Part]>> = None, Kind::Names(&["host"]);
+        "blocks" blocks: Option<Arc<[Part]>> = None, Kind::Names(&["host"]),
+            AtOnce("an alarm that is on moves to them");
         /// How long it stays down.
-        "restart" restart: Dist = Dist::Fixed(Span::SECOND.0), Kind::SpanDist;
+        "restart" restart: Dist = Dist::Fixed(Span::SECOND.0), Kind::SpanDist, Next("death");
     }
 }
 
@@ -221,12 +240,13 @@ keyed! {
     }
     keys {
         /// A transfer begun on a disabled link fails with the code `down`.
-        "enabled" enabled: bool = true, Kind::Flag;
+        "enabled" enabled: bool = true, Kind::Flag, Next("transfer");
         /// The speed of each direction, shared equally by its transfers.
-        "bandwidth" bandwidth: Bandwidth = Bandwidth::UNLIMITED, Kind::Bandwidth
+        "bandwidth" bandwidth: Bandwidth = Bandwidth::UNLIMITED, Kind::Bandwidth,
+            AtOnce("transfers under way take it up")
             => Lift::limit("unlimited", Sign::Metrics(&["transfers"]));
         /// The wait before a transfer's first byte.
-        "latency" latency: Dist = Dist::ZERO, Kind::SpanDist;
+        "latency" latency: Dist = Dist::ZERO, Kind::SpanDist, Next("transfer");
     }
 }
 
@@ -236,13 +256,15 @@ keyed! {
     }
     keys {
         /// A disabled resource grants everything at once.
-        "enabled" enabled: bool = true, Kind::Flag
+        "enabled" enabled: bool = true, Kind::Flag,
+            AtOnce("waiters are served, and holders keep their units")
             => Lift::limit("false", Sign::Metrics(&["waiting.max", "timeouts"]));
         /// The units in the pool, or the most tokens in the bucket. By default a pool is unlimited
         /// and a bucket holds one second's tokens, and at least one.
-        "capacity" capacity: Option<u64> = None, Kind::Limit;
+        "capacity" capacity: Option<u64> = None, Kind::Limit,
+            AtOnce("a shrinking pool drains, and a bucket gains no tokens");
         /// Makes it a token bucket, which starts full and refills at this rate.
-        "rate" rate: Option<Rate> = None, Kind::Rate;
+        "rate" rate: Option<Rate> = None, Kind::Rate, AtOnce("a bucket keeps its tokens");
         /// With `key`, each key has a pool or bucket of its own.
         "by" by: ResourceBy = ResourceBy::All, ResourceBy::KIND, Fixed;
     }
@@ -254,13 +276,13 @@ keyed! {
     }
     keys {
         /// A disabled table stores nothing and always misses.
-        "enabled" enabled: bool = true, Kind::Flag;
+        "enabled" enabled: bool = true, Kind::Flag, Next("step that uses it");
         /// How long an entry lasts after its latest write.
-        "ttl" ttl: Span = Span::FOREVER, Kind::Span
+        "ttl" ttl: Span = Span::FOREVER, Kind::Span, Next("write")
             => Lift::limit("unlimited", Sign::Metrics(&["misses"]));
         /// Whether an entry belongs to a key or to one item.
         "by" by: TableBy = TableBy::Key, TableBy::KIND, Fixed;
-        /// Starts with every entry present, as if written at time zero.
+        /// Starts with every entry present, as if just written.
         "warm" warm: bool = false, Kind::Flag, Fixed;
     }
 }
@@ -274,14 +296,15 @@ keyed! {
     }
     keys {
         /// A disabled provider accepts events and delivers none.
-        "enabled" enabled: bool = true, Kind::Flag;
+        "enabled" enabled: bool = true, Kind::Flag,
+            AtOnce("deliveries that fall due while it is off are not made");
         /// Delivers each event once, under the key's newest subscription.
-        "dedupe" dedupe: bool = false, Kind::Flag
+        "dedupe" dedupe: bool = false, Kind::Flag, Next("event")
             => Lift::amplifier("true", Sign::Metrics(&["redundant"]));
         /// One event's deliveries leave evenly over this long.
-        "spread" spread: Span = Span::ZERO, Kind::Span;
+        "spread" spread: Span = Span::ZERO, Kind::Span, Next("event");
         /// How long a subscription lasts.
-        "expiry" expiry: Span = Span::FOREVER, Kind::Span, Positive
+        "expiry" expiry: Span = Span::FOREVER, Kind::Span, Next("subscription"), Positive
             => Lift::limit("unlimited", Sign::Metrics(&["events"]));
         /// How many keys are subscribed at the start.
         "subscribed.count" subscribed: u64 = 0, Kind::Limit, Fixed;
@@ -290,13 +313,17 @@ keyed! {
         /// How many subscriptions each of them has.
         "subscribed.each" subscriptions_each: u64 = 1, Kind::Count, Fixed, Positive;
         /// The share of failed attempts at which the provider stops delivering.
-        "disable.errors" disable_errors: Option<Share> = None, Kind::Share, Positive
+        "disable.errors" disable_errors: Option<Share> = None, Kind::Share,
+            Next("attempt that ends"), Positive
             => Lift::limit("none", Sign::Moments(&[Disabled])).resetting(&["disable.window", "disable.min_calls", "disable.for"]);
         /// The span over which that share is taken. Attempts must have gone on for this long.
-        "disable.window" disable_window: Span = Span::HOUR, Kind::Span, Positive;
+        "disable.window" disable_window: Span = Span::HOUR, Kind::Span,
+            Next("attempt that ends"), Positive;
         /// The fewest attempts in the window that can disable it.
-        "disable.min_calls" disable_min_calls: u64 = 10, Kind::Count, Positive;
+        "disable.min_calls" disable_min_calls: u64 = 10, Kind::Count,
+            Next("attempt that ends"), Positive;
         /// How long it then stays off.
-        "disable.for" disable_for: Span = Span::FOREVER, Kind::Span, Positive;
+        "disable.for" disable_for: Span = Span::FOREVER, Kind::Span,
+            Next("attempt that ends"), Positive;
     }
 }

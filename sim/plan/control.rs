@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::key::{keyed, words};
-use super::{Field, Kind, Part, Value};
+use super::{Field, Kind, Parameters, Part, Value};
 pub use crate::metric::Window;
 use crate::metric::{Expr, Metric};
 use crate::units::*;
@@ -34,6 +34,8 @@ pub struct Change {
     pub part: Part,
     pub field: Field,
     pub to: Setting,
+    /// For a distribution that is written by its parameters.
+    pub parameters: Option<Parameters>,
 }
 
 #[derive(Clone, Debug)]
@@ -52,51 +54,63 @@ keyed! {
         /// from `at` on.
         when: Vec<Formula> = Vec::new(),
         changes: Vec<Change> = Vec::new(),
+        /// The parts that a deployment attaches. Until then they are absent, and refuse all work.
+        adds: Vec<Part> = Vec::new(),
     }
     keys {
         /// A disabled fault or rule does not begin.
-        "enabled" enabled: bool = true, Kind::Flag;
+        "enabled" enabled: bool = true, Kind::Flag, Next("beginning");
         /// When it begins; with `every`, when it first does. A distribution makes it random.
         "at" at: Option<Dist> = None, Kind::SpanDist, Fixed;
         /// The time between beginnings. With no `at`, the first comes after one such interval.
-        "every" every: Option<Dist> = None, Kind::SpanDist, Positive;
+        "every" every: Option<Dist> = None, Kind::SpanDist,
+            AtOnce("the same share of the present gap is left"), Positive;
         /// The most times that it begins.
-        "count" count: u64 = UNLIMITED, Kind::Limit;
+        "count" count: u64 = UNLIMITED, Kind::Limit, AtOnce("the times so far count towards it");
         /// How long `when` must hold.
-        "window" window: Span = Span::ZERO, Kind::Span;
+        "window" window: Span = Span::ZERO, Kind::Span, Next("time that `when` is found to hold");
         /// The wait between being set off and acting.
-        "delay" delay: Dist = Dist::ZERO, Kind::SpanDist;
+        "delay" delay: Dist = Dist::ZERO, Kind::SpanDist, Next("time that it is set off");
         /// How long its effects last. With none they stay, except that what is killed restarts.
-        "for" lasts: Option<Dist> = None, Kind::SpanDist;
+        "for" lasts: Option<Dist> = None, Kind::SpanDist, Next("beginning");
         /// Moves the numbers that it sets in a straight line over this long.
-        "over" over: Span = Span::ZERO, Kind::Span;
+        "over" over: Span = Span::ZERO, Kind::Span, Next("beginning");
         /// Kills these, with their work in progress. They stay down until `for` has passed and
         /// their own restart time has.
-        "kill" kill: Arc<[Part]> = Arc::new([]), Kind::Paths(&["worker", "queue", "host", "supervisor"]);
+        "kill" kill: Arc<[Part]> = Arc::new([]), Kind::Paths(&["worker", "queue", "host", "supervisor"]),
+            Next("beginning");
         /// Stops these from taking or giving out new work. Work in progress finishes.
-        "pause" pause: Arc<[Part]> = Arc::new([]), Kind::Paths(&["worker", "queue", "host", "source"]);
+        "pause" pause: Arc<[Part]> = Arc::new([]), Kind::Paths(&["worker", "queue", "host", "source"]),
+            Next("beginning");
         /// Pauses these and halts their work in progress too. Leases and timeouts run on.
-        "freeze" freeze: Arc<[Part]> = Arc::new([]), Kind::Paths(&["worker", "host"]);
+        "freeze" freeze: Arc<[Part]> = Arc::new([]), Kind::Paths(&["worker", "host"]),
+            Next("beginning");
         /// Empties these: waiting items, entries or subscriptions. A worker stands for its queue.
-        "purge" purge: Arc<[Part]> = Arc::new([]), Kind::Paths(&["queue", "worker", "table", "webhook"]);
+        "purge" purge: Arc<[Part]> = Arc::new([]), Kind::Paths(&["queue", "worker", "table", "webhook"]),
+            Next("beginning");
         /// Cuts these off. A queue refuses and gives nothing out, but keeps what it has; a worker
         /// takes nothing and its mailbox refuses; a link's transfers stall.
-        "cut" cut: Arc<[Part]> = Arc::new([]), Kind::Paths(&["queue", "worker", "host", "link"]);
+        "cut" cut: Arc<[Part]> = Arc::new([]), Kind::Paths(&["queue", "worker", "host", "link"]),
+            Next("beginning");
         /// Makes `work` that these begin take `factor` times as long.
-        "slow" slow: Arc<[Part]> = Arc::new([]), Kind::Paths(&["worker", "host"]);
+        "slow" slow: Arc<[Part]> = Arc::new([]), Kind::Paths(&["worker", "host"]),
+            Next("beginning");
         /// How many times slower.
-        "factor" factor: f64 = 10.0, Kind::Number, Positive;
+        "factor" factor: f64 = 10.0, Kind::Number,
+            AtOnce("its effects under way take it up"), Positive;
         /// Makes `share` of the runs that these begin fail with `code`. Such a run takes the time of
         /// its first `work` step, and does nothing else.
-        "error" error: Arc<[Part]> = Arc::new([]), Kind::Paths(&["worker", "host"]);
+        "error" error: Arc<[Part]> = Arc::new([]), Kind::Paths(&["worker", "host"]),
+            Next("beginning");
         /// The error code for `error`.
-        "code" code: Code = Code::ERROR, Kind::Code;
+        "code" code: Code = Code::ERROR, Kind::Code, AtOnce("its effects under way take it up");
         /// Makes these store `share` of what they accept twice.
-        "duplicate" duplicate: Arc<[Part]> = Arc::new([]), Kind::Paths(&["queue"]);
+        "duplicate" duplicate: Arc<[Part]> = Arc::new([]), Kind::Paths(&["queue"]),
+            Next("beginning");
         /// The share for `error` and `duplicate`.
-        "share" share: Share = Share::ALL, Kind::Share;
+        "share" share: Share = Share::ALL, Kind::Share, AtOnce("its effects under way take it up");
         /// Affects only this many of each worker's replicas, the first ones.
-        "replicas" replicas: u64 = UNLIMITED, Kind::Limit, Positive;
+        "replicas" replicas: u64 = UNLIMITED, Kind::Limit, Next("beginning"), Positive;
     }
 }
 

@@ -1,6 +1,8 @@
 //! The table of keys. Reading a file, changing a value mid-run, `sim show` and the JSON Schema all
 //! work from it, so a key is declared once.
 
+use std::fmt;
+
 use super::{Lift, Parameter, Value};
 use crate::units::Dimension;
 
@@ -77,14 +79,40 @@ pub struct Key {
     /// Several where verbs share a field. A dot in a name stands for an inner table.
     pub names: &'static [&'static str],
     pub kind: Kind,
-    /// Whether a fault, a rule or a late mitigation may change it.
-    pub changes: bool,
+    pub on_change: OnChange,
     /// Whether zero must be refused.
     pub positive: bool,
     /// For a key that can cause harm, how to test whether it did.
     pub lift: Option<Lift>,
     /// With several names, a description for each, between bars.
     pub about: &'static str,
+}
+
+impl Key {
+    /// Whether a fault, a rule or a late mitigation may change it.
+    pub fn changes(&self) -> bool {
+        self.on_change != OnChange::Fixed
+    }
+}
+
+/// What a change to a key means once the run has begun. No change alters what has happened.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum OnChange {
+    Fixed,
+    /// The next attempt, delivery, run or the like takes the new value. Those under way keep theirs.
+    Next(&'static str),
+    /// The part is reconfigured, with this effect on what is under way.
+    AtOnce(&'static str),
+}
+
+impl fmt::Display for OnChange {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            OnChange::Fixed => write!(out, "Fixed."),
+            OnChange::Next(occasion) => write!(out, "From the next {occasion}."),
+            OnChange::AtOnce(effect) => write!(out, "At once: {effect}."),
+        }
+    }
 }
 
 /// The position of a key among its part's keys.
@@ -124,8 +152,9 @@ pub trait Keyed {
 }
 
 /// Declares a part: the fields that wire it in, its keys, and any groups of keys that it shares
-/// with other parts. A key is marked `Fixed` if it cannot change mid-run, `Positive` if it cannot
-/// be zero. Its [`Lift`] follows a `=>`. `then` names a method that keeps derived fields up with the keys.
+/// with other parts. Each key has a [`Kind`] and an [`OnChange`], and is marked `Positive` if it
+/// cannot be zero. Its [`Lift`] follows a `=>`. `then` names a method that keeps derived fields up
+/// with the keys.
 macro_rules! keyed {
     (
         $(#[$doc:meta])*
@@ -134,8 +163,8 @@ macro_rules! keyed {
         }
         keys {$(
             $(#[doc = $about:literal])+
-            $($name:literal)|+ $field:ident: $type:ty = $default:expr, $kind:expr $(, $mark:ident)*
-                $(=> $lift:expr)?;
+            $($name:literal)|+ $field:ident: $type:ty = $default:expr, $kind:expr, $on_change:expr
+                $(, $mark:ident)* $(=> $lift:expr)?;
         )*}
         $(group $group:ident: $group_type:ty = $group_default:expr;)*
         $(then $derive:ident;)?
@@ -160,6 +189,7 @@ macro_rules! keyed {
                 group: &'static str,
                 each: &mut dyn FnMut($crate::plan::Key, &mut dyn $crate::plan::Parameter),
             ) {
+                use $crate::plan::key::OnChange::*;
                 use $crate::plan::key::{Key, Mark};
                 $(
                     let marks: &[Mark] = &[$(Mark::$mark),*];
@@ -167,7 +197,7 @@ macro_rules! keyed {
                         group,
                         names: &[$($name),+],
                         kind: $kind,
-                        changes: !marks.contains(&Mark::Fixed),
+                        on_change: $on_change,
                         positive: marks.contains(&Mark::Positive),
                         lift: None$(.or(Some($lift)))?,
                         about: concat!($($about),+).trim_ascii_start(),
@@ -184,7 +214,6 @@ pub(super) use keyed;
 
 #[derive(PartialEq)]
 pub(super) enum Mark {
-    Fixed,
     Positive,
 }
 

@@ -3,8 +3,11 @@
 mod catalog;
 mod component;
 mod control;
+mod history;
 mod key;
 mod lift;
+mod overrides;
+mod parameters;
 mod route;
 mod source;
 mod step;
@@ -14,8 +17,11 @@ use std::sync::Arc;
 
 pub use component::*;
 pub use control::*;
-pub use key::{Field, Key, Keyed, Kind};
+pub use history::History;
+pub use key::{Field, Key, Keyed, Kind, OnChange};
 pub use lift::{Lift, Role, Sign};
+pub use overrides::{Firing, InForce, Override, Overrides};
+pub use parameters::{Parameters, Term};
 pub use route::*;
 pub use source::*;
 pub use step::*;

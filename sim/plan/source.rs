@@ -16,21 +16,24 @@ keyed! {
     }
     keys {
         /// A disabled source offers nothing.
-        "enabled" enabled: bool = true, Kind::Flag;
+        "enabled" enabled: bool = true, Kind::Flag, AtOnce("arrivals stop, or resume");
         /// The mean rate of Poisson arrivals.
-        "rate" rate: Option<Rate> = None, Kind::Rate;
+        "rate" rate: Option<Rate> = None, Kind::Rate,
+            AtOnce("the same share of the present gap is left");
         /// Spaces arrivals evenly: those of `rate` from `start`, and those of each replayed bucket.
         "even" even: bool = false, Kind::Flag, Fixed;
         /// The time between arrivals, with the first at `start`.
-        "every" every: Option<Dist> = None, Kind::SpanDist, Positive;
+        "every" every: Option<Dist> = None, Kind::SpanDist,
+            AtOnce("the same share of the present gap is left"), Positive;
         /// A closed population: each client waits for its outcome, thinks, and goes again.
-        "clients" clients: Option<u64> = None, Kind::Count;
+        "clients" clients: Option<u64> = None, Kind::Count,
+            AtOnce("new ones start, and surplus ones leave before their next item");
         /// A client's pause between one outcome and its next item.
-        "think" think: Dist = Dist::ZERO, Kind::SpanDist;
+        "think" think: Dist = Dist::ZERO, Kind::SpanDist, Next("outcome");
         /// Items born together at each arrival of `rate` or `every`.
-        "batch" batch: u64 = 1, Kind::Count, Positive;
+        "batch" batch: u64 = 1, Kind::Count, Next("arrival"), Positive;
         /// The most items in all.
-        "count" count: u64 = UNLIMITED, Kind::Limit;
+        "count" count: u64 = UNLIMITED, Kind::Limit, AtOnce("the items so far count towards it");
         /// When it begins.
         "start" start: Span = Span::ZERO, Kind::Span, Fixed;
         /// When it ends.
@@ -44,13 +47,13 @@ keyed! {
         /// The length of one round of `curve`.
         "period" period: Span = Span::DAY, Kind::Span, Fixed, Positive;
         /// Each item's size.
-        "size" size: Dist = Dist::ZERO, Kind::BytesDist;
+        "size" size: Dist = Dist::ZERO, Kind::BytesDist, Next("item");
         /// How many keys the items are spread over.
-        "keys.count" keys: u64 = 1, Kind::Count, Positive;
+        "keys.count" keys: u64 = 1, Kind::Count, Next("item"), Positive;
         /// The first key. Keys are integers, shared by all sources.
-        "keys.from" first_key: u64 = 0, Kind::Count;
+        "keys.from" first_key: u64 = 0, Kind::Count, Next("item");
         /// The exponent of a Zipf law over the keys; zero is uniform.
-        "keys.skew" skew: f64 = 0.0, Kind::Number;
+        "keys.skew" skew: f64 = 0.0, Kind::Number, Next("item");
         /// How long a key lasts before a fresh one takes its place.
         "keys.life" key_life: Option<Dist> = None, Kind::SpanDist, Fixed, Positive;
         /// Gives one item per key in each `every`, evenly staggered.

@@ -107,57 +107,74 @@ keyed! {
     }
     keys {
         /// A disabled step is skipped.
-        "enabled" switched_on: bool = true, Kind::Flag;
+        "enabled" switched_on: bool = true, Kind::Flag, Next("run that comes to the step");
         /// The share of runs that take the step.
-        "chance" chance: Share = Share::ALL, Kind::Share;
+        "chance" chance: Share = Share::ALL, Kind::Share, Next("run that comes to the step");
         /// Whether an error fails the run, is passed over, or crashes the replica.
-        "on_error" on_error: OnError = OnError::Fail, OnError::KIND;
+        "on_error" on_error: OnError = OnError::Fail, OnError::KIND, Next("error");
         /// Counts items that come here after a younger item of their key as `out_of_order`.
-        "ordered" ordered: bool = false, Kind::Flag;
+        "ordered" ordered: bool = false, Kind::Flag, Next("run that comes to the step");
         /// Keeps the slot busy for this long.
-        "work" work: Work = Work { time: Dist::ZERO, each: None }, Kind::Work;
+        "work" work: Work = Work { time: Dist::ZERO, each: None }, Kind::Work,
+            Next("run that comes to the step");
         /// What `work` grows with. A time per size grows with the item's size by default.
-        "per" per: Option<Per> = None, Kind::Per;
+        "per" per: Option<Per> = None, Kind::Per, Next("run that comes to the step");
         /// Sends or calls this many times in turn, each a stage of its own.
-        "fanout" fanout: u64 = 1, Kind::Count, Positive;
+        "fanout" fanout: u64 = 1, Kind::Count,
+            AtOnce("a step under way makes that many in all"), Positive;
         /// The size to hand on, move or store, in place of the item's own.
-        "size" size: Option<Dist> = None, Kind::BytesDist;
+        "size" size: Option<Dist> = None, Kind::BytesDist, Next("request, transfer or write");
         /// Hands the item on under a new key, drawn from this many.
-        "keys" keys: Option<u64> = None, Kind::Count, Positive;
+        "keys" keys: Option<u64> = None, Kind::Count, Next("request"), Positive;
         /// Moves the item's size over this link.
-        "transfer" link: LinkId = LinkId(0), Kind::Name(&["link"]);
+        "transfer" link: LinkId = LinkId(0), Kind::Name(&["link"]),
+            Next("run that comes to the step");
         /// The direction of the transfer.
-        "direction" direction: Direction = Direction::In, Direction::KIND;
+        "direction" direction: Direction = Direction::In, Direction::KIND,
+            Next("run that comes to the step");
         /// How much of the transfer stays in memory until the item's last step.
-        "buffer" buffer: Bytes = Bytes::ZERO, Kind::Buffer;
+        "buffer" buffer: Bytes = Bytes::ZERO, Kind::Buffer, Next("run that comes to the step");
         /// Takes this much memory until the item's last step.
-        "hold" hold: Dist = Dist::ZERO, Kind::BytesDist;
+        "hold" hold: Dist = Dist::ZERO, Kind::BytesDist, Next("run that comes to the step");
         /// Takes one unit of this resource, and waits if there is none. | Gives back one unit of
         /// this resource.
-        "acquire" | "release" resource: ResourceId = ResourceId(0), Kind::Name(&["resource"]);
+        "acquire" | "release" resource: ResourceId = ResourceId(0), Kind::Name(&["resource"]),
+            Next("run that comes to the step");
         /// How long `acquire` waits.
-        "timeout" patience: Span = Span::FOREVER, Kind::Span
+        "timeout" patience: Span = Span::FOREVER, Kind::Span, Next("run that comes to the step")
             => Lift::limit("unlimited", Sign::Metrics(&["errors"]));
         /// Looks up the item's entry in this table, as a hit or a miss. | Stores the item's entry in
         /// this table; a hit if it had one. | Removes the item's entry from this table.
-        "read" | "write" | "delete" table: TableId = TableId(0), Kind::Name(&["table"]);
+        "read" | "write" | "delete" table: TableId = TableId(0), Kind::Name(&["table"]),
+            Next("run that comes to the step");
         /// Makes `write` add the item's size to the entry, where it would replace it.
-        "append" append: bool = false, Kind::Flag;
+        "append" append: bool = false, Kind::Flag, Next("run that comes to the step");
         /// Adds a subscription for the item's key. | Ends the subscription that delivered the item
         /// (with none, the key's oldest).
-        "subscribe" | "unsubscribe" webhook: WebhookId = WebhookId(0), Kind::Name(&["webhook"]);
+        "subscribe" | "unsubscribe" webhook: WebhookId = WebhookId(0), Kind::Name(&["webhook"]),
+            Next("run that comes to the step");
         /// Ends the run well. `false` skips the step. | Kills the replica. `false` skips the step.
-        "done" | "crash" armed: bool = true, Kind::Flag;
+        "done" | "crash" armed: bool = true, Kind::Flag, Next("run that comes to the step");
         /// Ends the run with this error code.
-        "fail" code: Code = Code::ERROR, Kind::Code;
+        "fail" code: Code = Code::ERROR, Kind::Code, Next("run that comes to the step");
         /// Forbids a retry or redelivery after `fail`.
-        "final" is_final: bool = false, Kind::Flag;
+        "final" is_final: bool = false, Kind::Flag, Next("run that comes to the step");
     }
     group rollout: Rollout = Rollout::default();
     then derive_enabled;
 }
 
 impl Step {
+    /// Whether `work` can grow with `per`: a size needs a time per size, and a count a plain time.
+    pub fn per_fits(&self) -> bool {
+        self.per.is_none_or(|per| (per == Per::Concurrency) == self.work.each.is_none())
+    }
+
+    /// What the time of `work` is multiplied by.
+    pub fn scale(&self) -> Option<Per> {
+        self.per.filter(|_| self.per_fits()).or(self.work.each.map(|_| Per::Size))
+    }
+
     /// Whether it runs only if a table had the item's entry.
     pub fn follows_hit(&self) -> bool {
         self.guards.iter().any(|guard| match guard.test {
@@ -177,6 +194,6 @@ keyed! {
     Rollout {}
     keys {
         /// Off before the step is added, and once it is removed or replaced.
-        "enabled" enabled: bool = true, Kind::Flag;
+        "enabled" enabled: bool = true, Kind::Flag, Next("run that comes to the step");
     }
 }

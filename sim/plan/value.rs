@@ -106,6 +106,14 @@ impl<T: Convert> Convert for Option<T> {
 }
 
 impl Value {
+    /// A value of the same kind, with another distribution.
+    pub fn with_dist(&self, dist: Dist) -> Value {
+        match self {
+            Value::Work(_) => Value::Work(Work { time: dist, each: None }),
+            _ => Value::Dist(dist),
+        }
+    }
+
     /// The value in seconds, bytes and dollars, if it is one finite number.
     pub fn number(&self, kind: Kind) -> Option<f64> {
         let finite = |whole: u64, unit: f64| (whole != UNLIMITED).then(|| whole as f64 / unit);

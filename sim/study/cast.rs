@@ -13,7 +13,7 @@ use super::tally::summary::Partial;
 use super::watch::{Watch, windows};
 use super::{Error, Result, Shard, Study};
 use crate::engine;
-use crate::metric::Run;
+use crate::engine::Run;
 use crate::scenario::{Expectation, Reading, Variant};
 
 #[derive(Clone)]

@@ -6,9 +6,11 @@ use super::trigger::Active;
 use crate::engine::Engine;
 use crate::kernel::Map;
 use crate::model::ledger::Cover;
-use crate::model::overrides::{Firing, Overrides};
 use crate::model::usage::Term;
-use crate::plan::{self, Field, Key, Origin, Part, Setting, Value, keys_of};
+use crate::plan::{
+    self, Field, Firing, InForce, Key, Keyed, Kind, Origin, Override, Overrides, Part, Setting,
+    Value, keys_of,
+};
 use crate::units::*;
 
 /// A key that a fault or rule has come to.
@@ -16,7 +18,7 @@ pub struct Knob {
     pub key: Key,
     /// As its part has it.
     pub value: Value,
-    overrides: Overrides,
+    pub overrides: Overrides,
 }
 
 impl Engine<'_> {
@@ -31,19 +33,38 @@ impl Engine<'_> {
         let starts: Vec<_> = spec.changes.iter().map(|it| self.ramp_start(spec, it)).collect();
         let mut lines = Vec::new();
         for ((change, value), from) in spec.changes.iter().zip(values).zip(starts) {
-            let (Some(to), key) = (value, (change.part, change.field)) else { continue };
+            let (Some(value), key) = (value, (change.part, change.field)) else { continue };
+            let to = Override { value, parameters: change.parameters.clone() };
+            self.knob(key.0, key.1).overrides.push(firing, active.stays, to);
             active.keys.push(key);
-            match from.and_then(|from| self.line(active.trigger, key, from, &to)) {
-                Some(line) => {
-                    self.set_key(firing, active, key, line.from.clone());
-                    lines.push(line);
-                }
-                None => self.set_key(firing, active, key, to),
+            if let Some(from) = from.filter(|from| self.can_ramp(active.trigger, key, from)) {
+                self.knob(key.0, key.1).overrides.ramp(firing, Some(from.clone()));
+                lines.push((key, from));
             }
+            self.set_key(active, key);
         }
+        self.drop_unfit_pers(firing, active);
         if !lines.is_empty() {
             active.ramp = Some(Ramp::new(self.now, spec.over, lines));
             self.control.agenda.add(self.now, active.trigger, Task::Ramp(firing));
+        }
+    }
+
+    /// A new `work` takes away a `per` that does not fit it.
+    fn drop_unfit_pers(&mut self, firing: Firing, active: &mut Active) {
+        for (part, field) in active.keys.clone() {
+            let Part::Step(id) = part else { continue };
+            if self.knob(part, field).key.kind != Kind::Work || self.steps[id].spec.per_fits() {
+                continue;
+            }
+            let keys = self.steps[id].spec.keys();
+            let per = keys.iter().position(|key| key.kind == Kind::Per).map(Field);
+            if let Some(per) = per.filter(|&per| !active.keys.contains(&(part, per))) {
+                let unset = Override::whole(Value::None);
+                self.knob(part, per).overrides.push(firing, active.stays, unset);
+                active.keys.push((part, per));
+                self.set_key(active, (part, per));
+            }
         }
     }
 
@@ -67,17 +88,9 @@ impl Engine<'_> {
         })
     }
 
-    pub(super) fn set_key(
-        &mut self,
-        firing: Firing,
-        active: &mut Active,
-        key: (Part, Field),
-        value: Value,
-    ) {
-        let (part, field) = key;
-        let knob = self.knob(part, field);
-        knob.overrides.set(firing, active.stays, value);
-        let name = knob.key.names[0];
+    /// Puts a key's overrides in force, and starts counting the work that meets the change.
+    pub(super) fn set_key(&mut self, active: &mut Active, key: (Part, Field)) {
+        let (part, name) = (key.0, self.knob(key.0, key.1).key.names[0]);
         if !self.apply(key) {
             return;
         }
@@ -104,20 +117,35 @@ impl Engine<'_> {
     /// Gives a key the value that wins, and says whether that was a change.
     fn apply(&mut self, (part, field): (Part, Field)) -> bool {
         let knob = self.knob(part, field);
-        let differs = *knob.overrides.value() != knob.value;
+        let (InForce { value, is_misfit }, name) = (knob.overrides.in_force(), knob.key.names[0]);
+        let differs = value != std::mem::replace(&mut knob.value, value.clone());
+        if is_misfit {
+            let path = self.plan.path(part);
+            let warning = format!(
+                "a change to one parameter of `{name}` of {path} did not fit the others in force; \
+                 give the whole distribution"
+            );
+            self.control.warnings.insert(warning, ());
+        }
         if differs {
-            let mut value = knob.overrides.value().clone();
             // A meter's formula may use a key, whose change is not usage.
             self.read_meters(Term::accrue);
-            keys_of!(self, part, spec).with(field, &mut |_, parameter| {
-                parameter.set(&value);
-                value = parameter.get();
-            });
-            self.knob(part, field).value = value;
+            keys_of!(self, part, spec).set(field, &value);
             self.read_meters(Term::rebase);
+            self.control.history.record(self.now, (part, field), value);
             self.control.touched.insert(part, ());
         }
         differs
+    }
+
+    pub(in crate::engine) fn warn_of_unfit_per(&mut self, id: StepId) {
+        if !self.steps[id].spec.per_fits() {
+            let path = self.plan.path(Part::Step(id));
+            let warning = format!(
+                "`per` of {path} did not fit the `work` in force, and was ignored; set both keys"
+            );
+            self.control.warnings.insert(warning, ());
+        }
     }
 
     /// Starts counting the work that meets a firing at this part, with what is there already.
@@ -149,15 +177,12 @@ impl Engine<'_> {
             Part::Source(id) => self.sources[id].ordinal + 1,
             Part::Queue(id) => {
                 let counts = &self.queues[id].counts;
-                counts.sends
-                    + counts.rejected
-                    + counts.redeliveries
-                    + u64::from(!self.queues[id].blocked.is_empty())
+                counts.sends + counts.rejected + counts.redeliveries + counts.held_up
             }
             Part::Worker(id) => {
                 let worker = &self.workers[id];
-                let sent = self.activity(Part::Queue(worker.spec.consume));
-                sent.saturating_add(worker.polls.empty(self.now))
+                let sent = worker.queue.map_or(0, |queue| self.activity(Part::Queue(queue)));
+                sent.wrapping_add(worker.activity).saturating_add(worker.polls.empty(self.now))
             }
             Part::Topic(id) => self.topics[id].sends + 1,
             Part::Step(id) => self.steps[id].runs,
@@ -167,10 +192,7 @@ impl Engine<'_> {
             }
             Part::Supervisor(id) => self.supervisors[id].child_deaths,
             Part::Link(id) => self.links[id].transfers,
-            Part::Resource(id) => {
-                let resource = &self.resources[id];
-                resource.acquired + resource.timeouts.count + resource.waiting
-            }
+            Part::Resource(id) => self.resources[id].requests,
             Part::Table(id) => self.tables[id].reads + self.tables[id].writes,
             Part::Webhook(id) => self.webhooks[id].events + self.webhooks[id].subscribes,
             Part::Meter(_) | Part::Trigger(_) => 1,
@@ -178,11 +200,11 @@ impl Engine<'_> {
     }
 
     /// The share of that work which is still there.
-    fn load(&self, part: Part) -> u64 {
+    pub(in crate::engine) fn load(&self, part: Part) -> u64 {
         match part {
             Part::Source(id) => self.sources[id].has_more(self.now).into(),
             Part::Queue(id) => self.queues[id].holding(),
-            Part::Worker(id) => self.load(Part::Queue(self.workers[id].spec.consume)),
+            Part::Worker(id) => self.workers[id].queue.map_or(0, |it| self.load(Part::Queue(it))),
             Part::Topic(id) => (!self.topics[id].spec.enabled).into(),
             Part::Host(id) => self.hosts[id].group.members.iter().map(|&it| self.load(it)).sum(),
             Part::Link(id) => self.links[id].pipes.iter().map(|pipe| pipe.transfers()).sum(),

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use crate::engine::Engine;
-use crate::model::overrides::Firing;
+use crate::plan::Firing;
 use crate::plan::{Part, Trigger};
 use crate::units::{Code, Share, TriggerId};
 

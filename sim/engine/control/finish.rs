@@ -3,9 +3,9 @@
 use std::sync::Arc;
 
 use crate::engine::flow::{Death, Wait};
-use crate::engine::{Engine, Fate};
+use crate::engine::{Engine, Fate, Run};
 use crate::kernel::mix;
-use crate::metric::{MeterStat, Metrics, Moment, MomentKind, Run};
+use crate::metric::{MeterStat, Metrics, Moment, MomentKind};
 use crate::model::gauge::Occurrences;
 use crate::model::ledger::{Cover, Pending};
 use crate::model::usage::Term;
@@ -33,6 +33,7 @@ impl Engine<'_> {
             census,
             timeline: self.timeline(),
             series: self.control.observer.series,
+            history: self.control.history,
             stopped: self.stopped,
         }
     }
@@ -72,7 +73,7 @@ impl Engine<'_> {
 
     fn warnings(&self) -> Vec<String> {
         let mut warnings = self.deadlock_warnings();
-        warnings.extend(self.jump_warnings());
+        warnings.extend(self.control.warnings.keys().cloned());
         for &id in self.control.observer.blind.keys() {
             let path = self.plan.path(Part::Meter(id));
             warnings.push(format!("the usage of {path} was null at times, and went unbilled"));

@@ -20,9 +20,9 @@ pub(super) use trigger::Trigger;
 use super::Engine;
 use crate::kernel::Map;
 pub(super) use crate::model::meter::Meter;
-use crate::model::overrides::Firing;
-use crate::plan::{Field, Part};
-use crate::units::{List, SourceId, Span, SupervisorId, Time, TriggerId};
+use crate::plan::Firing;
+use crate::plan::{Field, History, Part};
+use crate::units::{List, SourceId, Span, SupervisorId, Time};
 
 pub struct Control {
     agenda: agenda::Agenda,
@@ -32,8 +32,9 @@ pub struct Control {
     firings: Firing,
     active: Map<Firing, trigger::Active>,
     knobs: Map<(Part, Field), change::Knob>,
-    /// Keys that a ramp had to set at once.
-    jumps: Map<(TriggerId, (Part, Field)), ()>,
+    history: History,
+    /// About changes that could not be made just as they were written.
+    warnings: Map<String, ()>,
     /// Parts whose keys or faults have changed at this instant.
     touched: Map<Part, ()>,
     pub supervisors: Map<Part, Vec<SupervisorId>>,
@@ -55,7 +56,8 @@ impl Default for Control {
             firings: Firing::default(),
             active: Map::default(),
             knobs: Map::default(),
-            jumps: Map::default(),
+            history: History::default(),
+            warnings: Map::default(),
             touched: Map::default(),
             supervisors: Map::default(),
             trouble: Time::NEVER,
@@ -67,11 +69,6 @@ impl Default for Control {
 }
 
 impl Engine<'_> {
-    pub(super) fn start_control(&mut self) {
-        self.start_observing();
-        self.triggers.ids().for_each(|id| self.start_trigger(id));
-    }
-
     pub(super) fn next_control(&self) -> Time {
         self.control.observer.next_time().min(self.control.agenda.next_time())
     }

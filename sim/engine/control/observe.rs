@@ -88,7 +88,7 @@ impl Observer {
 }
 
 impl Engine<'_> {
-    pub(super) fn start_observing(&mut self) {
+    pub(in crate::engine) fn start_observing(&mut self) {
         let (observer, duration) = (&mut self.control.observer, self.plan.duration);
         for (id, meter) in self.meters.entries().filter(|(_, meter)| meter.spec.enabled) {
             observer.add(meter.next_tick(), Task::Meter(id));

@@ -3,7 +3,7 @@
 use super::agenda::Task;
 use super::change::allows;
 use crate::engine::Engine;
-use crate::model::overrides::Firing;
+use crate::plan::Firing;
 use crate::plan::{self, Field, Kind, Part, Value, Work};
 use crate::units::*;
 
@@ -13,17 +13,12 @@ pub struct Ramp {
     began: Time,
     over: Span,
     steps: u64,
-    lines: Vec<Line>,
-}
-
-pub struct Line {
-    key: (Part, Field),
-    pub from: Value,
-    to: Value,
+    /// Each key, and the value that it set out from.
+    lines: Vec<((Part, Field), Value)>,
 }
 
 impl Ramp {
-    pub fn new(began: Time, over: Span, lines: Vec<Line>) -> Ramp {
+    pub fn new(began: Time, over: Span, lines: Vec<((Part, Field), Value)>) -> Ramp {
         Ramp { began, over, steps: 0, lines }
     }
 }
@@ -51,23 +46,24 @@ impl Engine<'_> {
         })
     }
 
-    /// Nothing if there is no line between the two. For a quantity, that is worth a warning.
-    pub(super) fn line(
+    /// Whether a line runs to the key's latest override. For a quantity, none is worth a warning.
+    pub(super) fn can_ramp(
         &mut self,
         trigger: TriggerId,
         key: (Part, Field),
-        from: Value,
-        to: &Value,
-    ) -> Option<Line> {
-        let line = Line { key, from, to: to.clone() };
-        let kind = self.knob(key.0, key.1).key.kind;
-        if line.at(kind, 0.5).is_some() {
-            return Some(line);
+        from: &Value,
+    ) -> bool {
+        let knob = self.knob(key.0, key.1);
+        let (kind, name, to) = (knob.key.kind, knob.key.names[0], knob.overrides.in_force().value);
+        let can_ramp = partway(kind, from, &to, 0.5).is_some();
+        if !can_ramp && kind.is_numeric() && ![from, &Value::None].contains(&&to) {
+            let (trigger, part) = (self.plan.path(Part::Trigger(trigger)), self.plan.path(key.0));
+            let warning = format!(
+                "{trigger} set `{name}` of {part} at once: no line runs between its two values"
+            );
+            self.control.warnings.insert(warning, ());
         }
-        if Value::from_number(kind, 1.0).is_some() && ![&line.from, &Value::None].contains(&to) {
-            self.control.jumps.insert((trigger, key), ());
-        }
-        None
+        can_ramp
     }
 
     /// Each step holds the value of its own middle, so that a ramp's average is right.
@@ -75,10 +71,13 @@ impl Engine<'_> {
         let Some(mut active) = self.control.active.swap_remove(&firing) else { return };
         if let Some(mut ramp) = active.ramp.take() {
             let share = ((ramp.steps as f64 + 0.5) / STEPS as f64).min(1.0);
-            for line in &ramp.lines {
-                let key = self.knob(line.key.0, line.key.1).key;
-                if let Some(value) = line.at(key.kind, share).filter(|it| allows(key, it)) {
-                    self.set_key(firing, &mut active, line.key, value);
+            for (key, from) in &ramp.lines {
+                let knob = self.knob(key.0, key.1);
+                let Some(to) = knob.overrides.target(firing) else { continue };
+                let value = partway(knob.key.kind, from, &to, share);
+                if let Some(value) = value.filter(|it| allows(knob.key, it)) {
+                    knob.overrides.ramp(firing, (share < 1.0).then_some(value));
+                    self.set_key(&mut active, *key);
                 }
             }
             ramp.steps += 1;
@@ -92,36 +91,27 @@ impl Engine<'_> {
             self.control.active.insert(firing, active);
         }
     }
-
-    pub(super) fn jump_warnings(&self) -> impl Iterator<Item = String> {
-        self.control.jumps.keys().map(|&(trigger, key)| {
-            let (trigger, part) = (self.plan.path(Part::Trigger(trigger)), self.plan.path(key.0));
-            let name = self.control.knobs[&key].key.names[0];
-            format!("{trigger} set `{name}` of {part} at once: no line runs between its two values")
-        })
-    }
 }
 
-impl Line {
-    fn at(&self, kind: Kind, share: f64) -> Option<Value> {
-        if let Some((from, to)) = self.from.number(kind).zip(self.to.number(kind)) {
-            return Value::from_number(kind, between(from, to, share));
+/// The value at this share of the way, if a line runs between the two.
+fn partway(kind: Kind, from: &Value, to: &Value, share: f64) -> Option<Value> {
+    if let Some((from, to)) = from.number(kind).zip(to.number(kind)) {
+        return Value::from_number(kind, between(from, to, share));
+    }
+    match (from, to) {
+        (Value::Dist(from), Value::Dist(to)) => blend(from, to, share).map(Value::Dist),
+        (Value::Work(from), Value::Work(to)) => {
+            // Times per size are compared in the size that the new one is given for.
+            let time = match (from.each, to.each, &from.time) {
+                (old, new, time) if old == new => time.clone(),
+                (Some(old), Some(new), &Dist::Fixed(time)) => {
+                    Dist::Fixed(Span(time).scaled(new.0 as f64 / old.0 as f64).0)
+                }
+                _ => return None,
+            };
+            Some(Value::Work(Work { time: blend(&time, &to.time, share)?, each: to.each }))
         }
-        match (&self.from, &self.to) {
-            (Value::Dist(from), Value::Dist(to)) => blend(from, to, share).map(Value::Dist),
-            (Value::Work(from), Value::Work(to)) => {
-                // Times per size are compared in the size that the new one is given for.
-                let time = match (from.each, to.each, &from.time) {
-                    (old, new, time) if old == new => time.clone(),
-                    (Some(old), Some(new), &Dist::Fixed(time)) => {
-                        Dist::Fixed(Span(time).scaled(new.0 as f64 / old.0 as f64).0)
-                    }
-                    _ => return None,
-                };
-                Some(Value::Work(Work { time: blend(&time, &to.time, share)?, each: to.each }))
-            }
-            _ => None,
-        }
+        _ => None,
     }
 }
 

@@ -130,7 +130,8 @@ impl Engine<'_> {
             QueueStat::DeadLettered => counts.dead_lettered.count,
             QueueStat::LeasesExpired => counts.leases_expired.count,
             QueueStat::EmptyPolls => {
-                queue.consumers.iter().map(|&it| self.workers[it].polls.empty(self.now)).sum()
+                let polls = queue.consumers.iter().map(|&it| &self.workers[it].polls);
+                counts.empty_polls + polls.map(|it| it.unbanked(self.now)).sum::<u64>()
             }
             QueueStat::Depth => queue.depth.level(),
             QueueStat::InFlight => queue.in_flight,
@@ -258,9 +259,12 @@ impl Engine<'_> {
                 Some((self.read_items(cover, source, ItemStat::Completed)?, span.as_seconds()))
             }
             Metric::Queue(id, _) => Some((self.queues[id].depth.area(now), now.as_seconds())),
-            Metric::Worker(id, _) if self.workers[id].spec.concurrency != UNLIMITED => {
+            Metric::Worker(id, _) => {
                 let counts = &self.workers[id].counts;
-                Some((counts.busy.area(now), counts.slots.area(now) + counts.surplus.area(now)))
+                Some((
+                    counts.limited_busy_time(now),
+                    counts.slots.area(now) + counts.surplus.area(now),
+                ))
             }
             _ => None,
         }

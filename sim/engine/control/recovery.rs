@@ -60,7 +60,8 @@ impl Engine<'_> {
             return;
         }
         (recovery.fault_ended, recovery.recovered) = (Some(self.now), None);
-        let is_closed = self.sources.iter().any(|source| source.spec.clients.is_some());
+        let mut closed = self.sources.entries().filter(|(_, it)| it.spec.clients.is_some());
+        let is_closed = closed.any(|(id, _)| !self.absent.contains(&crate::plan::Part::Source(id)));
         recovery.stalled_at = is_closed.then_some(self.ledger.digest);
         recovery.next_look = self.now + FIRST_LOOK;
         self.control.observer.add(recovery.next_look, Task::Relapse);

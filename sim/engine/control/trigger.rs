@@ -10,8 +10,8 @@ use crate::engine::limit::Hopper;
 use crate::engine::{Engine, Fate, Happening, Setup};
 use crate::kernel::{Lineage, Map, Purpose, Site};
 use crate::model::gauge::Occurrences;
-use crate::model::overrides::Firing;
 use crate::model::pace::rescale;
+use crate::plan::Firing;
 use crate::plan::{self, Field, Key, Keyed, Origin, Parameter, Part};
 use crate::units::*;
 
@@ -98,12 +98,19 @@ pub struct Active {
 }
 
 impl Engine<'_> {
-    pub(super) fn start_trigger(&mut self, id: TriggerId) {
+    /// Its times are on the run's clock, so one that is added late has missed some.
+    pub(in crate::engine) fn start_trigger(&mut self, id: TriggerId) {
         let trigger = &mut self.triggers[id];
         let at = trigger.spec.at.as_ref().map(|at| trigger.draw(Purpose::Gap, 0, at));
         trigger.gap = trigger.wanted_gap().filter(|_| at.is_none());
-        let first = at.or(trigger.gap).unwrap_or_default();
-        self.arm_tick(id, Time::ZERO + first);
+        let mut due = Time::ZERO + at.or(trigger.gap).unwrap_or_default();
+        while due < self.now && self.events < self.options.limits.max_events {
+            (trigger.ticks, self.events) = (trigger.ticks + 1, self.events + 1);
+            trigger.gap = trigger.wanted_gap();
+            let Some(gap) = trigger.gap else { return self.schedule(id) };
+            due = due + gap;
+        }
+        self.arm_tick(id, due.max(self.now));
     }
 
     /// Takes up a change to a trigger's own keys.
@@ -138,11 +145,9 @@ impl Engine<'_> {
     /// Gives the effects that are under way the trigger's present `factor`, `share` and `code`.
     fn revise_effects(&mut self, id: TriggerId) {
         let spec = self.triggers[id].spec.clone();
-        for &part in spec.slow.iter().chain(spec.error.iter()).chain(spec.duplicate.iter()) {
-            for target in self.reach(part) {
-                if self.effects(target).is_some_and(|effects| effects.revise(id, &spec)) {
-                    self.sync(target);
-                }
+        for part in self.queues.ids().map(Part::Queue).chain(self.workers.ids().map(Part::Worker)) {
+            if self.effects(part).is_some_and(|effects| effects.revise(id, &spec)) {
+                self.sync(part);
             }
         }
     }
@@ -219,6 +224,10 @@ impl Engine<'_> {
             exposed,
         };
         self.make_changes(firing, &spec, &mut active);
+        for &part in &spec.adds {
+            self.attach(part);
+            self.control.touched.insert(part, ());
+        }
         self.lay_effects(firing, &spec, &mut active);
         let is_momentary = active.affected.is_empty() && active.keys.is_empty();
         if !(spec.kill.is_empty() && spec.purge.is_empty()) {

@@ -29,14 +29,14 @@ struct Survey {
 
 impl Engine<'_> {
     pub(super) fn set_watching(&mut self, id: TriggerId, is_watched: bool) {
-        if !is_watched {
-            return self.control.watchers.rules.retain(|(other, _)| *other != id);
+        self.control.watchers.rules.retain(|(other, _)| *other != id);
+        if is_watched {
+            self.triggers[id].holding_since = Time::NEVER;
+            self.control.watchers.rules.push((id, self.triggers[id].spec.when.clone()));
         }
-        let conditions = self.triggers[id].spec.when.clone();
-        let drifts = conditions.iter().flat_map(Expr::terms).any(|&metric| self.drifts(metric));
-        self.triggers[id].holding_since = Time::NEVER;
-        self.control.watchers.rules.push((id, conditions));
-        self.control.watchers.drifts |= drifts;
+        let conditions = self.control.watchers.rules.iter().flat_map(|(_, all)| all);
+        let drifts = conditions.flat_map(Expr::terms).any(|&metric| self.drifts(metric));
+        self.control.watchers.drifts = drifts;
     }
 
     pub(in crate::engine) fn is_watching(&self) -> bool {

@@ -172,7 +172,15 @@ impl Engine<'_> {
         let spec = &self.queues[id].spec;
         delivery.message.counted -= u16::from(!spec.count_crashes);
         let has_more = !self.is_spent(id, &delivery.message);
-        match spec.on_crash.unwrap_or(OnCrash::WaitLease) {
+        let on_crash = spec.on_crash.unwrap_or(OnCrash::WaitLease);
+        // A call that will not be delivered again can be answered only by a stale holder.
+        let Message { stage, salt, .. } = delivery.message;
+        let is_last = !has_more || self.lapse(id, &delivery.message).is_some();
+        if is_last && !self.queues[id].twins.contains_key(&(stage, salt)) {
+            let caller = self.caller(&delivery.message);
+            caller.inspect(|&caller| self.end_attempt(caller, Err(Code::CRASH.into())));
+        }
+        match on_crash {
             OnCrash::WaitLease | OnCrash::Lose if self.wait_out_lease(&delivery) => {}
             OnCrash::SameReplica if will_restart && has_more => {
                 self.stop_renewing(&delivery);
@@ -239,7 +247,7 @@ impl Engine<'_> {
     /// Why the queue no longer has a message that was out with a replica.
     fn lapse(&self, id: QueueId, message: &Message) -> Option<Fate> {
         let queue = &self.queues[id];
-        if !queue.spec.durable && (queue.is_dead || { message.since } < queue.died) {
+        if queue.is_wiped || { message.since } < queue.wiped {
             return Some(Fate::LostCrash);
         }
         // One that has no deliveries left would not wait again, so its TTL does not matter.

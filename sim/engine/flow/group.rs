@@ -12,7 +12,7 @@ use crate::kernel::{Epoch, Lineage, Map, Phase, Purpose, Site, Timer};
 use crate::model::backlog::RequestId;
 use crate::model::gauge::{Gauge, Occurrences, Peak};
 use crate::model::memory::Memory;
-use crate::model::overrides::Firing;
+use crate::plan::Firing;
 use crate::plan::{self, AtLimit, Part};
 use crate::units::*;
 
@@ -211,6 +211,7 @@ impl Engine<'_> {
 
     fn kill_member(&mut self, part: Part, replicas: u64, death: Death) -> u64 {
         match part {
+            _ if self.absent.contains(&part) => 0,
             Part::Worker(id) => {
                 let count = self.workers[id].replicas.len().min(replicas as usize);
                 let kill =
@@ -229,6 +230,7 @@ impl Engine<'_> {
     /// died.
     pub(super) fn kill_group(&mut self, part: Part, death: Death) -> u64 {
         let restart = match part {
+            _ if self.absent.contains(&part) => return 0,
             Part::Host(id) => self.hosts[id].spec.restart.clone(),
             Part::Supervisor(id) => self.supervisors[id].spec.restart.clone(),
             _ => return 0,
@@ -274,6 +276,9 @@ impl Engine<'_> {
     /// Counts a child's death against its supervisors.
     pub(super) fn blame(&mut self, child: Part) {
         for id in self.control.supervisors.get(&child).cloned().unwrap_or_default() {
+            if self.absent.contains(&Part::Supervisor(id)) {
+                continue;
+            }
             let Supervisor { spec, group, recent, child_deaths, .. } = &mut self.supervisors[id];
             *child_deaths += 1;
             if !spec.enabled || spec.max_restarts == UNLIMITED || group.is_restarting() {

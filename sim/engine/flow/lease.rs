@@ -28,6 +28,7 @@ pub struct Lease {
     tenure: Tenure,
     granted: Time,
     length: Span,
+    renew: Option<Span>,
     /// When its holder stopped renewing it.
     silent: Time,
     epoch: Epoch,
@@ -72,10 +73,12 @@ impl Engine<'_> {
             tenure: Tenure::Held,
             granted,
             length,
+            renew: self.queues[delivery.queue].spec.renew,
             silent: Time::NEVER,
             epoch,
         };
         let id = self.leases.insert(lease);
+        self.queues[delivery.queue].leases_out += 1;
         let deadlines = &mut self.queues[delivery.queue].lease_deadlines;
         deadlines.sweep(|&(id, epoch)| self.leases[id].is_running(epoch));
         deadlines.push(&mut self.calendar, granted + length, (id, epoch));
@@ -96,9 +99,15 @@ impl Engine<'_> {
 
     pub(super) fn end_lease(&mut self, delivery: &Delivery) {
         if let Some(id) = delivery.lease.get() {
-            self.leases[id].tenure = Tenure::Ended;
-            self.leases.free(id);
+            self.free_lease(delivery.queue, id);
         }
+    }
+
+    fn free_lease(&mut self, queue: QueueId, id: LeaseId) {
+        self.leases[id].tenure = Tenure::Ended;
+        self.leases.free(id);
+        self.queues[queue].leases_out -= 1;
+        self.queues[queue].choose_path();
     }
 
     pub(super) fn stop_renewing(&mut self, delivery: &Delivery) {
@@ -122,7 +131,7 @@ impl Engine<'_> {
             return;
         };
         let lease = &mut self.leases[id];
-        if let Some(renew) = queue.spec.renew {
+        if let Some(renew) = lease.renew {
             let frozen = self.replicas[lease.holder].frozen_since;
             let heard = if lease.silent == Time::NEVER { now.min(frozen) } else { lease.silent };
             let renewed = Span((heard - lease.granted).0 / renew.0 * renew.0);
@@ -134,8 +143,7 @@ impl Engine<'_> {
         queue.counts.leases_expired.note(now);
         let message = lease.message;
         if lease.tenure == Tenure::Abandoned {
-            lease.tenure = Tenure::Ended;
-            self.leases.free(id);
+            self.free_lease(queue_id, id);
         } else {
             lease.tenure = Tenure::Lost;
             queue.twins.entry((message.stage, message.salt)).or_default().stale += 1;
@@ -199,6 +207,7 @@ impl Engine<'_> {
         if twins.stale == 0 && (twins.is_retired || !twins.is_acknowledged) {
             let dropped = twins.dropped.filter(|_| !twins.is_acknowledged);
             all.remove(&key);
+            self.queues[id].choose_path();
             if let Some((ending, caller)) = dropped.zip(self.caller(message)) {
                 self.defer(Action::Forget(caller, self.requests[caller].epoch, ending));
             }

@@ -9,6 +9,8 @@ use crate::units::*;
 pub struct Polls {
     /// The empty polls before `since`.
     empty: u64,
+    /// Those that have been booked to queues that the worker has left.
+    banked: u64,
     /// No tick before this is still to come.
     since: Time,
     interval: Option<Span>,
@@ -22,6 +24,18 @@ impl Polls {
     pub fn empty(&self, now: Time) -> u64 {
         let ticks = |Span(it)| now.0.div_ceil(it).saturating_sub(self.since.0.div_ceil(it));
         self.empty.saturating_add(self.interval.map_or(0, ticks).saturating_mul(self.pollers))
+    }
+
+    /// The empty polls of the worker's present queue.
+    pub fn unbanked(&self, now: Time) -> u64 {
+        self.empty(now) - self.banked
+    }
+
+    /// The worker leaves its queue. Returns the empty polls that it made there.
+    pub fn bank(&mut self, now: Time) -> u64 {
+        let made = self.unbanked(now);
+        self.banked += made;
+        made
     }
 
     /// Counts the ticks before `now`.

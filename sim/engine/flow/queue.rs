@@ -27,7 +27,7 @@ pub struct Queue {
     /// The depth below which it accepts with no further checks.
     unchecked_below: u64,
     pub in_flight: u64,
-    /// Whether the queue has never needed more than a line with a capacity. Everything else that
+    /// Whether the queue needs no more than a line with a capacity. Everything else that
     /// a queue can do is behind this one test.
     pub is_plain: bool,
     /// Whether it is plain, and giving copies out.
@@ -51,7 +51,12 @@ pub struct Queue {
     pub by_partition: bool,
     /// The order that its backlog is arranged for.
     order: Order,
-    pub died: Time,
+    /// When it last died and lost its items, and whether its present death is such a one.
+    pub wiped: Time,
+    pub is_wiped: bool,
+    /// Whether its keys, its consumers and the faults upon it would let it be plain.
+    may_be_plain: bool,
+    pub leases_out: u64,
     pub partitions: Option<Partitions<(ReplicaId, Delivery)>>,
     /// By stage and salt.
     pub twins: Lookup<(StageId, u32), Twins>,
@@ -72,6 +77,10 @@ pub struct Counts {
     pub acks: u64,
     pub dropped: u64,
     pub lost: u64,
+    /// Senders that it blocked, and has not since accepted or refused.
+    pub held_up: u64,
+    /// By consumers that have left.
+    pub empty_polls: u64,
     pub full: Occurrences,
     pub expired: Occurrences,
     pub dead_lettered: Occurrences,
@@ -112,7 +121,10 @@ impl Queue {
             is_deleted: false,
             by_partition: false,
             order: Order::Fifo,
-            died: Time::ZERO,
+            wiped: Time::ZERO,
+            is_wiped: false,
+            may_be_plain: false,
+            leases_out: 0,
             partitions: None,
             twins: Lookup::default(),
             lease_deadlines: setup.lane(part, Phase::Expiry, Event::Lease(id)),
@@ -128,6 +140,13 @@ impl Queue {
     #[inline(always)]
     pub fn accepts_anything(&self) -> bool {
         self.depth.level() < self.unchecked_below
+    }
+
+    /// A lease that is still out keeps it from being plain, whatever its keys now say.
+    pub fn choose_path(&mut self) {
+        self.is_plain = self.may_be_plain && self.leases_out == 0 && self.twins.is_empty();
+        self.is_routine = self.is_plain && self.is_giving;
+        self.unchecked_below = if self.is_routine && self.is_open { self.spec.capacity } else { 0 };
     }
 
     /// Whether a topic sends to it.
@@ -251,20 +270,20 @@ impl Engine<'_> {
 
         let queue = &mut self.queues[id];
         let spec = &queue.spec;
+        queue.is_wiped = is_dead && if queue.is_dead { queue.is_wiped } else { !spec.durable };
         (queue.is_dead, queue.is_polled) = (is_dead, is_polled);
         queue.is_deleted &= !is_consumed;
         queue.is_open = queue.is_bound() && !is_dead && !is_unreachable;
         queue.is_giving = !is_dead && !is_cut && !queue.effects.has(Effect::Paused);
-        queue.is_plain &= !is_polled
+        queue.may_be_plain = !is_polled
             && (spec.ttl, spec.lease) == (Span::FOREVER, Span::FOREVER)
             && spec.max_bytes == Bytes::UNLIMITED
             && spec.overflow != Overflow::Block
             && spec.order != Order::Priority
             && (spec.host, spec.partitions, spec.min_remaining) == (None, None, None)
             && queue.effects.duplicates().next().is_none();
-        queue.is_routine = queue.is_plain && queue.is_giving;
-        let is_unchecked = queue.is_routine && queue.is_open;
-        queue.unchecked_below = if is_unchecked { spec.capacity } else { 0 };
+        queue.choose_path();
+        let spec = &queue.spec;
 
         queue.idle_since = if is_consumed { Time::NEVER } else { queue.idle_since.min(self.now) };
         let deletion = (queue.idle_since + spec.idle_expiry).max(self.now);
@@ -323,7 +342,7 @@ impl Engine<'_> {
     /// passes an alarm, a block, and an outage that the queue's items survive.
     pub(super) fn bar_dead_letter(&mut self, id: QueueId, stage: StageId) -> Option<Fate> {
         let queue = &self.queues[id];
-        let is_keeping = queue.spec.durable && queue.spec.mailbox_of.is_none();
+        let is_keeping = !queue.is_wiped && queue.spec.mailbox_of.is_none();
         if !queue.is_bound() || queue.is_dead && !is_keeping {
             return Some(Fate::LostRefused);
         }

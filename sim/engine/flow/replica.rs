@@ -241,6 +241,7 @@ impl Engine<'_> {
         let (worker_id, index) = (replica.worker, replica.index);
         let worker = &mut self.workers[worker_id];
         worker.up += 1;
+        worker.count_slots(self.now);
         if std::mem::take(&mut worker.is_dead) {
             self.sync_queues_of(worker_id);
         }
@@ -309,6 +310,7 @@ impl Engine<'_> {
         let worker = &mut self.workers[worker_id];
         worker.alive -= 1;
         worker.up -= u64::from(replica.life == Life::Up);
+        worker.count_slots(self.now);
         replica.life = Life::Down;
         (replica.room, replica.poll_room, replica.routine_room, replica.width) = (0, 0, 0, 0);
         // If the last one alive was draining, those that are wanted have died before it.

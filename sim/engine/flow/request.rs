@@ -191,6 +191,9 @@ impl Engine<'_> {
                 let Request { stage, route, epoch, .. } = *request;
                 self.trace(stage, Part::Route(route), Happening::Blocked);
                 self.blocked_on(blocker).push_back((id, epoch));
+                if let Blocker::Queue(queue) = blocker {
+                    self.queues[queue].counts.held_up += 1;
+                }
             }
         }
         matches!(offer, Offer::Called | Offer::Blocked(_))

@@ -14,6 +14,7 @@ pub struct Resource {
     pub stock: resource::Resource<SlotId>,
     /// The keys whose next token is due.
     refills: Lane<u32, Event>,
+    pub requests: u64,
     pub acquired: u64,
     pub timeouts: Occurrences,
     pub in_use: u64,
@@ -28,6 +29,7 @@ impl Resource {
         Resource {
             stock: resource::Resource::new(&spec),
             refills: setup.lane(Part::Resource(id), Phase::Expiry, Event::Token(id)),
+            requests: 0,
             acquired: 0,
             timeouts: Occurrences::default(),
             in_use: 0,
@@ -56,6 +58,7 @@ impl Engine<'_> {
     ) -> Option<Reply> {
         let key = self.stock_key(slot, id);
         let resource = &mut self.resources[id];
+        resource.requests += 1;
         if resource.stock.try_acquire(self.now, key) {
             self.hand_unit(slot, id, key);
             return Some(Ok(()));

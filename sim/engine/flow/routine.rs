@@ -63,7 +63,7 @@ impl Engine<'_> {
             queue.note_gone(now, stage.size);
             queue.note_delivery(&mut next);
             worker.counts.runs += 1;
-            (slot.delivery.message, slot.delivery.ack) = (next, queue.early_ack());
+            slot.delivery = Delivery { ack: queue.early_ack(), ..Delivery::new(queue_id, next) };
             slot.begin(worker.spec.steps, stage, &self.origins);
             is_under_way = slot.begin_work(&mut self.steps, now, &mut self.slot_timers);
         } else {

@@ -106,6 +106,13 @@ impl Source {
         (size, self.keys.next(now, &self.spec, self.site, ordinal))
     }
 
+    fn choose_path(&mut self, is_traced: bool) {
+        self.is_awaited = self.clients > 0 || is_traced;
+        let is_steady = self.replay.is_none() && self.spec.batch == 1 && !self.is_awaited;
+        let last = self.spec.count.saturating_sub(1).min(u32::MAX.into());
+        self.steady_until = if is_steady { last } else { 0 };
+    }
+
     fn wanted_clients(&self) -> u64 {
         self.spec.clients.filter(|_| self.is_on).unwrap_or(0)
     }
@@ -120,11 +127,6 @@ fn spacing(spec: &plan::Source, site: Site) -> Spacing {
 }
 
 impl Engine<'_> {
-    pub(in crate::engine) fn start_source(&mut self, id: SourceId) {
-        self.sync_source(id);
-        self.read_ahead(id);
-    }
-
     pub(in crate::engine) fn sync_source(&mut self, id: SourceId) {
         let (now, source) = (self.now, &mut self.sources[id]);
         let has_more = source.has_more(now);
@@ -143,16 +145,13 @@ impl Engine<'_> {
             return self.stop_for_live();
         }
         source.clients += joining;
-        source.is_awaited = source.clients > 0 || self.tracer.is_some();
+        source.choose_path(self.tracer.is_some());
         source.constant = match source.spec {
             plan::Source {
                 size: Dist::Fixed(size), keys: 1, key_life: None, first_key, ..
             } => Some((Bytes(size), first_key as u32)),
             _ => None,
         };
-        let is_steady = source.replay.is_none() && source.spec.batch == 1 && !source.is_awaited;
-        let last = source.spec.count.saturating_sub(1).min(u32::MAX.into());
-        source.steady_until = if is_steady { last } else { 0 };
         (0..joining).for_each(|_| source.thinking.push(&mut self.calendar, now, ()));
     }
 
@@ -250,14 +249,15 @@ impl Engine<'_> {
         self.read_ahead(id);
     }
 
-    fn read_ahead(&mut self, id: SourceId) {
+    /// A source that is added late has missed the rows before that.
+    pub(in crate::engine) fn read_ahead(&mut self, id: SourceId) {
         let source = &mut self.sources[id];
         let Some((arrivals, next)) = &mut source.replay else { return };
-        match arrivals.next() {
+        let start = Time::ZERO + source.spec.start;
+        match arrivals.find(|it| !it.as_ref().is_ok_and(|it| start + it.after < self.now)) {
             Some(Ok(arrival)) => {
                 *next = Some(arrival);
-                let at = Time::ZERO + source.spec.start + arrival.after;
-                self.calendar.set(&mut source.timer, at.max(self.now));
+                self.calendar.set(&mut source.timer, start + arrival.after);
             }
             Some(Err(reason)) => self.stop(reason),
             None => {}
@@ -280,6 +280,7 @@ impl Engine<'_> {
         if source.thinking.fire(&mut self.calendar, self.now, |_| true).is_none() {
         } else if source.clients > source.wanted_clients() || !source.has_more(self.now) {
             source.clients -= 1;
+            source.choose_path(self.tracer.is_some());
         } else {
             source.waiting += 1;
             // A large population all sets out at one instant; only coming back can be a loop.

@@ -38,8 +38,8 @@ impl Step {
 
     /// The time of a `work` step that every run takes, and that grows with nothing.
     pub fn plain_time(&self, lineage: Lineage) -> Option<Span> {
-        let plan::Step { verb, work, per, .. } = &self.spec;
-        let is_plain = self.is_plain && *verb == Verb::Work && per.is_none() && work.each.is_none();
+        let plan::Step { verb, work, .. } = &self.spec;
+        let is_plain = self.is_plain && *verb == Verb::Work && self.spec.scale().is_none();
         is_plain.then(|| self.site.draw(Purpose::Work, lineage).span(&work.time))
     }
 
@@ -81,7 +81,7 @@ impl Step {
             && spec.guards.is_empty()
             && spec.chance == Share::ALL
             && !spec.ordered;
-        let is_scaled = is_slowed || spec.per.is_some() || spec.work.each.is_some();
+        let is_scaled = is_slowed || spec.scale().is_some();
         self.is_bare_work =
             self.is_plain && spec.verb == Verb::Work && !is_scaled && spec.flag.is_none();
     }
@@ -245,7 +245,7 @@ impl Engine<'_> {
     fn scaled_work(&self, id: SlotId, draw: Draw) -> Span {
         let slot = &self.slots[id];
         let spec = &self.steps[slot.program.start].spec;
-        let amount = match spec.per.or(spec.work.each.map(|_| Per::Size)) {
+        let amount = match spec.scale() {
             None => return draw.span(&spec.work.time),
             Some(Per::Size) => self.step_size(id).0,
             Some(Per::Table(table)) => self.stored_bytes(id, table).0,

@@ -22,7 +22,7 @@ impl Table {
     pub fn new(setup: &Setup, id: TableId) -> Table {
         let spec = setup.plan.tables[id].clone();
         Table {
-            rows: table::Table::new(if spec.warm { Time::ZERO + spec.ttl } else { Time::ZERO }),
+            rows: table::Table::new(Time::ZERO),
             evictions: setup.lane(Part::Table(id), Phase::Expiry, Event::Evict(id)),
             reads: 0,
             hits: 0,
@@ -30,6 +30,10 @@ impl Table {
             deletes: 0,
             spec,
         }
+    }
+
+    pub fn start(&mut self, now: Time) {
+        self.rows = table::Table::new(if self.spec.warm { now + self.spec.ttl } else { now });
     }
 }
 

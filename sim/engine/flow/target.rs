@@ -221,7 +221,18 @@ impl Engine<'_> {
             }
             let route = &self.routes[request.route];
             let message = request.message(self.now, route.caller(id));
-            let offer = self.submit_with_checks(request.target, route.spec.via, message);
+            let (target, via) = (request.target, route.spec.via);
+            let seen = |it: &Self| match blocker {
+                Blocker::Queue(queue) => {
+                    it.queues[queue].counts.sends + it.queues[queue].counts.rejected
+                }
+                Blocker::Host(_) => 0,
+            };
+            let before = seen(self);
+            let offer = self.submit_with_checks(target, via, message);
+            if let Blocker::Queue(queue) = blocker {
+                self.queues[queue].counts.held_up -= u64::from(seen(self) > before);
+            }
             if offer == Offer::Blocked(blocker) {
                 return self.blocked_on(blocker).push_front((id, epoch));
             }

@@ -1,6 +1,7 @@
 //! Copies while they wait in a queue, and the ways that they leave it.
 
-use super::Blocker;
+use super::delivery::Delivery;
+use super::{Blocker, Duty, Wait};
 use crate::engine::clock::Action;
 use crate::engine::{Engine, Fate, Happening, StageId};
 use crate::model::backlog::{Backlog, Label, Message, RequestId};
@@ -140,7 +141,9 @@ impl Engine<'_> {
 
     pub(super) fn kill_queue(&mut self, id: QueueId) {
         let queue = &mut self.queues[id];
-        queue.died = self.now;
+        if !queue.spec.durable {
+            (queue.wiped, queue.is_wiped) = (self.now, queue.is_dead);
+        }
         queue.counts.killed.note(self.now);
         self.trace_part(Part::Queue(id), Happening::Died { replica: None, out_of_memory: false });
         if !self.queues[id].spec.durable {
@@ -212,8 +215,38 @@ impl Engine<'_> {
         }
     }
 
+    /// Items that are out when a queue gets partitions hold them. One that has yet to start waits.
+    fn fill_partitions(&mut self, id: QueueId) {
+        let Some(mut partitions) = self.queues[id].partitions.take() else { return };
+        let key = |message: &Message| self.ledger[message.stage].key;
+        let running = self.slots.iter().filter(|it| it.wait != Wait::Free && it.duty == Duty::Run);
+        let reserved = self.replicas.iter().flat_map(|it| &it.reserved);
+        let held = running.map(|slot| &slot.delivery).chain(reserved);
+        let held = held.filter(|it| it.queue == id && self.is_current(it)).map(|it| &it.message);
+        for message in held.chain(self.queues[id].redeliveries.iter()).chain(self.abandoned(id)) {
+            partitions.hold(key(message), message);
+        }
+        for replica in self.replicas.ids() {
+            let mut prefetched = std::mem::take(&mut self.replicas[replica].prefetched);
+            prefetched.retain(|it| {
+                let key = self.ledger[it.message.stage].key;
+                it.queue != id
+                    || !self.is_current(it)
+                    || partitions.enter(key, &it.message, replica.0, (replica, *it))
+            });
+            self.replicas[replica].prefetched = prefetched;
+        }
+        self.queues[id].partitions = Some(partitions);
+    }
+
+    /// Whether it is the delivery that the queue knows of, and not one whose lease ran out.
+    fn is_current(&self, delivery: &Delivery) -> bool {
+        delivery.ack.is_some() || !self.has_lost_lease(delivery)
+    }
+
     /// Sorts the waiting copies anew, after a change of order or partitions.
     pub(super) fn rearrange(&mut self, id: QueueId) {
+        let is_new = self.queues[id].partitions.is_none();
         let queue = &mut self.queues[id];
         let startable = match (queue.spec.partitions, queue.partitions.take()) {
             (Some(count), partitions) => {
@@ -224,6 +257,10 @@ impl Engine<'_> {
                 partitions.map_or_else(Vec::new, |mut it| it.unpark(0..=u32::MAX))
             }
         };
+        if is_new && queue.partitions.is_some() {
+            self.fill_partitions(id);
+        }
+        let queue = &mut self.queues[id];
         let empty = Backlog::new(queue.spec.order, queue.by_partition);
         let mut before = std::mem::replace(&mut queue.backlog, empty);
         for partition in

@@ -52,7 +52,7 @@ impl Webhook {
         let (spec, part) = (setup.plan.webhooks[id].clone(), Part::Webhook(id));
         Webhook {
             site: setup.site(part),
-            subscriptions: Subscriptions::new(&spec),
+            subscriptions: Subscriptions::default(),
             peak: Peak::default(),
             fanouts: setup.lane(part, Phase::Arrival, Event::Fanout(id)),
             lapses: setup.lane(part, Phase::Expiry, Event::Lapse(id)),
@@ -104,8 +104,9 @@ impl Webhook {
 impl Engine<'_> {
     pub(in crate::engine) fn start_webhook(&mut self, id: WebhookId) {
         let webhook = &mut self.webhooks[id];
+        webhook.subscriptions = Subscriptions::new(&webhook.spec);
         webhook.peak.note(webhook.subscriptions.total());
-        webhook.lapses.push(&mut self.calendar, Time::ZERO + webhook.spec.expiry, None);
+        webhook.lapses.push(&mut self.calendar, self.now + webhook.spec.expiry, None);
     }
 
     /// Accepts an event. It is lost unless one of its deliveries is handled.

@@ -26,7 +26,9 @@ pub struct Worker {
     pub live: Option<Live>,
     /// Whether its runs have no timeout, no injected errors and no live handler.
     pub is_plain: bool,
-    queue: Option<QueueId>,
+    pub queue: Option<QueueId>,
+    /// Added to its queue's activity, this gives the work that has come to the worker.
+    pub activity: u64,
     /// Timeouts of runs and of `acquire`.
     pub deadlines: Lane<(SlotId, Epoch), Event>,
     pub polls: Polls,
@@ -46,13 +48,25 @@ pub struct Counts {
     /// By [`Death`].
     pub deaths: [Occurrences; 3],
     pub busy: Gauge,
-    /// Replicas that are not retired, and their slots.
+    /// Replicas that are not retired.
     pub provisioned: Gauge,
+    /// The slots of the replicas that are up, unless those are unlimited.
     pub slots: Gauge,
+    /// The integral of `busy` while they were unlimited, and its value when they last became so.
+    unlimited_busy: i128,
+    unlimited_from: Option<i128>,
     /// Slots that have been taken away, and are still finishing their runs.
     pub surplus: Gauge,
     pub replicas_peak: Peak,
     pub memory_peak: Peak,
+}
+
+impl Counts {
+    /// In seconds.
+    pub fn limited_busy_time(&self, now: Time) -> f64 {
+        let total = self.unlimited_from.unwrap_or_else(|| self.busy.integral(now));
+        (total - self.unlimited_busy) as f64 / 1e9
+    }
 }
 
 impl Worker {
@@ -71,6 +85,7 @@ impl Worker {
             live: None,
             is_plain: true,
             queue: None,
+            activity: 0,
             deadlines: setup.lane(part, Phase::Expiry, Event::Deadline(id)),
             polls: Polls::default(),
             poll_timer: setup.timer(part, Phase::Poll, Event::Poll(id)),
@@ -91,11 +106,20 @@ impl Worker {
         self.effects.has_on(Effect::Cut, self.wanted.saturating_sub(1))
     }
 
-    /// Notes a change in the number of replicas that are not retired, or in their slots.
+    /// Notes a change in the number of replicas that are not retired.
     pub(super) fn provision(&mut self, now: Time, change: i64) {
         let replicas = self.counts.provisioned.level().saturating_add_signed(change);
         self.counts.provisioned.set(now, replicas);
-        self.counts.slots.set(now, replicas * self.spec.concurrency.min(MAX_SLOTS));
+    }
+
+    /// Call when `up` or `concurrency` has changed.
+    pub(super) fn count_slots(&mut self, now: Time) {
+        let (counts, is_limited) = (&mut self.counts, self.spec.concurrency != UNLIMITED);
+        let busy = counts.busy.integral(now);
+        counts.unlimited_busy += counts.unlimited_from.map_or(0, |from| busy - from);
+        counts.unlimited_from = (!is_limited).then_some(busy);
+        let each = if is_limited { self.spec.concurrency.min(MAX_SLOTS) } else { 0 };
+        counts.slots.set(now, self.up * each);
     }
 }
 
@@ -111,19 +135,16 @@ impl Engine<'_> {
         worker.is_plain = spec.timeout == Span::FOREVER
             && worker.effects.errors(0).next().is_none()
             && worker.live.is_none();
-        worker.provision(self.now, 0);
+        worker.count_slots(self.now);
         worker.counts.replicas_peak.note(wanted);
         let before = std::mem::replace(&mut worker.wanted, wanted);
         worker.is_dead &= wanted > 0;
-        let left = worker.queue.replace(queue).filter(|&old| old != queue);
+        let former = worker.queue;
         let steps = worker.spec.steps.steps().chain(worker.spec.startup.steps());
         steps.for_each(|step| self.sync_step(step));
-        if !self.queues[queue].consumers.contains(&id) {
-            self.queues[queue].consumers.push(id);
-        }
-        if let Some(old) = left {
-            self.queues[old].consumers.retain(|&consumer| consumer != id);
-            self.sync_queue(old);
+        if former != Some(queue) {
+            self.move_consumer(id, queue);
+            former.inspect(|&old| self.sync_queue(old));
         }
         self.sync_polls(id);
         // First, so that the queue knows its terms before a replica takes from it.
@@ -146,6 +167,20 @@ impl Engine<'_> {
                 self.review(Account::Replica(replica), true);
             }
         }
+    }
+
+    /// What the worker did at its former queue stays counted there.
+    fn move_consumer(&mut self, id: WorkerId, to: QueueId) {
+        let activity = |queue| self.activity(Part::Queue(queue));
+        let before = self.workers[id].queue.map_or(0, activity);
+        let past = activity(to).saturating_sub(self.load(Part::Queue(to)));
+        let worker = &mut self.workers[id];
+        worker.activity = worker.activity.wrapping_add(before).wrapping_sub(past);
+        if let Some(former) = worker.queue.replace(to) {
+            self.queues[former].counts.empty_polls += worker.polls.bank(self.now);
+            self.queues[former].consumers.retain(|&consumer| consumer != id);
+        }
+        self.queues[to].consumers.push(id);
     }
 
     /// Its queue and its mailbox, which are usually the same.

@@ -4,9 +4,9 @@ use indexmap::IndexMap;
 
 use super::Compiler;
 use super::formula::Formulas;
-use super::sequence::{self, Assigned};
+use super::parameters;
 use crate::plan::*;
-use crate::scenario::resolve::keys::{Given, Keys, flatten, parameters, rivals};
+use crate::scenario::resolve::keys::{Given, Keys, flatten, lone_parameters, rivals};
 use crate::scenario::resolve::needs;
 use crate::scenario::resolve::spec::{Later, PROGRAMS, Spec, position_of, verb_of};
 use crate::scenario::resolve::system::components;
@@ -21,6 +21,15 @@ pub struct Changes {
     by_trigger: Vec<Assigned>,
     /// Every key that anything gives a part mid-run.
     by_part: IndexMap<Part, Keys>,
+}
+
+/// One key that one trigger changes.
+pub struct Assigned {
+    trigger: TriggerId,
+    pub part: Part,
+    pub given: Given,
+    /// Those that it sets, if it leaves the rest of a distribution.
+    pub parameters: Vec<String>,
 }
 
 /// What one trigger does to one part.
@@ -61,7 +70,6 @@ impl Changes {
             }
         }
         changes.displace_rivals();
-        sequence::reconcile(compiler, &mut changes.by_trigger)?;
         Ok(changes)
     }
 
@@ -69,11 +77,13 @@ impl Changes {
         if !node.is_none() {
             self.by_part.entry(part).or_default().put(entry, node.clone());
         }
-        self.by_trigger.push(Assigned {
-            is_stated: stated.iter().any(|it| it.0.path == entry.path),
-            parameters: parameters(stated, &entry.path),
-            ..Assigned::implied(trigger, part, (entry, node))
-        });
+        // Whether a new `work` takes `per` away depends on the `per` that is then in force.
+        let is_stated = stated.iter().any(|it| it.0.path == entry.path);
+        if entry.path == "per" && node.is_none() && !is_stated {
+            return;
+        }
+        let parameters = lone_parameters(stated, &entry.path);
+        self.by_trigger.push(Assigned { trigger, part, given: (entry, node), parameters });
     }
 
     /// A key also displaces a rival that only another trigger gives.
@@ -83,7 +93,8 @@ impl Changes {
         for Assigned { trigger, part, given: (entry, node), .. } in set {
             let is_rival = |other: &&Given| rivals(&entry.path).any(|rival| rival == other.0.path);
             for (rival, _) in self.by_part[part].0.iter().filter(is_rival) {
-                resets.push(Assigned::implied(*trigger, *part, (*rival, node.with_text("none"))));
+                let (given, parameters) = ((*rival, node.with_text("none")), Vec::new());
+                resets.push(Assigned { trigger: *trigger, part: *part, given, parameters });
             }
         }
         self.by_trigger.extend(resets);
@@ -119,15 +130,19 @@ impl Changes {
     /// The plan's metrics must have been named.
     pub fn write(mut self, compiler: &mut Compiler, formulas: &Formulas) -> Result<()> {
         // In an order that the file's does not affect, with one change for each key.
-        fn place(it: &Assigned) -> (TriggerId, Part, &'static str) {
-            (it.trigger, it.part, &it.given.0.path)
+        fn key(it: &Assigned) -> (Part, &'static str) {
+            (it.part, &it.given.0.path)
         }
-        self.by_trigger.sort_by_key(place);
-        self.by_trigger.dedup_by_key(|change| place(change));
-        for Assigned { trigger, part, given: given @ (entry, node), .. } in &self.by_trigger {
+        self.by_trigger.sort_by_key(|it| (key(it), it.trigger));
+        self.by_trigger.dedup_by_key(|it| (key(it), it.trigger));
+        let by_key = self.by_trigger.chunk_by(|a, b| key(a) == key(b));
+        let mut changes: Vec<_> =
+            by_key.flat_map(|all| all.iter().map(move |it| (it, all))).collect();
+        changes.sort_by_key(|(it, _)| it.trigger);
+        for (assigned @ Assigned { trigger, part, given: (entry, node), .. }, all) in changes {
             let Some(slot) = &entry.slot else { continue };
             let deployed = compiler.plan.triggers[*trigger].origin == Origin::Deploy;
-            let to = match node.as_formula().filter(|_| !deployed) {
+            let (to, parameters) = match node.as_formula().filter(|_| !deployed) {
                 Some(_) if !slot.key.kind.is_numeric() => {
                     return Err(node.error(format!(
                         "`{}` is not a number, so it takes no formula",
@@ -135,17 +150,16 @@ impl Changes {
                     )));
                 }
                 Some(text) => {
-                    let wanted = slot.key.kind.dimension();
-                    Setting::Formula(formulas.setting(
-                        &mut compiler.plan,
-                        &node.with_text(text),
-                        wanted,
-                    )?)
+                    let (text, wanted) = (node.with_text(text), slot.key.kind.dimension());
+                    (Setting::Formula(formulas.setting(&mut compiler.plan, &text, wanted)?), None)
                 }
-                None => Setting::Value(compiler.value(*part, slot, given)?),
+                None => {
+                    let to = parameters::read(compiler, slot, assigned, all)?;
+                    (Setting::Value(to.value), to.parameters)
+                }
             };
-            let change = Change { part: compiler.holder(*part, slot), field: slot.field, to };
-            compiler.plan.triggers[*trigger].changes.push(change);
+            let (part, field) = (compiler.holder(*part, slot), slot.field);
+            compiler.plan.triggers[*trigger].changes.push(Change { part, field, to, parameters });
         }
         for (id, spec) in triggers(compiler) {
             for node in spec.keys.get("when").map_or(&[][..], Node::items) {

@@ -48,7 +48,7 @@ impl DistReader<'_> {
         }
     }
 
-    fn positive(&self, node: &Node) -> Result<f64> {
+    pub fn positive(&self, node: &Node) -> Result<f64> {
         match self.fixed(node)? {
             0 => Err(node.error("this must be more than zero")),
             amount => Ok(amount as f64),

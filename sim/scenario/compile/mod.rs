@@ -12,9 +12,8 @@ pub mod goal;
 mod guard;
 mod meter;
 mod names;
+mod parameters;
 pub mod search;
-mod sequence;
-mod timing;
 mod value;
 mod wiring;
 
@@ -140,6 +139,9 @@ impl<'a> Compiler<'a> {
         let triggers = names.triggers.iter().map(|&(name, it)| (it, name, &names.system[it][name]));
         for (section, name, spec) in components.chain(triggers) {
             let part = self.add(section, name.to_owned(), spec)?;
+            if let Some(stage) = deployments.iter().position(|&at| Some(at) == spec.deployed) {
+                self.plan.triggers[TriggerId::new(stage)].adds.push(part);
+            }
             self.written
                 .insert(part, Written { at: &spec.at, keys: &spec.keys, later: &spec.later });
         }

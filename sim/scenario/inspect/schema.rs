@@ -4,7 +4,7 @@ use indexmap::{IndexMap, IndexSet};
 use serde_json::{Map, Value as Json, json};
 
 use super::show;
-use crate::plan::{Kind, Verb};
+use crate::plan::{Kind, OnChange, Verb};
 use crate::scenario::presets;
 use crate::scenario::resolve::vocabulary::*;
 use crate::scenario::text::dist::TAILS;
@@ -17,8 +17,7 @@ pub struct KeyInfo {
     pub takes: String,
     /// As a file would write it.
     pub default: Option<String>,
-    /// Whether a fault, a rule or a late mitigation may change it.
-    pub changes: bool,
+    pub on_change: OnChange,
     pub about: &'static str,
 }
 
@@ -42,9 +41,9 @@ pub fn keys() -> IndexMap<&'static str, Vec<KeyInfo>> {
             };
             let keys = all.entry(home).or_default();
             if !keys.iter().any(|key| (key.path, key.about) == (path, entry.about)) {
-                let changes = entry.can_change();
+                let on_change = entry.slot.as_ref().map_or(OnChange::Fixed, |it| it.key.on_change);
                 let (takes, default) = (takes(entry.form), show::default(entry));
-                keys.push(KeyInfo { path, takes, default, changes, about: entry.about });
+                keys.push(KeyInfo { path, takes, default, on_change, about: entry.about });
             }
         }
     }

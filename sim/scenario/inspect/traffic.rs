@@ -104,43 +104,51 @@ impl Variant {
     }
 }
 
-/// Follows the changes to a source that come at set times.
+/// Follows the changes to a source that come at set times, each at its mean time.
 pub fn items(plan: &Plan, settings: &Settings, id: SourceId) -> f64 {
-    let source = &plan.sources[id];
-    let end = source.stop.min(plan.duration).0;
-    let mut timed = Vec::new();
-    for (trigger, change) in settings.on(Part::Source(id)) {
-        let once = trigger.enabled && trigger.every.is_none() && trigger.when.is_empty();
-        if let (true, Setting::Value(value)) = (once, &change.to) {
-            let nanos = |span: &Option<Dist>| span.as_ref().map(|span| span.mean() as u64);
-            let from = nanos(&trigger.at).unwrap_or(0);
-            timed.push((
-                from..from.saturating_add(nanos(&trigger.lasts).unwrap_or(u64::MAX)),
-                change.field,
-                value,
-            ));
+    let mut source = plan.sources[id].clone();
+    let (start, end) = (source.start.0, source.stop.min(plan.duration).0);
+    let (mut total, mut since) = (0.0, 0);
+    let mut offer_until = |source: &Source, at: u64| {
+        let span = at.min(end).saturating_sub(std::mem::replace(&mut since, at).max(start));
+        if source.enabled && span > 0 {
+            total = f64::max(total, (total + offered(source, Span(span))).min(source.count as f64));
         }
-    }
-    timed.sort_by_key(|(during, ..)| during.start);
-    let edges = timed.iter().flat_map(|(during, ..)| [during.start, during.end]);
-    let mut edges: Vec<u64> =
-        edges.chain([0, end]).map(|at| at.max(source.start.0).min(end)).collect();
-    edges.sort_unstable();
-    edges.dedup();
-    let fields: IndexSet<Field> = timed.iter().map(|(_, field, _)| *field).collect();
-    let mut total: f64 = 0.0;
-    for pair in edges.windows(2) {
-        let mut now = source.clone();
-        let begun = &timed[..timed.partition_point(|(during, ..)| during.start <= pair[0])];
-        for &field in &fields {
-            let latest =
-                begun.iter().rfind(|(during, key, _)| *key == field && during.end > pair[0]);
-            latest.into_iter().for_each(|(.., value)| now.set(field, value));
+    };
+    let mut keys: IndexMap<Field, Overrides> = IndexMap::new();
+    for (at, firing, change, value) in timetable(settings.on(Part::Source(id))) {
+        offer_until(&source, at);
+        let field = change.field;
+        let overrides = keys.entry(field).or_insert_with(|| Overrides::new(source.get(field)));
+        let parameters = change.parameters.clone();
+        match value.cloned() {
+            Some(value) => overrides.push(firing, false, Override { value, parameters }),
+            None => overrides.end(firing),
         }
-        let offered = if now.enabled { offered(&now, Span(pair[1] - pair[0])) } else { 0.0 };
-        total = total.max((total + offered).min(now.count as f64));
+        source.set(field, &overrides.in_force().value);
     }
+    offer_until(&source, end);
     total
+}
+
+/// When each change that is made once begins, with its value, and when it ends, with none.
+fn timetable<'a>(
+    changes: impl Iterator<Item = (&'a Trigger, &'a Change)>,
+) -> Vec<(u64, Firing, &'a Change, Option<&'a Value>)> {
+    let mean = |span: &Dist| span.mean() as u64;
+    let begins = |it: &Trigger| it.at.as_ref().map_or(0, mean).saturating_add(mean(&it.delay));
+    let is_once = |it: &Trigger| it.enabled && it.every.is_none() && it.when.is_empty();
+    let mut changes: Vec<_> = changes.filter(|(it, _)| is_once(it) && it.count > 0).collect();
+    changes.sort_by_key(|(trigger, _)| begins(trigger));
+    let mut timetable = Vec::new();
+    for (firing, (trigger, change)) in (0..).map(Firing).zip(changes) {
+        let Setting::Value(value) = &change.to else { continue };
+        let ends = begins(trigger).saturating_add(trigger.lasts.as_ref().map_or(u64::MAX, mean));
+        timetable
+            .extend([(begins(trigger), firing, change, Some(value)), (ends, firing, change, None)]);
+    }
+    timetable.sort_by_key(|&(at, ..)| at);
+    timetable
 }
 
 fn offered(source: &Source, span: Span) -> f64 {

@@ -1,5 +1,5 @@
-//! Mitigations deployed mid-run. A plan's topology is fixed, so whatever comes later is there from
-//! the start, disabled, and each key that is set or comes to differ becomes a change at its time.
+//! Mitigations deployed mid-run. A plan's topology is fixed, so whatever comes later is in it
+//! from the start, absent and switched off. Each key that is set or comes to differ becomes a change at its time.
 
 use super::keys::{Given, Keys};
 use super::spec::{Later, Spec, StepSpec};

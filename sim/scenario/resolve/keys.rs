@@ -144,7 +144,7 @@ impl Keys {
 }
 
 /// The parameters that these statements give a key, if they leave the rest of its distribution.
-pub fn parameters(stated: &[Given], path: &str) -> Vec<String> {
+pub fn lone_parameters(stated: &[Given], path: &str) -> Vec<String> {
     let own = stated.iter().filter(|(entry, _)| entry.path == path);
     let lone = own.map(|(_, node)| dist::lone_parameter(node).map(String::from));
     lone.collect::<Option<_>>().unwrap_or_default()

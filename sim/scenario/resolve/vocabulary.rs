@@ -112,7 +112,7 @@ pub struct Slot {
 impl Entry {
     /// Whether a fault, a rule or a late mitigation may change it.
     pub fn can_change(&self) -> bool {
-        self.slot.as_ref().is_some_and(|slot| slot.key.changes)
+        self.slot.as_ref().is_some_and(|slot| slot.key.changes())
     }
 
     /// Whether this is `group`, or a key within it.

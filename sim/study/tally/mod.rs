@@ -17,8 +17,9 @@ use serde::{Deserialize, Serialize};
 use self::judge::Judging;
 use self::outline::{Outline, Role};
 use self::sample::Sample;
+use crate::engine::Run;
 use crate::kernel::Map;
-use crate::metric::{Catalog, Metric, Moment, Run, Series};
+use crate::metric::{Catalog, Metric, Moment, Series};
 use crate::study::cast::Round;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -1,6 +1,7 @@
 //! The engine, against answers worked out by hand. `docs/semantics.md` gives the rules.
 
 mod calls;
+mod changes;
 mod corners;
 mod deliveries;
 mod determinism;

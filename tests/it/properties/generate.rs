@@ -83,6 +83,17 @@ impl Generator {
         Table::new("fault.fleeting", keys)
     }
 
+    /// The lines of a mitigation that adds a component to the last sketch.
+    pub fn addition(&mut self) -> String {
+        let (section, kind, wiring) = self.pick(ADDITIONS);
+        self.table("", kind);
+        let wiring = self.expand(wiring);
+        self.add(wiring);
+        let keys = self.tables.pop().expect("a table was added").keys;
+        let lines = keys.iter().flat_map(|key| key.lines());
+        lines.map(|line| format!("add.{section}.late.{line}\n")).collect()
+    }
+
     fn workers(&mut self) {
         let queues = self.names_in("queue");
         for (index, name) in self.names_in("worker").into_iter().enumerate() {
@@ -185,7 +196,7 @@ impl Generator {
         keys.join("\n")
     }
 
-    fn expand(&mut self, template: &str) -> String {
+    pub fn expand(&mut self, template: &str) -> String {
         let choice = self.pick(&template.split(" | ").collect::<Vec<_>>());
         let mut pieces = choice.split('$');
         let mut text = pieces.next().unwrap_or_default().to_owned();
@@ -208,7 +219,11 @@ impl Generator {
     }
 
     fn pick<T: Clone>(&mut self, choices: &[T]) -> T {
-        choices[self.draw.below(choices.len() as u64) as usize].clone()
+        choices[self.below(choices.len())].clone()
+    }
+
+    pub fn below(&mut self, count: usize) -> usize {
+        self.draw.below(count as u64) as usize
     }
 
     fn happens(&mut self, share: f64) -> bool {

@@ -266,3 +266,15 @@ pub const SETTINGS: &[&str] = &[
     "set.resource.$resource.enabled = false",
     "set.resource.$resource.capacity = $some | set.resource.$resource.rate = $rate",
 ];
+
+/// What a late mitigation may add, with a line that it needs.
+pub const ADDITIONS: &[(&str, &Kind, &str)] = &[
+    ("source", &SOURCE, "enabled = true"),
+    ("queue", &QUEUE, "enabled = true | host = '$host'"),
+    ("worker", &WORKER, "consume = '$queue'; steps = [{ work = $time }]"),
+    ("worker", &WORKER, "consume = '$queue'; prefetch = 2; steps = [{ work = $time }]"),
+    ("host", &HOST, "enabled = true"),
+    ("webhook", &WEBHOOK, "enabled = true"),
+    ("supervisor", &SUPERVISOR, "children = ['queue.q1']"),
+    ("rule", &TRIGGER, "kill = $part | pause = $part"),
+];

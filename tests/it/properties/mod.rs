@@ -1,24 +1,27 @@
 //! What must hold of every scenario, tried on generated ones.
 //!
-//! `PROPTEST_CASES=100000 cargo test --test it properties::every` tries more of them.
+//! `PROPTEST_CASES=100000 cargo test --test it properties` tries more of them.
 
+mod change;
 mod cost;
 mod found;
 mod generate;
 mod grammar;
+mod laws;
 mod readers;
 mod recount;
 mod reports;
+mod sample;
 mod sketch;
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use incident_sim::engine::{self, Engine, Limits, Options};
-use incident_sim::metric::{Metric, Run};
-use incident_sim::plan::{self, Keyed, Plan};
-use proptest::prelude::*;
+use incident_sim::engine::{self, Engine, Limits, Options, Run};
+use incident_sim::metric::Metric;
+use incident_sim::plan::Plan;
 use proptest::test_runner::{Config, RngSeed};
+use sample::{Trial, sample};
 use sketch::{Case, Cases, Sketch, Table};
 
 const SEED: u64 = 1;
@@ -33,114 +36,127 @@ fn run(plan: &Arc<Plan>) -> Run {
     engine::run(plan, SEED, &options())
 }
 
-/// Takes one instant at a time with the engine's state checked after each, and recounts the trace.
-fn run_with_checks(plan: &Arc<Plan>) -> Run {
-    let mut traces = Vec::new();
-    let mut tracer = |trace| traces.push(trace);
-    let mut engine = Engine::new(plan, SEED, &options(), Some(&mut tracer));
+/// Takes one instant at a time, with the engine's state checked after each.
+fn check_each_instant(engine: &mut Engine) {
     while !engine.is_over() {
         let next = engine.next_time();
         engine.run_until(next);
         engine.check();
     }
-    let is_drained = engine.is_drained();
-    let run = engine.finish();
-    if run.stopped.is_none() {
-        recount::check(plan, &traces, &run, is_drained);
-    }
-    run
 }
 
-/// Every metric of the first run, but those `excused`, is the same in the second. A run that stops
-/// does so at a count of events, which is no outcome.
-fn assert_same(first: &Run, second: &Run, excused: &[&str]) {
+/// Every metric of the first run, but those `excused`, is the same in the second.
+fn compare(first: &Run, second: &Run, excused: &[&str]) -> Trial {
     if first.stopped.is_some() || second.stopped.is_some() {
-        return;
+        return Trial::Stopped;
     }
     for (name, value) in first.metrics.iter().filter(|(name, _)| !excused.contains(name)) {
         assert_eq!(value, second.metrics.get(name), "{name} differs");
     }
+    Trial::Held
 }
 
-fn assert_edit_changes_nothing(case: &Case, excused: &[&str], edit: impl Fn(&mut Vec<Table>)) {
+/// Every metric and the fingerprint are the same.
+fn compare_all(first: &Run, second: &Run) -> Trial {
+    let trial = compare(first, second, &[]);
+    assert!(trial == Trial::Stopped || first.fingerprint == second.fingerprint);
+    trial
+}
+
+fn compare_edited(case: &Case, excused: &[&str], edit: impl Fn(&mut Vec<Table>)) -> Trial {
     let mut edited = case.sketch.clone();
     edit(&mut edited.0);
-    if let Some(plan) = Sketch::plan(&edited) {
-        assert_same(&run(&case.plan), &run(&plan), excused);
-    }
+    Sketch::plan(&edited).map_or(Trial::Skipped, |it| compare(&run(&case.plan), &run(&it), excused))
 }
 
 /// These are about the whole system and all its faults.
 const TIMINGS: &[&str] = &["time_to_detect", "time_to_recover"];
 
-proptest! {
-    #![proptest_config(config())]
+/// An untraced run takes every shortcut.
+#[test]
+fn nothing_leaks_or_stalls() {
+    sample(Cases, |case| {
+        let mut engine = Engine::new(&case.plan, SEED, &options(), None);
+        check_each_instant(&mut engine);
+        compare_all(&run(&case.plan), &engine.finish())
+    });
+}
 
-    #[test]
-    fn every_item_is_accounted_for_and_nothing_stalls(case in Cases) {
-        let (checked, plain) = (run_with_checks(&case.plan), run(&case.plan));
-        assert_same(&plain, &checked, &[]);
-        let has_stopped = plain.stopped.or(checked.stopped).is_some();
-        assert!(has_stopped || plain.fingerprint == checked.fingerprint);
-    }
+#[test]
+fn every_item_is_accounted_for_in_the_trace() {
+    sample(Cases, |case| {
+        let mut traces = Vec::new();
+        let mut tracer = |trace| traces.push(trace);
+        let mut engine = Engine::new(&case.plan, SEED, &options(), Some(&mut tracer));
+        check_each_instant(&mut engine);
+        let (is_drained, traced) = (engine.is_drained(), engine.finish());
+        if traced.stopped.is_none() {
+            recount::check(&case.plan, &traces, &traced, is_drained);
+        }
+        compare_all(&run(&case.plan), &traced)
+    });
+}
 
-    #[test]
-    fn following_metrics_over_time_changes_nothing(case in Cases) {
+#[test]
+fn following_metrics_over_time_changes_nothing() {
+    sample(Cases, |case| {
         let is_plain = |metric: &Metric| metric.stat().is_some();
         let series = case.plan.catalog.values().copied().filter(is_plain).collect();
         let watched = engine::run(&case.plan, SEED, &Options { series, buckets: 7, ..options() });
-        assert_same(&run(&case.plan), &watched, &[]);
-    }
+        compare(&run(&case.plan), &watched, &[])
+    });
+}
 
-    #[test]
-    fn the_order_of_tables_and_keys_changes_nothing(case in Cases) {
+#[test]
+fn the_order_of_tables_and_keys_changes_nothing() {
+    sample(Cases, |case| {
         let mut reordered = case.sketch.clone();
         reordered.0[1..].sort_by_key(|table| std::cmp::Reverse(table.component()));
         reordered.0.iter_mut().for_each(|table| table.keys.reverse());
         let reordered = reordered.plan().expect("it says the same");
         let (first, second) = (run(&case.plan), run(&reordered));
-        assert_same(&first, &second, &[]);
-        assert_eq!((first.fingerprint, first.stopped), (second.fingerprint, second.stopped));
-    }
+        assert_eq!((first.fingerprint, &first.stopped), (second.fingerprint, &second.stopped));
+        compare(&first, &second, &[])
+    });
+}
 
-    #[test]
-    fn unrelated_components_change_nothing(case in Cases) {
-        // Named to come first, so that every index moves.
-        let others = [
-            ("source.a", "every = '500ms'\ncount = 9\nsend = 'a'\nbackground = true"),
-            ("queue.a", "lease = '1s'"),
-            ("worker.a", "replicas = 2\nsteps = [{ work = '1s' }, { send = 'b' }]"),
-            ("queue.b", "ttl = '1s'"),
-        ];
-        assert_edit_changes_nothing(&case, TIMINGS, |tables| {
-            tables.extend(others.map(|(path, keys)| Table::new(path, vec![keys.into()])));
-        });
-    }
+#[test]
+fn unrelated_components_change_nothing() {
+    // Named to come first, so that every index moves.
+    let others = [
+        ("source.a", "every = '500ms'\ncount = 9\nsend = 'a'\nbackground = true"),
+        ("queue.a", "lease = '1s'"),
+        ("worker.a", "replicas = 2\nsteps = [{ work = '1s' }, { send = 'b' }]"),
+        ("queue.b", "ttl = '1s'"),
+    ];
+    let others = others.map(|(path, keys)| Table::new(path, vec![keys.into()]));
+    sample(Cases, |case| compare_edited(case, TIMINGS, |tables| tables.extend(others.clone())));
+}
 
-    #[test]
-    fn a_fault_undone_at_once_changes_nothing(case in Cases) {
-        assert_edit_changes_nothing(&case, TIMINGS, |tables| {
-            tables.push(case.fleeting_fault.clone());
-        });
-    }
+#[test]
+fn a_fault_undone_at_once_changes_nothing() {
+    sample(Cases, |case| {
+        compare_edited(case, TIMINGS, |all| all.push(case.fleeting_fault.clone()))
+    });
+}
 
-    /// Such limits take the engine off its fast paths, so this compares those with the general ones.
-    #[test]
-    fn a_limit_never_reached_changes_nothing(case in Cases) {
-        // A run that will time out is not deadlocked.
-        assert_edit_changes_nothing(&case, &["deadlocked"], |tables| {
-            for table in tables {
-                let limit = match table.header.split('.').next() {
-                    Some("[queue") => "max_bytes = '1000GB'",
-                    Some("[worker") => "timeout = '1000d'",
-                    _ => continue,
-                };
-                if table.keys.iter().all(|key| key.split(' ').next() != limit.split(' ').next()) {
-                    table.keys.push(limit.into());
-                }
+/// Such limits take the engine off its fast paths, so this compares those with the general ones.
+#[test]
+fn a_limit_never_reached_changes_nothing() {
+    let add_limits = |tables: &mut Vec<Table>| {
+        for table in tables {
+            let limit = match table.header.split('.').next() {
+                Some("[queue") => "max_bytes = '1000GB'",
+                Some("[worker") => "timeout = '1000d'",
+                _ => continue,
+            };
+            if table.keys.iter().all(|key| key.split(' ').next() != limit.split(' ').next()) {
+                table.keys.push(limit.into());
             }
-        });
-    }
+        }
+    };
+    // A run that will time out is not deadlocked.
+    sample(Cases, |case| compare_edited(case, &["deadlocked"], add_limits));
 }
 
 /// Seeded, unless `PROPTEST_RNG_SEED` says otherwise.
@@ -164,23 +180,7 @@ fn the_generator_writes_every_key() {
     let text: String = sketches.map(|sketch| format!("{sketch:?}")).collect();
     let words: BTreeSet<&str> =
         text.split(" =").filter_map(|before| before.rsplit([' ', '\n', '.']).next()).collect();
-    let parts: [&mut dyn Keyed; 14] = [
-        &mut plan::Source::default(),
-        &mut plan::Route::default(),
-        &mut plan::Queue::default(),
-        &mut plan::Topic::default(),
-        &mut plan::Worker::default(),
-        &mut plan::Step::default(),
-        &mut plan::Supervisor::default(),
-        &mut plan::Host::default(),
-        &mut plan::Link::default(),
-        &mut plan::Resource::default(),
-        &mut plan::Table::default(),
-        &mut plan::Webhook::default(),
-        &mut plan::Meter::default(),
-        &mut plan::Trigger::default(),
-    ];
-    let names = parts.into_iter().flat_map(|part| part.keys()).flat_map(|key| key.names);
+    let names = change::targets().into_iter().flat_map(|target| target.key.names);
     let is_written = |name: &&&str| name.rsplit('.').next().is_some_and(|it| words.contains(it));
     let missing: Vec<_> = names.filter(|name| !is_written(name)).collect();
     assert!(missing.is_empty(), "the grammar lacks {missing:?}");

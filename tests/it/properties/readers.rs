@@ -134,7 +134,7 @@ proptest! {
     }
 
     #[test]
-    fn a_scenario_is_read_or_refused(text in mangled(Cases.prop_map(|it| format!("{it:?}")))) {
+    fn a_scenario_is_read_or_refused(text in mangled(Cases.prop_map(|it| format!("{:?}", it.sketch)))) {
         read_and_run(&text);
     }
 }

@@ -4,8 +4,7 @@
 
 use std::collections::BTreeMap;
 
-use incident_sim::engine::{Fate, Happening, Item, Need, StageId, Trace};
-use incident_sim::metric::Run;
+use incident_sim::engine::{Fate, Happening, Item, Need, Run, StageId, Trace};
 use incident_sim::plan::{Part, Plan};
 use incident_sim::units::{Id, Time};
 

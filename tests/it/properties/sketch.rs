@@ -1,7 +1,7 @@
 //! A scenario file in pieces, so that a failing one can be cut down to what matters.
 
 use std::fmt;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use incident_sim::Scenario;
 use incident_sim::plan::Plan;
@@ -9,6 +9,7 @@ use proptest::prelude::*;
 use proptest::strategy::{NewTree, ValueTree};
 use proptest::test_runner::TestRunner;
 
+use super::change::{Target, case_for, targets};
 use super::generate::Generator;
 
 #[derive(Clone)]
@@ -38,6 +39,14 @@ impl Sketch {
     pub fn plan(&self) -> Option<Arc<Plan>> {
         let scenario = Scenario::from_toml("generated", &format!("{self:?}")).ok()?;
         Some(Arc::clone(&scenario.variants().last()?.plan))
+    }
+
+    pub fn with(&self, table: Table) -> Sketch {
+        Sketch(self.0.iter().cloned().chain([table]).collect())
+    }
+
+    pub fn without_mitigations(&self) -> Sketch {
+        Sketch(self.0.iter().filter(|it| !it.header.starts_with("[mitigation")).cloned().collect())
     }
 
     /// Every way to leave out one table, and then one key.
@@ -72,11 +81,37 @@ pub struct Case {
     pub plan: Arc<Plan>,
     /// A fault that could be added to it, which ends as it begins.
     pub fleeting_fault: Table,
+    /// The lines by which a mitigation would add a component to it.
+    pub addition: String,
+    /// From [`ChangedCases`]: a line that sets a key mid-run, and which key that is.
+    pub change: String,
+    pub key: String,
+    /// For whatever else a property must choose.
+    pub seed: u64,
+}
+
+impl Case {
+    /// `None` if the reader refuses what is drawn.
+    pub fn draw(generator: &mut Generator) -> Option<Case> {
+        let sketch = generator.sketch();
+        Some(Case {
+            plan: sketch.plan()?,
+            sketch,
+            fleeting_fault: generator.fleeting_fault(),
+            addition: generator.addition(),
+            change: String::new(),
+            key: String::new(),
+            seed: generator.below(1 << 30) as u64,
+        })
+    }
 }
 
 impl fmt::Debug for Case {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        self.sketch.fmt(out)
+        let Case { sketch, fleeting_fault, addition, change, seed, .. } = self;
+        let extras = [&fleeting_fault.keys.join("\n"), addition, change];
+        let [fault, addition, change] = extras.map(|lines| lines.replace('\n', "; "));
+        write!(out, "{sketch:?}\n# {fault}\n# {addition}\n# {change}\n# seed {seed}")
     }
 }
 
@@ -89,13 +124,27 @@ impl Strategy for Cases {
 
     fn new_tree(&self, runner: &mut TestRunner) -> NewTree<Self> {
         loop {
-            let mut generator = Generator::new(runner.rng().next_u64());
-            let sketch = generator.sketch();
-            if let Some(plan) = sketch.plan() {
-                let case = Case { sketch, plan, fleeting_fault: generator.fleeting_fault() };
-                return Ok(Shrinker { failing: case.clone(), trial: case, cut: 0, misses: 0 });
+            if let Some(case) = Case::draw(&mut Generator::new(runner.rng().next_u64())) {
+                return Ok(Shrinker::new(case));
             }
         }
+    }
+}
+
+/// Cases with a change to one key. Every key that can change is as likely as any other.
+#[derive(Debug)]
+pub struct ChangedCases;
+
+impl Strategy for ChangedCases {
+    type Tree = Shrinker;
+    type Value = Case;
+
+    fn new_tree(&self, runner: &mut TestRunner) -> NewTree<Self> {
+        static KEYS: LazyLock<Vec<Target>> =
+            LazyLock::new(|| targets().into_iter().filter(|it| it.key.changes()).collect());
+        let target = &KEYS[runner.rng().next_u32() as usize % KEYS.len()];
+        let case = case_for(target, runner.rng().next_u64());
+        Ok(Shrinker::new(case.ok_or_else(|| format!("no scenario takes {target}"))?))
     }
 }
 
@@ -108,6 +157,10 @@ pub struct Shrinker {
 }
 
 impl Shrinker {
+    fn new(case: Case) -> Shrinker {
+        Shrinker { failing: case.clone(), trial: case, cut: 0, misses: 0 }
+    }
+
     fn try_next_cut(&mut self) -> bool {
         let smaller = self.failing.sketch.smaller();
         while self.misses < smaller.len() {

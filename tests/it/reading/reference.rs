@@ -1,6 +1,7 @@
 //! The reference's tables come from the code, and its examples run.
 
 use std::collections::BTreeSet;
+use std::fmt::Display;
 use std::path::{Path, PathBuf};
 
 use incident_sim::metric::*;
@@ -34,12 +35,15 @@ pub fn examples(folder: &Path) -> Vec<Scenario> {
 fn key_table(table: &str) -> String {
     let plain = ["top", "mitigation", "goal", "search"].contains(&table);
     let all = keys();
+    let column = |text: &dyn Display| if plain { String::new() } else { format!(" {text} |") };
     let rows = all[table].iter().map(|key| {
-        let mark = if key.changes || plain { "" } else { " †" };
         let default = key.default.as_ref().map(|it| format!("`{it}`")).unwrap_or_default();
-        format!("| `{}`{mark} | {} | {default} | {} |\n", key.path, key.takes, key.about)
+        let change = column(&key.on_change);
+        format!("| `{}` | {} | {default} | {} |{change}\n", key.path, key.takes, key.about)
     });
-    format!("| Key | Takes | Default | Meaning |\n|---|---|---|---|\n{}", rows.collect::<String>())
+    let (heading, rule) = (column(&"A mid-run change"), if plain { "" } else { "---|" });
+    let rows: String = rows.collect();
+    format!("| Key | Takes | Default | Meaning |{heading}\n|---|---|---|---|{rule}\n{rows}")
 }
 
 fn metric_tables() -> String {

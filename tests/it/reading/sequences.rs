@@ -95,17 +95,26 @@ fn one_parameter_changes_the_distribution_in_force() {
 }
 
 #[test]
-fn a_change_that_may_meet_either_of_two_values_is_refused() {
-    let tail = "fault.tail = { at = '100s', STEP.work.p99 = '5s' }";
-    for timing in ["when = 'offered > 5'", "at = { exponential = '1m' }", "at = '0s', for = '5m'"] {
-        let median = format!("{tail}\nrule.r = {{ {timing}, STEP.work.median = '100ms' }}");
-        assert_has(&spread(&median).read().unwrap_err(), "give the whole distribution");
-        let same = format!("{tail}\nrule.r = {{ {timing}, STEP.work.p99 = '3s' }}");
-        assert!(spread(&same).read().is_ok());
-    }
+fn each_parameter_follows_its_own_latest_change() {
+    let tail = "fault.tail = { at = '100s', STEP.work.p99 = '1s' }";
+    let with = |rule: &str| spread(&format!("{tail}\nrule.r = {{ {rule} }}"));
+    // The median is back at the file's 1 s from 300 s, and the p99 stays.
+    with("at = '0s', for = '5m', STEP.work.median = '100ms'")
+        .gives("latency.p50[110s..300s] < 200ms; latency.mean[310s..] == 1s");
+    // The rule comes later, and leaves the fault's p99.
+    with("when = 'offered > 500', STEP.work.median = '1s'").gives("latency.mean[110s..] == 1s");
+}
+
+#[test]
+fn changes_that_do_not_fit_together_are_a_warning() {
+    let crossed = "fault.a = { at = '10s', STEP.work.p99 = '1s' }
+        fault.b = { at = '20s', STEP.work.median = '2s' }";
+    spread(crossed).gives("latency.mean[30s..] == 2s").warns("give the whole distribution");
     let per = "fault.a = { at = '10s', STEP.work = '200ms/MB' }
         fault.b = { at = '50s', STEP.per = 'concurrency' }";
-    assert_has(&steady(per).read().unwrap_err(), "set `work` along with it");
+    steady(per).gives("latency.mean[60s..] == 200ms").warns("did not fit the `work` in force");
+    let alone = spread("fault.a = { at = '10s', STEP.work.p99 = '100ms' }");
+    assert_has(&alone.read().unwrap_err(), "cannot be less than the median");
 }
 
 #[test]

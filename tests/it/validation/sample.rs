@@ -1,6 +1,7 @@
 //! One variant of a scenario, run on some seeds.
 
-use incident_sim::metric::{MomentKind, Run};
+use incident_sim::engine::Run;
+use incident_sim::metric::MomentKind;
 use incident_sim::{Scenario, engine};
 
 pub struct Sample {
