@@ -87,6 +87,10 @@ pub struct Engine<'a> {
     /// Where each source's items get their lineage, and a last one for start-up work.
     origins: List<SourceId, Site>,
     epoch: Epoch,
+    /// When a worker last polled, and its rank.
+    last_poll: (Time, u32),
+    /// The queue whose first blocked sender is trying again.
+    unblocking: Option<QueueId>,
     /// The parts that a late mitigation has yet to add.
     absent: BTreeSet<Part>,
 
@@ -167,6 +171,8 @@ impl<'a> Engine<'a> {
             transfers: Slab::default(),
             origins: origins.chain([Site::new(seed, "startup")]).collect(),
             epoch: Epoch::default(),
+            last_poll: (Time::ZERO, 0),
+            unblocking: None,
             absent: plan.triggers.iter().flat_map(|it| &it.adds).copied().collect(),
             outside: Outside::default(),
             is_live: !live.is_empty(),

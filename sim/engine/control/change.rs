@@ -204,7 +204,11 @@ impl Engine<'_> {
         match part {
             Part::Source(id) => self.sources[id].has_more(self.now).into(),
             Part::Queue(id) => self.queues[id].holding(),
-            Part::Worker(id) => self.workers[id].queue.map_or(0, |it| self.load(Part::Queue(it))),
+            Part::Worker(id) => self.workers[id].queue.map_or(0, |it| {
+                // A run whose item was acknowledged as it began is nothing to the queue.
+                let (queue, busy) = (&self.queues[it], self.workers[id].counts.busy.level());
+                queue.holding().max(queue.depth.level() + busy)
+            }),
             Part::Topic(id) => (!self.topics[id].spec.enabled).into(),
             Part::Host(id) => self.hosts[id].group.members.iter().map(|&it| self.load(it)).sum(),
             Part::Link(id) => self.links[id].pipes.iter().map(|pipe| pipe.transfers()).sum(),

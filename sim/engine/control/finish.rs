@@ -43,7 +43,7 @@ impl Engine<'_> {
         let queued = self.queues.iter().flat_map(|queue| {
             let parked =
                 queue.partitions.iter().flat_map(|it| it.parked()).map(|(_, it)| &it.message);
-            queue.backlog.iter().chain(queue.redeliveries.iter()).chain(parked)
+            queue.backlog.iter().chain(queue.backing_off()).chain(parked)
         });
         let running = self.slots.iter().filter(|it| it.wait != Wait::Free).map(|it| &it.delivery);
         let held = self.replicas.iter().flat_map(|it| it.prefetched.iter().chain(&it.reserved));

@@ -71,7 +71,7 @@ impl Engine<'_> {
     fn in_flight(&self, id: QueueId) -> impl Iterator<Item = (&Message, bool)> {
         let reserved = self.replicas.iter().flat_map(|it| &it.reserved);
         let delivered = self.held_deliveries().map(|(_, it)| it).chain(reserved);
-        let waiting = self.queues[id].redeliveries.iter().chain(self.abandoned(id));
+        let waiting = self.queues[id].backing_off().chain(self.abandoned(id));
         delivered
             .filter(move |it| it.queue == id)
             .map(|it| (&it.message, it.ack.is_none() && !self.has_lost_lease(it)))
@@ -83,10 +83,12 @@ impl Engine<'_> {
         let sizes = || queue.backlog.iter().map(|it| u128::from(self.ledger[it.stage].size.0));
         assert_eq!(queue.depth.level(), sizes().count() as u64, "depth of {path}");
         assert_eq!(queue.bytes, sizes().sum(), "bytes of {path}");
-        assert_eq!(queue.in_flight, self.in_flight(id).count() as u64, "in flight at {path}");
+        let acked = self.held_deliveries().filter(|(_, it)| it.queue == id && it.ack.is_some());
+        let (out, acked) = (self.in_flight(id).count(), acked.count());
+        assert_eq!(queue.in_flight, (out - acked) as u64, "in flight at {path}");
         let is_fresh = |it: &Message| it.since + queue.spec.ttl > self.now;
         assert!(queue.backlog.iter().all(is_fresh), "a copy outlived its TTL in {path}");
-        if queue.in_flight == 0 {
+        if out == 0 {
             let mut busy = queue.partitions.iter().flat_map(|it| it.busy());
             assert!(busy.next().is_none(), "an empty partition is busy in {path}");
             assert!(queue.twins.is_empty(), "a lease is remembered for ever in {path}");
@@ -102,7 +104,12 @@ impl Engine<'_> {
         assert_eq!(line.len(), self.open_requests().filter(|it| it.status == status).count());
         if let Some(&(first, _)) = line.first() {
             let request = self.requests[first];
-            let admission = self.admission(id, request.stage, self.routes[request.route].spec.via);
+            let admission = self.admission_in_line(
+                id,
+                request.stage,
+                self.routes[request.route].spec.via,
+                false,
+            );
             assert!(admission.is_err(), "a sender is blocked by a queue that has room");
         }
     }

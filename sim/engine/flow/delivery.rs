@@ -73,6 +73,7 @@ impl Engine<'_> {
             return was_accepted;
         }
         let is_accepted = self.queues[delivery.queue].is_plain || self.settle_terms(delivery);
+        self.queues[delivery.queue].in_flight -= 1;
         self.queues[delivery.queue].counts.acks += u64::from(is_accepted);
         is_accepted
     }
@@ -101,9 +102,7 @@ impl Engine<'_> {
     /// For when the ledger may have let go of the copy's stage.
     #[inline(always)]
     pub(super) fn end_keyed_flight(&mut self, id: QueueId, key: u32, message: &Message) {
-        let queue = &mut self.queues[id];
-        queue.in_flight -= 1;
-        if queue.partitions.is_some() {
+        if self.queues[id].partitions.is_some() {
             self.leave_partition(id, key, message);
         }
     }
@@ -115,18 +114,19 @@ impl Engine<'_> {
         self.ledger.release(self.now, delivery.message.stage);
     }
 
-    /// A run ended in an error. Says whether it was for nothing, because its caller had gone.
+    /// A run ended in an error. Says whether it was for nothing.
     pub(super) fn reject(&mut self, delivery: &Delivery, failure: Failure) -> bool {
         let Delivery { message, queue: id, .. } = *delivery;
+        let mut is_wasted = self.ledger.has_failed(message.stage);
         if message.is_call() {
-            self.acknowledge(delivery);
+            is_wasted |= !self.acknowledge(delivery);
             let caller = self.caller(&message);
             self.close(delivery);
             caller.inspect(|&caller| self.end_attempt(caller, Err(failure)));
-            return caller.is_none();
+            return is_wasted || caller.is_none();
         }
         if failure.is_final || delivery.ack.is_some() {
-            self.acknowledge(delivery);
+            is_wasted |= !self.acknowledge(delivery);
             self.end_flight(id, &message);
             self.drop_copy(id, message, Fate::Failed);
         } else if self.has_lost_lease(delivery) {
@@ -139,13 +139,14 @@ impl Engine<'_> {
             let wait = retry::backoff(&queue.spec.redeliver, message.counted.into(), draw);
             self.give_back(id, message, wait);
         }
-        false
+        is_wasted
     }
 
     /// A run has died with its replica. A queue that loses such items forgets it now.
     pub(super) fn forfeit(&mut self, delivery: &mut Delivery) {
         let loses = self.queues[delivery.queue].spec.on_crash == Some(OnCrash::Lose);
         if loses && delivery.ack.is_none() && !self.has_lost_lease(delivery) {
+            self.queues[delivery.queue].in_flight -= 1;
             delivery.ack = Some(self.settle_terms(delivery));
         }
     }
@@ -200,8 +201,10 @@ impl Engine<'_> {
             return self.close_stale(&delivery);
         }
         self.end_lease(&delivery);
-        match holder.filter(|_| self.queues[id].is_giving && self.lapse(id, &message).is_none()) {
+        let is_kept = self.lapse(id, &message).is_none() && !self.was_acknowledged(id, &message);
+        match holder.filter(|_| self.queues[id].is_giving && is_kept) {
             Some(replica) => {
+                self.queues[id].in_flight -= 1;
                 self.end_flight(id, &message);
                 self.deliver(id, replica, message, true);
             }
@@ -217,9 +220,10 @@ impl Engine<'_> {
         if wait > Span::ZERO && !is_spent && !is_settled && lapse.is_none() {
             let queue = &mut self.queues[id];
             let due = (self.now + wait).min(message.since + queue.spec.ttl);
-            return queue.redeliveries.push(&mut self.calendar, due, message);
+            return queue.redeliveries.push(&mut self.calendar, due, (message, self.now + wait));
         }
         self.hop_item(message.stage, Part::Queue(id));
+        self.queues[id].in_flight -= 1;
         self.end_flight(id, &message);
         match lapse {
             _ if is_settled => {
@@ -239,8 +243,8 @@ impl Engine<'_> {
 
     pub(in crate::engine) fn on_redeliver(&mut self, id: QueueId) {
         let due = self.queues[id].redeliveries.fire(&mut self.calendar, self.now, |_| true);
-        if let Some(message) = due {
-            self.give_back(id, message, Span::ZERO);
+        if let Some((message, until)) = due {
+            self.give_back(id, message, until - self.now);
         }
     }
 

@@ -168,6 +168,7 @@ impl Engine<'_> {
 
     /// A holder whose lease ran out has failed or died, which is nothing to the queue.
     pub(super) fn close_stale(&mut self, delivery: &Delivery) {
+        self.queues[delivery.queue].in_flight -= 1;
         self.forget_stale(delivery);
         self.close(delivery);
     }

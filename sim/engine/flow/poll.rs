@@ -1,7 +1,7 @@
 //! Workers that take items only when they poll. An idle poller has no events: its empty polls are
 //! counted by arithmetic.
 
-use super::ReplicaId;
+use super::{ReplicaId, Worker};
 use crate::engine::Engine;
 use crate::units::*;
 
@@ -44,12 +44,17 @@ impl Polls {
     }
 }
 
+/// Workers poll in order of name, so one that comes before the last to poll has had this instant's turn.
+fn next_turn(now: Time, (polled, last): (Time, u32), rank: u32) -> Time {
+    now + Span((polled == now && rank < last).into())
+}
+
 impl Engine<'_> {
     /// Call when the interval may have changed.
     pub(super) fn sync_polls(&mut self, id: WorkerId) {
         let worker = &mut self.workers[id];
         if worker.polls.interval != worker.spec.poll {
-            worker.polls.catch_up(self.now);
+            worker.polls.catch_up(next_turn(self.now, self.last_poll, worker.rank));
             worker.polls.interval = worker.spec.poll;
             self.calendar.set(&mut worker.poll_timer, Time::NEVER);
         }
@@ -61,8 +66,8 @@ impl Engine<'_> {
         let replica = &mut self.replicas[id];
         let is_polling = replica.held < replica.poll_room;
         if std::mem::replace(&mut replica.is_polling, is_polling) != is_polling {
-            let polls = &mut self.workers[replica.worker].polls;
-            polls.catch_up(self.now);
+            let Worker { polls, rank, .. } = &mut self.workers[replica.worker];
+            polls.catch_up(next_turn(self.now, self.last_poll, *rank));
             polls.pollers = if is_polling { polls.pollers + 1 } else { polls.pollers - 1 };
         }
     }
@@ -80,13 +85,15 @@ impl Engine<'_> {
         for &consumer in &self.queues[id].consumers {
             let worker = &mut self.workers[consumer];
             if let Some(interval) = worker.spec.poll {
-                let tick = self.now.max(worker.polls.since).round_up(interval);
+                let turn = next_turn(self.now, self.last_poll, worker.rank);
+                let tick = turn.max(worker.polls.since).round_up(interval);
                 self.calendar.set_by(&mut worker.poll_timer, tick);
             }
         }
     }
 
     pub(in crate::engine) fn on_poll(&mut self, id: WorkerId) {
+        self.last_poll = (self.now, self.workers[id].rank);
         self.workers[id].polls.catch_up(self.now + Span(1));
         let queue = self.workers[id].spec.consume;
         let (first, count) = (self.workers[id].polls.turn, self.workers[id].replicas.len());

@@ -61,7 +61,8 @@ pub struct Queue {
     /// By stage and salt.
     pub twins: Lookup<(StageId, u32), Twins>,
     pub lease_deadlines: Lane<(LeaseId, Epoch), Event>,
-    pub redeliveries: Lane<Message, Event>,
+    /// With the ends of their backoffs, which a TTL may cut short.
+    pub redeliveries: Lane<(Message, Time), Event>,
     pub ttl_timer: Timer<Event>,
     pub idle_timer: Timer<Event>,
     pub idle_since: Time,
@@ -242,7 +243,12 @@ impl Queue {
     pub fn early_ack(&mut self) -> Option<bool> {
         let is_early = self.spec.ack == Ack::Before;
         self.counts.acks += u64::from(is_early);
+        self.in_flight += u64::from(!is_early);
         is_early.then_some(true)
+    }
+
+    pub fn backing_off(&self) -> impl Iterator<Item = &Message> {
+        self.redeliveries.iter().map(|(message, _)| message)
     }
 
     pub fn holding(&self) -> u64 {
@@ -311,6 +317,22 @@ impl Engine<'_> {
         via: Option<HostId>,
     ) -> Result<(), Refusal> {
         let queue = &self.queues[id];
+        let is_behind = queue.spec.overflow == Overflow::Block
+            && self.unblocking != Some(id)
+            && queue.blocked.iter().any(|&(request, epoch)| self.requests[request].is_at(epoch));
+        self.admission_in_line(id, stage, via, is_behind)
+    }
+
+    /// A sender that `is_behind` others must let them go first.
+    #[inline(always)]
+    pub(super) fn admission_in_line(
+        &mut self,
+        id: QueueId,
+        stage: StageId,
+        via: Option<HostId>,
+        is_behind: bool,
+    ) -> Result<(), Refusal> {
+        let queue = &self.queues[id];
         if queue.accepts_anything() {
             return Ok(());
         }
@@ -330,7 +352,9 @@ impl Engine<'_> {
         let overflow = queue.spec.overflow;
         match overflow {
             Overflow::DropOldest => Ok(()),
-            _ if !queue.is_over(1, self.ledger[stage].size) || self.can_hand_over(id, stage) => {
+            _ if !is_behind && !queue.is_over(1, self.ledger[stage].size)
+                || self.can_hand_over(id, stage) =>
+            {
                 Ok(())
             }
             Overflow::Reject => Err(Refusal::Full),
@@ -359,6 +383,7 @@ impl Engine<'_> {
         queue.is_open
             && !queue.spec.optional
             && queue.effects.is_empty()
+            && queue.blocked.is_empty()
             && !queue.is_over(1, size)
             && queue.spec.host.is_none_or(|host| !self.hosts[host].is_blocked())
     }
@@ -409,7 +434,9 @@ impl Engine<'_> {
             let lineage =
                 lineage.branch(self.queues[id].site.draw(Purpose::Branch, lineage).bits());
             let mut draw = self.triggers[trigger].site.draw(Purpose::Chance, lineage);
-            if draw.unit() < share.0 && self.admission(id, message.stage, None).is_ok() {
+            if draw.unit() < share.0
+                && self.admission_in_line(id, message.stage, None, false).is_ok()
+            {
                 self.triggers[trigger].hits += 1;
                 self.take_on(id, &message);
                 self.store(id, Message { salt: draw.bits() as u32, ..message });

@@ -22,7 +22,6 @@ impl Engine<'_> {
         };
         let (queue, worker) = (&mut self.queues[queue_id], &mut self.workers[replica.worker]);
         queue.note_delivery(&mut message);
-        queue.in_flight += 1;
         replica.held += 1;
         replica.running += 1;
         worker.counts.runs += 1;
@@ -55,6 +54,7 @@ impl Engine<'_> {
         }
         let (done, worker) = (slot.delivery.message, &mut self.workers[worker_id]);
         queue.counts.acks += u64::from(slot.delivery.ack.is_none());
+        queue.in_flight -= u64::from(slot.delivery.ack.is_none());
         worker.counts.finished += 1;
         let mut is_under_way = true;
         if let Some(fresh) = queue.backlog.pop_fresh(queue.is_lifo()) {
@@ -68,7 +68,6 @@ impl Engine<'_> {
             is_under_way = slot.begin_work(&mut self.steps, now, &mut self.slot_timers);
         } else {
             slot.free();
-            queue.in_flight -= 1;
             replica.held -= 1;
             replica.running -= 1;
             replica.free_slots.push(id);

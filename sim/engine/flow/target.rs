@@ -117,7 +117,7 @@ impl Engine<'_> {
         }
         self.topics[id].sends += 1;
         let is_first = !self.ledger.has_children(hub);
-        let mut offer = None;
+        let (mut offer, mut has_reached) = (None, false);
         for position in bindings {
             let Some(queue) = self.bound_queue(id, position) else { continue };
             match self.admission(queue, hub, via) {
@@ -130,9 +130,13 @@ impl Engine<'_> {
                         self.accept_with_checks(queue, Message { stage, ..message });
                     }
                     offer.get_or_insert(Offer::Accepted);
+                    has_reached = true;
                 }
                 Err(refusal) => offer = Some(self.refuse(queue, refusal)),
             }
+        }
+        if has_reached {
+            self.ledger.make_good(self.now, hub);
         }
         offer.unwrap_or_else(|| {
             if !self.ledger.has_children(hub) {
@@ -229,7 +233,9 @@ impl Engine<'_> {
                 Blocker::Host(_) => 0,
             };
             let before = seen(self);
+            self.unblocking = if let Blocker::Queue(queue) = blocker { Some(queue) } else { None };
             let offer = self.submit_with_checks(target, via, message);
+            self.unblocking = None;
             if let Blocker::Queue(queue) = blocker {
                 self.queues[queue].counts.held_up -= u64::from(seen(self) > before);
             }

@@ -155,7 +155,8 @@ impl Engine<'_> {
     pub(in crate::engine) fn empty_queue(&mut self, id: QueueId, ending: Fate) -> u64 {
         let before = self.queues[id].counts.lost;
         while self.destroy_oldest(id, ending) {}
-        for message in self.queues[id].redeliveries.drain() {
+        for (message, _) in self.queues[id].redeliveries.drain() {
+            self.queues[id].in_flight -= 1;
             self.end_flight(id, &message);
             self.destroy(id, message, ending);
         }
@@ -223,7 +224,7 @@ impl Engine<'_> {
         let reserved = self.replicas.iter().flat_map(|it| &it.reserved);
         let held = running.map(|slot| &slot.delivery).chain(reserved);
         let held = held.filter(|it| it.queue == id && self.is_current(it)).map(|it| &it.message);
-        for message in held.chain(self.queues[id].redeliveries.iter()).chain(self.abandoned(id)) {
+        for message in held.chain(self.queues[id].backing_off()).chain(self.abandoned(id)) {
             partitions.hold(key(message), message);
         }
         for replica in self.replicas.ids() {

@@ -183,12 +183,7 @@ impl Ledger {
         let stage = &mut self.stages[id];
         stage.set(Flag::Finished, true);
         if stage.is(Flag::Owed) {
-            stage.set(Flag::Owed, false);
-            let root = self.root(id);
-            if self.stages[id].is(Flag::Linked) {
-                self.links[root.index()].owed -= 1;
-            }
-            self.complete_if_done(now, root);
+            self.discharge(now, id);
         }
         false
     }
@@ -257,6 +252,26 @@ impl Ledger {
         if self.stages[id].ending() == Fate::Pending {
             self.stages[id].set_ending(ending);
         }
+    }
+
+    /// A stage that was not given a copy is owed no more, since its children stand in for it.
+    #[inline(always)]
+    pub fn make_good(&mut self, now: Time, id: StageId) {
+        let stage = &mut self.stages[id];
+        if stage.is(Flag::Owed) && stage.ending() == Fate::LostRefused {
+            stage.set_ending(Fate::Pending);
+            self.discharge(now, id);
+        }
+    }
+
+    #[inline(always)]
+    fn discharge(&mut self, now: Time, id: StageId) {
+        self.stages[id].set(Flag::Owed, false);
+        let root = self.root(id);
+        if self.stages[id].is(Flag::Linked) {
+            self.links[root.index()].owed -= 1;
+        }
+        self.complete_if_done(now, root);
     }
 
     #[inline(always)]

@@ -1,5 +1,6 @@
 //! Cases in which the engine was once wrong, with their figures worked out by hand.
 
+use crate::support::case;
 use crate::validation::Sample;
 
 /// Each item takes one unit. `resource` and `change` say from what.
@@ -130,4 +131,90 @@ fn a_call_that_outlives_its_last_lease_is_left_to_its_holder() {
     assert_eq!(called(queue, "{ steps = [{ work = '2s' }] }").mean("completed"), 1.0);
     let dies = called(queue, "{ steps = [{ work = '2s' }, { crash = true }] }");
     assert_eq!(dies.mean("dead_lettered"), 1.0);
+}
+
+#[test]
+fn a_poller_whose_turn_has_passed_waits_for_its_next_tick() {
+    case(
+        "duration = '10s'
+        source.s = { every = '1h', send = 'b' }
+        worker.a = { poll = '1s' }
+        worker.b = { poll = '1s', steps = [{ send = 'a' }] }",
+    )
+    .gives("latency.max == 1s");
+}
+
+#[test]
+fn an_item_that_is_acknowledged_before_its_run_is_not_in_flight() {
+    case(
+        "duration = '1s'
+        source.s = { every = '1h', send = 'q' }
+        queue.q.ack = 'before'
+        worker.q.steps = [{ work = '2s' }]",
+    )
+    .gives("queue.q.acks == 1; queue.q.in_flight == 0");
+}
+
+#[test]
+fn a_run_that_fails_after_its_item_has_is_wasted() {
+    case(
+        "duration = '10s'
+        source.s = { every = '1h', send = 't' }
+        topic.t.queues = ['w', 'full']
+        queue.full.capacity = 0
+        worker.w.steps = [{ work = '1s' }, { fail = '500' }]",
+    )
+    .gives("failed == 1; worker.w.wasted == 1");
+}
+
+#[test]
+fn a_new_sender_waits_behind_those_that_are_blocked() {
+    case(
+        "duration = '100s'
+        source.large = { every = '1h', start = '1500ms', size = '3KB', send = 'q' }
+        source.small = { every = '1s', size = '1KB', send = 'q' }
+        source.first = { every = '1h', batch = 2, size = '1KB', send = 'q' }
+        queue.q = { max_bytes = '3KB', overflow = 'block' }
+        worker.q.steps = [{ work = '1s' }]",
+    )
+    .gives("source.large.completed == 1");
+}
+
+#[test]
+fn a_rerun_makes_good_a_publish_that_reached_no_queue() {
+    case(
+        "duration = '10s'
+        source.s = { every = '1h', send = 'q' }
+        queue = { q.redeliver = '2s', out = {} }
+        worker.q.steps = [{ send = 't' }, { fail = '500', if = 'not redelivered' }]
+        topic.t.queues = ['out']
+        worker.out = {}
+        fault.f = { for = '1s', set.queue.out.enabled = false }",
+    )
+    .gives("completed == 1; lost == 0");
+}
+
+#[test]
+fn a_late_acknowledgement_deletes_a_copy_that_is_kept_for_a_replica() {
+    case(
+        "duration = '20s'
+        source.s = { every = '1h', send = 'q' }
+        queue.q = { lease = '3s', on_crash = 'same-replica' }
+        worker.a = { consume = 'q', steps = [{ work = '4s' }] }
+        worker.b = { consume = 'q', restart = '1s', steps = [{ work = '4s' }] }
+        fault.k = { at = '3500ms', kill = 'worker.b' }",
+    )
+    .gives("queue.q.deliveries == 2; duplicates == 0");
+}
+
+#[test]
+fn a_longer_ttl_lets_a_backoff_run_its_course() {
+    case(
+        "duration = '20s'
+        source.s = { every = '1h', send = 'q' }
+        queue.q = { ttl = '2s', redeliver = '10s' }
+        worker.q.steps = [{ fail = '500', if = 'not redelivered' }]
+        fault.f = { at = '1s', set.queue.q.ttl = '1h' }",
+    )
+    .gives("latency.max == 10s");
 }
