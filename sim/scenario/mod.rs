@@ -150,7 +150,7 @@ impl Scenario {
         self.built.used.paths.iter().cloned().collect()
     }
 
-    /// The total and the span that each replay file gave, as sentences.
+    /// What each replay or samples file held and how it was read, as sentences.
     pub fn notes(&self) -> Vec<String> {
         self.built.used.notes.iter().cloned().collect()
     }

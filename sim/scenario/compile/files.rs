@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use indexmap::{IndexMap, IndexSet};
 
 use crate::plan::{Kind, Replay};
-use crate::scenario::csv::{self, DateOrder, Options, Recording, RowKind};
+use crate::scenario::csv::{DateOrder, Options, Recording, RowKind, Samples, Units};
 use crate::scenario::resolve::keys::Keys;
 use crate::scenario::resolve::vocabulary::{Form, Section};
 use crate::scenario::text::node::Node;
@@ -21,12 +21,12 @@ pub struct Files {
     folder: PathBuf,
     /// By the keys that asked for them.
     recordings: Cache<Recording>,
-    samples: Cache<[u64]>,
+    samples: Cache<Samples>,
 }
 
 type Cache<T> = Mutex<IndexMap<String, Arc<T>>>;
 
-fn cached<T: ?Sized>(
+fn cached<T>(
     cache: &Cache<T>,
     key: String,
     read: impl FnOnce() -> Result<Arc<T>, String>,
@@ -98,11 +98,16 @@ impl Shelf<'_> {
     /// A distribution such as `{ samples = "latency.csv", unit = "ms" }`.
     pub fn samples(&self, node: &Node, dimension: Dimension) -> Result<Arc<[u64]>> {
         let text = |key| node.get(key).map(|node| node.text("text in quotes")).transpose();
-        let (path, column, unit) =
-            (self.path(text("samples")?.unwrap_or_default()), text("column")?, text("unit")?);
-        let read = || csv::samples(&path, column, unit, dimension);
-        cached(&self.files.samples, format!("{node} {dimension:?}"), read)
-            .map_err(|error| error.at(&node.at))
+        let (name, column, unit) =
+            (text("samples")?.unwrap_or_default(), text("column")?, text("unit")?);
+        let path = self.path(name);
+        let read = || Samples::load(&path, column, unit, dimension).map(Arc::new);
+        let samples = cached(&self.files.samples, format!("{node} {dimension:?}"), read);
+        let samples = samples.map_err(|error| error.at(&node.at))?;
+        let mut used = self.used.borrow_mut();
+        used.notes.insert(samples.note(name));
+        used.warnings.extend(samples.warning(name));
+        Ok(Arc::clone(&samples.values))
     }
 }
 
@@ -115,14 +120,22 @@ fn replay_options(keys: &Keys) -> Result<Options> {
         |key| keys.get(key).map(|node| node.text("a column's name").map(String::from)).transpose();
     let rows = word("replay.rows")?.ok_or_else(|| {
         let error = Error::new("`replay` needs `rows`, to say what each row of the file is");
-        error.help("\"events\" for one item a row; \"counts\" or \"rates\" for buckets of time")
+        error.help(
+            "\"events\" for one item a row; \"counts\" or \"rates\" for buckets of time; \
+                    \"counter\" for a running total",
+        )
     })?;
+    let mut units = Units::default();
+    for unit in keys.get("replay.unit").into_iter().flat_map(Node::items) {
+        units.add(unit.text("a unit in quotes")?).map_err(|reason| unit.error(reason))?;
+    }
     Ok(Options {
-        rows: [RowKind::Events, RowKind::Counts, RowKind::Rates][rows],
+        rows: [RowKind::Events, RowKind::Counts, RowKind::Rates, RowKind::Counter][rows],
         time: column("replay.time")?,
         value: column("replay.value")?,
         size: column("replay.size")?,
         key: column("replay.key")?,
+        units,
         dates: word("replay.dates")?.map(|it| [DateOrder::DayFirst, DateOrder::MonthFirst][it]),
         decimal: word("replay.decimal")?.map(|it| ['.', ','][it]),
         bucket: keys.get("replay.bucket").map(scalar::span).transpose()?,

@@ -2,10 +2,13 @@
 
 use jiff_core::civil::Date;
 
+use super::header::{self, Says};
 use super::number::{Flaw, Mark, normalised};
-use crate::units::Span;
+use super::zone::{Region, Zone};
+use crate::units::{Dimension, Span};
 
 const SECOND: i128 = Span::SECOND.0 as i128;
+pub const HOUR: i128 = 3600 * SECOND;
 pub const DAY: i128 = Span::DAY.0 as i128;
 const MONTHS: [&str; 12] =
     ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"];
@@ -33,34 +36,49 @@ pub struct Clock {
     pub style: Style,
     pub order: Option<DateOrder>,
     pub mark: Mark,
+    region: Region,
 }
 
 impl Clock {
-    /// Judges by the column's header, in plain words, and its first cell.
-    pub fn style_of(header: &str, cell: &str) -> Result<Style, String> {
-        if let Some(moment) = Moment::read(cell) {
-            return Ok(moment.style());
-        }
-        if cell.ends_with(char::is_alphabetic) {
-            return Ok(Style::Duration);
-        }
+    /// Judges by the column's header, its first cell and the scenario's `unit`, in seconds.
+    pub fn new(header: &str, cell: &str, unit: Option<f64>, mark: Mark) -> Result<Clock, String> {
+        let moment = Moment::read(cell);
+        let style = match &moment {
+            Some(_) if unit.is_some() => {
+                return Err(format!("`unit` has a unit of time, but `{cell}` needs none"));
+            }
+            Some(moment) => moment.style(),
+            None if cell.ends_with(char::is_alphabetic) => Style::Duration,
+            None => Style::Number(Clock::unit_of(header, cell, unit)?),
+        };
+        Ok(Clock { style, order: None, mark, region: moment.and_then(|it| it.zone?.region) })
+    }
+
+    fn unit_of(header: &str, cell: &str, given: Option<f64>) -> Result<i128, String> {
         let digits = cell.split(['.', ',']).next().unwrap_or(cell);
         let number = cell.parse::<f64>().or_else(|_| digits.parse()).unwrap_or(0.0);
-        let fix = "export ISO dates, or put the unit in the header, as in `time (s)`";
+        let fix = "export ISO dates, or give its unit, as in `unit = \"s\"`";
         // An epoch from 1980 to 2100 has only one plausible unit.
         let epoch = [1, 1000, 1_000_000, SECOND]
             .into_iter()
             .find(|&unit| (3.2e8..4.2e9).contains(&(number * unit as f64 / 1e9)));
-        // A column of epochs may be headed `minute` or `day`, for the length of its buckets.
-        let headed = super::columns::unit_in::<Span>(header)
-            .filter(|unit| epoch.is_none() || *unit < Span::MINUTE);
-        match (headed.map(|unit| unit.0.into()).or(epoch), number) {
-            (Some(unit), _) => Ok(Style::Number(unit)),
+        let says = match header::time_unit(header) {
+            Says::Unit(60.0..) if given.is_none() && is_compact_date(digits) => {
+                return Err(format!("`{cell}` may be a date or a number: {fix}"));
+            }
+            // A column of epochs may be headed `minute` or `day`, for the length of its buckets.
+            Says::Unit(60.0..) | Says::Unclear if epoch.is_some() => Says::Nothing,
+            says => says,
+        };
+        let seconds = says.settle(header, given, Dimension::TIME)?;
+        let stated = seconds.map(|seconds| (seconds * 1e9).round() as i128);
+        match (stated.or(epoch), number) {
+            (Some(unit), _) => Ok(unit),
             (_, 36_526.0..55_000.0) => {
                 Err(format!("`{cell}` may be a spreadsheet's date or a number of seconds: {fix}"))
             }
             (_, 1e7..) => Err(format!("`{cell}` may be a date or a number of seconds: {fix}")),
-            _ => Ok(Style::Number(SECOND)),
+            _ => Ok(SECOND),
         }
     }
 
@@ -73,6 +91,12 @@ impl Clock {
             },
             Style::Duration => Ok(normalised(cell, self.mark, false)?.parse::<Span>()?.0.into()),
             style => match Moment::read(cell) {
+                Some(Moment { zone: Some(zone), .. }) if zone.region != self.region => Err(format!(
+                    "`{cell}` cannot be compared with the first row, since an abbreviation such \
+                     as `CST`, `IST` or `BST` stands for several zones: export the times in UTC, \
+                     or with offsets such as `+01:00`"
+                )
+                .into()),
                 Some(moment) if moment.style() == style => moment.nanos(cell, self.order),
                 Some(_) => Err(format!(
                     "`{cell}` differs from the first row in having a date or a time zone"
@@ -108,9 +132,16 @@ impl Clock {
     }
 }
 
+/// `20270104`, perhaps with the hour and the minute after it.
+fn is_compact_date(digits: &str) -> bool {
+    let part = |at: usize| digits.get(at..at + 2).and_then(|it| it.parse::<u8>().ok());
+    matches!([0, 4, 6].map(part), [Some(20), Some(1..=12), Some(1..=31)])
+        && matches!((digits.len(), part(8)), (8, _) | (10 | 12, Some(..24)))
+}
+
 fn not_a_time(cell: &str) -> Flaw {
     Flaw::Wrong(if cell.is_empty() {
-        "the time is missing".to_owned()
+        "the time is missing: if the row is a total, label it `Total`".to_owned()
     } else {
         format!("`{cell}` is not a time")
     })
@@ -151,7 +182,7 @@ enum Written {
 struct Moment {
     date: Option<Written>,
     nanos: i128,
-    zoned: bool,
+    zone: Option<Zone>,
 }
 
 impl Moment {
@@ -175,25 +206,37 @@ impl Moment {
             cell[19..].strip_suffix('Z').map_or((&cell[19..], false), |rest| (rest, true));
         let fraction = if rest.is_empty() { 0 } else { billionths(rest.strip_prefix('.')?)? };
         let seconds = (two(11)? * 60 + minute) * 60 + second;
-        Some(Moment { date, nanos: i128::from(seconds) * SECOND + fraction, zoned })
+        Some(Moment {
+            date,
+            nanos: i128::from(seconds) * SECOND + fraction,
+            zone: zoned.then(Zone::default),
+        })
     }
 
     fn any(cell: &str) -> Option<Moment> {
         let Some(colon) = cell.find(':') else {
-            return Some(Moment { date: Some(date(cell)?), nanos: 0, zoned: false });
+            return Some(Moment { date: Some(date(cell)?), nanos: 0, zone: None });
         };
         let hour = cell[..colon].trim_end_matches(|c: char| c.is_ascii_digit()).len();
         // In a web server's log a colon follows the year.
         let (day, time) = cell.split_at(if colon - hour == 4 { colon + 1 } else { hour });
         let day = day.trim_end_matches(|c: char| c.is_whitespace() || "Tt:@,_".contains(c));
         let (nanos, zone) = time_of_day(time)?;
-        let offset = if zone.is_empty() { 0 } else { offset(zone)? };
-        let date = if day.is_empty() { None } else { Some(date(day)?) };
-        Some(Moment { date, nanos: nanos - offset, zoned: !zone.is_empty() })
+        // The `date` command puts the year last.
+        let (zone, date) = match (day, date(day)) {
+            ("", _) => (zone, None),
+            (_, None) => {
+                let (zone, year) = zone.rsplit_once(' ').unwrap_or(("", zone));
+                (zone, Some(date(&format!("{day} {year}")).filter(|_| year.len() == 4)?))
+            }
+            (_, date) => (zone, date),
+        };
+        let zone = if zone.is_empty() { None } else { Some(Zone::read(zone)?) };
+        Some(Moment { date, nanos: nanos - zone.map_or(0, |it| it.minutes * 60 * SECOND), zone })
     }
 
     fn style(&self) -> Style {
-        match (self.date, self.zoned) {
+        match (self.date, self.zone.is_some()) {
             (None, _) => Style::TimeOfDay,
             (_, true) => Style::Zoned,
             _ => Style::Local,
@@ -272,21 +315,4 @@ fn time_of_day(text: &str) -> Option<(i128, &str)> {
     }
     let valid = minute < 60 && second <= 60 && parts.next().is_none();
     valid.then_some((((hour * 60 + minute) * 60 + second) * SECOND + billionths(fraction)?, zone))
-}
-
-/// `Z`, `UTC`, `+02:00` or `-0500`, in nanoseconds.
-fn offset(zone: &str) -> Option<i128> {
-    let numeric = zone.trim_matches(|c: char| "ZzUTCGMutcgm ".contains(c));
-    let sign = match numeric.chars().next() {
-        None => {
-            return ["z", "utc", "gmt"].iter().any(|it| zone.eq_ignore_ascii_case(it)).then_some(0);
-        }
-        Some('+') => 1,
-        Some('-') => -1,
-        Some(_) => return None,
-    };
-    let digits = numeric[1..].replace(':', "");
-    let number = i128::from(digits.parse::<u16>().ok()?);
-    let minutes = if digits.len() > 2 { number / 100 * 60 + number % 100 } else { number * 60 };
-    Some(sign * minutes * 60 * SECOND)
 }

@@ -1,14 +1,30 @@
 //! Recorded data, as spreadsheets and monitoring tools export it.
 
+// From a file to its rows.
+mod footer;
+mod layout;
+mod rows;
+mod sheet;
+
+// What a cell or a header says.
+mod cell;
 mod clock;
-mod columns;
+mod header;
 mod number;
+mod series;
+mod zone;
+
+// From rows to arrivals, or to samples.
+mod choice;
+mod columns;
+mod counter;
+mod options;
 mod recording;
 mod samples;
-mod sheet;
 mod spread;
+mod values;
 
 pub use clock::DateOrder;
-pub use columns::{Options, RowKind};
+pub use options::{Options, RowKind, Units};
 pub use recording::Recording;
-pub use samples::samples;
+pub use samples::Samples;

@@ -43,7 +43,7 @@ pub fn is_missing(cell: &str) -> bool {
 }
 
 /// The digits with their separators, and then any unit.
-fn split_unit(cell: &str) -> (&str, &str) {
+pub fn split_unit(cell: &str) -> (&str, &str) {
     let numeric = |c: char| c.is_ascii_digit() || c.is_whitespace() || ".,'’".contains(c);
     let (digits, unit) = cell.split_at(cell.find(|c| !numeric(c)).unwrap_or(cell.len()));
     (digits.trim_end(), unit)
@@ -79,6 +79,11 @@ fn is_plain(cell: &str, mark: Mark) -> bool {
         && point.is_some_and(|at| are_digits(&bytes[..at]) && are_digits(&bytes[at + 1..]))
 }
 
+pub fn doubt(cell: &str) -> Flaw {
+    let fix = "give `decimal = \"point\"` or `decimal = \"comma\"`";
+    Flaw::Doubt(format!("`{cell}` may have a decimal mark or a thousands mark: {fix}"))
+}
+
 /// A cell as a scenario would write it. `whole` says that its column has whole numbers.
 pub fn normalised(cell: &str, mark: Mark, whole: bool) -> Result<String, Flaw> {
     if is_plain(cell, mark) {
@@ -98,12 +103,7 @@ pub fn normalised(cell: &str, mark: Mark, whole: bool) -> Result<String, Flaw> {
                 ','
             }
         }
-        _ => {
-            let fix = "give `decimal = \"point\"` or `decimal = \"comma\"`";
-            return Err(Flaw::Doubt(format!(
-                "`{cell}` may have a decimal mark or a thousands mark: {fix}"
-            )));
-        }
+        _ => return Err(doubt(cell)),
     };
     match with_mark(digits, mark) {
         _ if cell.starts_with(['-', '−']) => Err(format!("`{cell}` is negative").into()),

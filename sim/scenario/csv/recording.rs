@@ -4,17 +4,20 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::SystemTime;
 
-use super::clock::{DAY, Style};
-use super::columns::{Columns, Options, Row, RowKind};
+use super::clock::{DAY, HOUR, Style};
+use super::columns::{Columns, Row};
+use super::counter;
 use super::number::Flaw;
-use super::sheet::{Rows, Sheet};
+use super::options::{Options, RowKind};
+use super::rows::Rows;
+use super::sheet::Sheet;
 use super::spread::{Bucket, Buckets, Spread};
 use crate::plan::{Arrivals, Replay, ReplayTotals, Spacing};
 use crate::scenario::limits;
-use crate::units::format::{count, counted};
+use crate::units::format::{bytes, count, counted};
 use crate::units::{Bytes, Span, Time};
 
-/// A file with no more rows than this is kept in memory, as is one that needs sorting.
+/// A file with no more rows than this is kept in memory, as is a counter or one that needs sorting.
 const KEPT_ROWS: usize = 100_000;
 const MOST_UNSORTED_ROWS: usize = 50_000_000;
 
@@ -28,6 +31,8 @@ pub struct Recording {
     bucket: Span,
     stamp: Option<(u64, SystemTime)>,
     summary: Summary,
+    /// What may have been misread, as a sentence with no full stop.
+    doubt: Option<String>,
 }
 
 #[derive(Debug, Default)]
@@ -56,7 +61,7 @@ impl Summary {
             self.blanks = (blanks + 1, if blanks == 0 { bucket.line } else { first });
         }
         self.rows += 1;
-        totals.span = Span(bucket.start.0.saturating_add(bucket.length.0));
+        totals.span = totals.span.max(Span(bucket.start.0.saturating_add(bucket.length.0)));
         totals.items = totals.items.saturating_add(bucket.items);
         if let Some(Bytes(size)) = bucket.size {
             totals.sized = totals.sized.saturating_add(bucket.items);
@@ -75,8 +80,15 @@ impl Recording {
         let sheet = Sheet::open(path)?;
         let columns = Columns::choose(&sheet, options)?;
         let (stamp, summary) = (stamp(path), Summary::default());
-        let mut recording =
-            Recording { sheet, columns, kept: None, bucket: Span::ZERO, stamp, summary };
+        let mut recording = Recording {
+            sheet,
+            columns,
+            kept: None,
+            bucket: Span::ZERO,
+            stamp,
+            summary,
+            doubt: None,
+        };
         match recording.check(options) {
             Err(Flaw::Doubt(_)) => {
                 recording.columns.survey(&recording.sheet)?;
@@ -90,8 +102,10 @@ impl Recording {
 
     fn check(&mut self, options: &Options) -> Result<(), Flaw> {
         let start: Vec<Row> = self.stream()?.take(KEPT_ROWS + 1).collect::<Result<_, _>>()?;
-        if start.len() > KEPT_ROWS && start.is_sorted_by_key(|row| row.time) {
+        let is_counter = options.rows == RowKind::Counter;
+        if start.len() > KEPT_ROWS && !is_counter && start.is_sorted_by_key(|row| row.time) {
             self.bucket = self.bucket_of(&start, options)?;
+            self.check_values(&start)?;
             if let Some(summary) = self.summarise()? {
                 self.summary = summary;
                 return Ok(());
@@ -105,12 +119,20 @@ impl Recording {
             let most = count(MOST_UNSORTED_ROWS as f64);
             return Err(self
                 .sheet
-                .flaw(None, &format!("a file of over {most} rows must be sorted by time"))
+                .flaw(
+                    None,
+                    &format!(
+                        "a file of over {most} rows must be sorted by time, and cannot be a counter"
+                    ),
+                )
                 .into());
         }
         let leaps = |pair: &&[Row]| (pair[0].time - pair[1].time).abs() > DAY / 2;
-        let wraps =
-            self.columns.clock.style == Style::TimeOfDay && !rows.is_sorted_by_key(|row| row.time);
+        let is_daily = match self.columns.clock.style {
+            Style::Number(HOUR) => rows.iter().all(|row| row.time < DAY),
+            style => style == Style::TimeOfDay,
+        };
+        let wraps = is_daily && !rows.is_sorted_by_key(|row| row.time);
         if let Some(pair) = rows.windows(2).find(leaps).filter(|_| wraps) {
             return Err(self
                 .sheet
@@ -119,8 +141,25 @@ impl Recording {
         }
         rows.sort_unstable_by_key(|row| (row.time, row.key, row.size, row.line));
         self.bucket = self.bucket_of(&rows, options)?;
+        self.check_values(&rows)?;
+        if is_counter {
+            let restarts;
+            (rows, restarts) = counter::rises(rows, &self.sheet)?;
+            self.doubt = restarts.first().map(|line| {
+                let times = counted(restarts.len() as f64, "time");
+                format!("the counter falls {times}, first in row {line}. Each is read as a restart from zero")
+            });
+        }
         self.kept = Some(Arc::new(rows));
         self.summary = self.summarise()?.unwrap_or_default();
+        Ok(())
+    }
+
+    fn check_values(&mut self, rows: &[Row]) -> Result<(), String> {
+        self.doubt = match &self.columns.values {
+            Some(values) => values.check(&self.sheet, rows, self.bucket)?,
+            None => self.columns.ignored_values(&self.sheet),
+        };
         Ok(())
     }
 
@@ -140,6 +179,7 @@ impl Recording {
                     .flaw(None, &format!("`bucket` is {bucket}, but some rows are {least} apart")))
             }
             (Some(bucket), _) => Ok(bucket),
+            (None, None) if options.rows == RowKind::Counter => Ok(Span::SECOND),
             (None, None) => Err(self
                 .sheet
                 .flaw(None, "one row does not show how long a bucket is: give `bucket`")),
@@ -170,11 +210,7 @@ impl Recording {
                 if let Some(twin) =
                     previous.filter(|it| (it.start, it.key) == (bucket.start, bucket.key))
                 {
-                    let causes = "several series (name their column with `key`), or a clock change";
-                    return flaw(&format!(
-                        "row {} has the same time: the file has {causes}",
-                        twin.line
-                    ));
+                    return Err(self.sheet.same_time(twin.line, bucket.line).into());
                 }
                 if bucket.items as f64 > limits::MAX_RATE * bucket.length.as_seconds().max(1.0) {
                     return flaw(&format!(
@@ -190,7 +226,8 @@ impl Recording {
     }
 
     fn stream(&self) -> Result<RowStream, String> {
-        let (mut rows, columns) = (self.sheet.rows(Some(self.columns.time))?, self.columns.clone());
+        let (mut rows, columns) =
+            (Rows::of(&self.sheet, Some(self.columns.time.main))?, self.columns.clone());
         let read =
             move |rows: &Rows| columns.read(rows).map_err(|flaw| flaw.map(|it| rows.flaw(it)));
         let mut next = move || rows.advance()?.then(|| read(&rows)).transpose();
@@ -206,21 +243,29 @@ impl Recording {
         Ok(Buckets::new(rows, self.columns.kind, self.bucket))
     }
 
-    /// What the file held, as a sentence.
+    /// What the file held and how it was read, as sentences.
     pub fn note(&self, name: &str) -> String {
         let Summary { rows, totals, longest_gap: (gap, _), .. } = self.summary;
-        let ReplayTotals { items, span, .. } = totals;
-        let (items, rows) = (counted(items as f64, "item"), counted(rows as f64, "row"));
-        match self.bucket {
-            Span::ZERO => format!("{name}: {items} over {span}; the longest gap is {gap}."),
-            bucket => format!("{name}: {items} over {span}, from {rows} of {bucket}."),
+        let (items, rows) = (counted(totals.items as f64, "item"), counted(rows as f64, "row"));
+        let spacing = match self.bucket {
+            Span::ZERO => format!("; the longest gap is {gap}"),
+            bucket => format!(", from {rows} of {bucket}"),
+        };
+        let (span, columns) = (totals.span, self.columns.describe(&self.sheet));
+        let mut note = format!("{name}: {items} over {span}{spacing}. {columns}.");
+        if totals.sized > 0 {
+            let (all, mean) = (bytes(totals.bytes), bytes(totals.bytes / totals.sized as f64));
+            note += &format!(" The sizes come to {all}, with a mean of {mean}.");
         }
+        note.extend(self.sheet.summaries.get().map(|it| it.note()));
+        note
     }
 
-    /// What the file lacks, as sentences.
+    /// What the file lacks or leaves in doubt, as sentences.
     pub fn warnings(&self, name: &str) -> Vec<String> {
         let Summary { gaps, longest_gap: (gap, after), blanks: (blanks, first), .. } = self.summary;
-        let mut warnings = Vec::new();
+        let mut warnings = Vec::from_iter(self.doubt.iter().map(|it| format!("{name}: {it}.")));
+        warnings.extend(self.sheet.summaries.get().and_then(|it| it.warning(name)));
         if gaps > 0 && self.bucket > Span::ZERO {
             let (gaps, at) = (counted(gaps as f64, "gap"), Time::ZERO + after);
             warnings.push(format!(

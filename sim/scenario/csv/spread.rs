@@ -6,8 +6,9 @@ use std::iter::Peekable;
 
 use indexmap::IndexMap;
 
-use super::columns::{Row, RowKind};
+use super::columns::Row;
 use super::number::Flaw;
+use super::options::RowKind;
 use crate::plan::{Arrival, Spacing};
 use crate::units::{Bytes, Span};
 
@@ -30,7 +31,7 @@ pub struct Buckets<I: Iterator> {
     origin: Option<i128>,
     /// The buckets of one instant, in an order that the file's does not affect.
     ready: VecDeque<Bucket>,
-    /// For each key, the part of an item that its rates have left over.
+    /// For each key, the part of an item that its rows have left over.
     owed: IndexMap<Option<u32>, f64>,
     /// Whether a row has come before the one above it.
     pub disordered: bool,
@@ -56,11 +57,12 @@ impl<I: Iterator<Item = Result<Row, Flaw>>> Buckets<I> {
         // Timestamps jitter, so a bucket runs up to the next unless that leaves a clear gap.
         let length =
             step.filter(|step| step * 2 <= i128::from(self.usual.0) * 3).map_or(self.usual, span);
-        for Row { value, size, key, blank, line, .. } in [first].into_iter().chain(rows) {
-            let items = if self.kind == RowKind::Rates {
-                self.whole(key, value * length.as_seconds())
-            } else {
-                value
+        for row @ Row { value, size, key, blank, line, .. } in [first].into_iter().chain(rows) {
+            let length = if row.length > Span::ZERO { row.length } else { length };
+            let items = match self.kind {
+                RowKind::Rates => self.whole(key, value * length.as_seconds()),
+                _ if value.fract() != 0.0 => self.whole(key, value),
+                _ => value,
             };
             self.ready.push_back(Bucket {
                 start,

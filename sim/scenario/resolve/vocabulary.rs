@@ -280,11 +280,12 @@ mod extras {
 
     pub const REPLAY: &[Extra] = &[
         ("replay.file", Form::Text, "A CSV file of recorded traffic, relative to the scenario."),
-        ("replay.rows", Form::Value(Kind::Word(&["events", "counts", "rates"])), "What a row is: one item, the items in a bucket, or items per second in a bucket. Required with `replay`."),
+        ("replay.rows", Form::Value(Kind::Word(&["events", "counts", "rates", "counter"])), "What a row is: one item, the items in a bucket, the rate in a bucket, or a running total. Required with `replay`."),
         ("replay.time", Form::Text, "The column of times, where that is not obvious."),
-        ("replay.value", Form::Text, "The column of counts or rates, where that is not obvious."),
-        ("replay.size", Form::Text, "The column of sizes. A bare number is in bytes."),
+        ("replay.value", Form::Text, "The column of counts, rates or totals, where that is not obvious."),
+        ("replay.size", Form::Text, "The column of sizes."),
         ("replay.key", Form::Text, "The column of keys, which may be any text."),
+        ("replay.unit", Form::Texts, "The unit of bare numbers, where the header has none: of the times (`ms`), the values (`/min`) or the sizes (`KB`). By default `s`, `/s` and `B`."),
         ("replay.dates", Form::Value(Kind::Word(&["day-first", "month-first"])), "How to read a date such as 01/02/2024."),
         ("replay.decimal", Form::Value(Kind::Word(&["point", "comma"])), "The decimal mark, where the file leaves it in doubt."),
         ("replay.bucket", SPAN, "The length of a bucket; by default the usual time between rows."),

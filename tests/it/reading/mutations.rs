@@ -215,7 +215,7 @@ proptest! {
     }
 
     #[test]
-    fn replay_files(csv in joined(CELLS, 24), rows in select(&["events", "counts", "rates"][..])) {
+    fn replay_files(csv in joined(CELLS, 24), rows in select(&["events", "counts", "rates", "counter"][..])) {
         let folder = tempfile::tempdir().unwrap();
         let source = super::replay::source(&format!("rows = '{rows}'"));
         if let Ok(scenario) = super::replay::load(folder.path(), csv.as_bytes(), &source) {

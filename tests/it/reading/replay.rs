@@ -100,7 +100,10 @@ fn series_told_apart_by_a_key_are_merged() {
 fn the_total_the_span_and_the_gaps_are_reported() {
     let folder = tempfile::tempdir().unwrap();
     let scenario = load(folder.path(), b"t,n\n0,1\n60,2\n120,\n240,4", &source(COUNTS)).unwrap();
-    assert_eq!(scenario.notes(), ["t.csv: 7 items over 5min, from 4 rows of 1min."]);
+    assert_eq!(
+        scenario.notes(),
+        ["t.csv: 7 items over 5min, from 4 rows of 1min. Times from `t` in s, counts from `n`."]
+    );
     assert_has(
         &scenario.warnings()[0],
         "1 gap, replayed as no traffic; the longest is 1min, from 3m",
@@ -124,7 +127,6 @@ fn what_is_in_doubt_is_refused_with_its_row() {
         ("time,host,n\n0,a,1\n0,b,1\n1,a,1", "row 3: row 2 has the same time"),
         ("time;n\n0;1,000\n1;2", "row 2: `1,000` may have a decimal mark"),
         ("time,n\n0,1,5\n1,2,5", "several series"),
-        ("time,n\n0,1.5\n1,2", "row 2: a count must be whole"),
         ("time,n\n0,1\n1,-2", "row 3: `-2` is negative"),
         ("time,n\nsoon,1\n0,1\n1,2", "row 2: `soon` is not a time"),
         ("time,n\n2024-02-29,1\n2024-02-30,1", "row 3: `2024-02-30` is not a date"),
