@@ -132,9 +132,10 @@ impl Subscriptions {
 
     /// Ends those that existed at the start.
     pub fn remove_first(&mut self) {
-        let first_keys = std::mem::take(&mut self.first_keys);
+        // Their serials stay taken, so that an old delivery cannot end a new subscription.
+        self.first = Cohorts { made: self.first.made, ..Cohorts::default() };
         for (_, cohorts) in
-            self.changed.iter_mut().filter(|it| first_keys.contains(&(*it.0).into()))
+            self.changed.iter_mut().filter(|it| self.first_keys.contains(&(*it.0).into()))
         {
             cohorts.remove(1..self.first.made + 1);
         }

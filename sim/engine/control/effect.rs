@@ -60,11 +60,16 @@ impl Effects {
         })
     }
 
+    /// Overlapping firings of one fault act as one.
     pub fn duplicates(&self) -> impl Iterator<Item = (TriggerId, Share)> {
-        self.on(0).filter_map(|imposed| match imposed.effect {
-            Effect::Duplicates(share) => Some((imposed.trigger?, share)),
-            _ => None,
-        })
+        let all = || {
+            self.on(0).filter_map(|imposed| match imposed.effect {
+                Effect::Duplicates(share) => Some((imposed.trigger?, share)),
+                _ => None,
+            })
+        };
+        let is_first = move |&(nth, (trigger, _)): &_| all().take(nth).all(|it| it.0 != trigger);
+        all().enumerate().filter(is_first).map(|(_, it)| it)
     }
 
     /// Takes a trigger's present values, and says whether they were new.

@@ -201,12 +201,22 @@ impl Engine<'_> {
 
     /// Kills something on behalf of a fault, and returns how many things died.
     pub(in crate::engine) fn kill(&mut self, part: Part, replicas: u64) -> u64 {
+        self.halt_replicas(part, replicas);
         let deaths = match part {
             Part::Worker(_) | Part::Queue(_) => self.kill_member(part, replicas, Death::Killed),
             _ => return self.kill_group(part, Death::Killed),
         };
         (0..deaths).for_each(|_| self.blame(part));
         deaths
+    }
+
+    /// Replicas that die together start nothing between their deaths.
+    fn halt_replicas(&mut self, part: Part, count: u64) {
+        let Part::Worker(id) = part else { return };
+        for &replica in self.workers[id].replicas.iter().take(count as usize) {
+            let replica = &mut self.replicas[replica];
+            (replica.room, replica.routine_room, replica.width) = (0, 0, 0);
+        }
     }
 
     fn kill_member(&mut self, part: Part, replicas: u64, death: Death) -> u64 {
@@ -261,6 +271,7 @@ impl Engine<'_> {
             Imposed { firing, trigger: None, replicas: UNLIMITED, effect: Effect::Down },
         );
         let death = if death == Death::OutOfMemory { death } else { Death::Killed };
+        members.iter().for_each(|&it| self.halt_replicas(it, UNLIMITED));
         let deaths: u64 = members.iter().map(|&it| self.kill_member(it, UNLIMITED, death)).sum();
         self.blame(part);
         deaths.max(1)

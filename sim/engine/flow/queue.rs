@@ -450,7 +450,7 @@ impl Engine<'_> {
         self.queues[id].counts.sends += 1;
         self.charge_queue(id, message.stage);
         if self.can_hand_over(id, message.stage) {
-            if { message.caller }.get().is_some_and(|it| self.is_short_of_time(id, it)) {
+            if self.is_too_late(id, &message) {
                 self.queues[id].counts.expired.note(self.now);
                 return self.destroy(id, message, Fate::LostExpiry);
             } else if let Some(replica) = self.queues[id].next_replica(id, &mut self.replicas) {

@@ -61,7 +61,7 @@ fn guarded_by(e: &Evidence, id: StepId, ending: Outcome) -> Option<StepId> {
 
 pub fn cycles(e: &Evidence) -> Vec<Finding> {
     let offered: f64 = e.plan.sources.ids().map(|id| e.get(id, ItemStat::Attempts)).sum();
-    let factor = |id: QueueId| e.get(id, QueueStat::Sends) / offered;
+    let factor = |id: QueueId| e.get(id, QueueStat::Sends) / offered.max(1.0);
     let busy = |part: Part| queues(&[part]).all(|id| factor(id) >= 2.0);
     let wires = wiring::wires(e.plan).into_iter().chain(wiring::wires(&e.plan_at(e.end())));
     let wires: Vec<_> = wires.filter(|wire| wire.carries && busy(wire.to)).collect();

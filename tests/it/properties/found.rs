@@ -218,3 +218,50 @@ fn a_longer_ttl_lets_a_backoff_run_its_course() {
     )
     .gives("latency.max == 10s");
 }
+
+#[test]
+fn a_new_subscription_is_not_taken_for_one_that_was_purged() {
+    case(
+        "duration = '10s'
+        source.s = { every = '1h', send = 'k' }
+        webhook.k = { call = 'w', subscribed = 1, expiry = '1h' }
+        worker.w.steps = [{ work = '2s' }, { subscribe = 'k' }, { unsubscribe = 'k' }]
+        fault.f = { at = '1s', purge = 'webhook.k' }",
+    )
+    .gives("webhook.k.subscriptions == 1; webhook.k.unsubscribes == 0");
+}
+
+#[test]
+fn a_duplicate_of_a_call_is_shed_even_by_an_idle_queue() {
+    case(
+        "duration = '10s'
+        source.s = { every = '1h', call = 'q' }
+        queue.q.min_remaining = '1s'
+        worker.q = { concurrency = 2, steps = [{ work = '1s' }] }
+        fault.f = { duplicate = 'queue.q' }",
+    )
+    .gives("queue.q.expired == 1");
+}
+
+#[test]
+fn replicas_that_die_together_start_nothing_in_between() {
+    case(
+        "duration = '20s'
+        source.s = { every = '1h', batch = 2, send = 'q' }
+        queue.q = { partitions = 1, ack = 'before' }
+        worker.q = { replicas = 2, prefetch = 1, steps = [{ work = '2s' }] }
+        fault.k = { at = '1s', kill = 'worker.q' }",
+    )
+    .gives("lost == 1; completed == 1");
+}
+
+#[test]
+fn overlapping_firings_of_one_fault_duplicate_once() {
+    case(
+        "duration = '10s'
+        source.s = { every = '1h', start = '5s', send = 'q' }
+        queue.q = {}
+        fault.f = { every = '1s', duplicate = 'queue.q' }",
+    )
+    .gives("queue.q.sends == 2");
+}
