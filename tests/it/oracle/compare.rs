@@ -1,4 +1,4 @@
-//! Runs one scenario on both simulators, and cuts a disagreement down to its cause.
+//! Runs one scenario on both simulators.
 
 use std::collections::BTreeSet;
 
@@ -27,7 +27,7 @@ pub fn compare(scenario: &Table) -> Verdict {
     let Some(expected) = reference::simulate(scenario) else {
         return Verdict::Skipped("it grows or loops without end".into());
     };
-    if expected.excused.contains("") {
+    if expected.is_excused {
         return Verdict::Skipped("it meets a known fault of the engine".into());
     }
     // Far beyond where the reference gives up, so a stop is a disagreement.
@@ -37,11 +37,8 @@ pub fn compare(scenario: &Table) -> Verdict {
     if let Some(reason) = run.stopped {
         return Verdict::Differ(vec![format!("only the engine stopped: {reason}")]);
     }
-    let (excused, mut differences) = (expected.excused, Vec::new());
+    let mut differences = Vec::new();
     for (name, expected) in expected.metrics {
-        if excused.iter().any(|it| name.ends_with(it)) {
-            continue;
-        }
         assert!(run.metrics.catalog.contains_key(&name), "the engine has no metric {name}");
         let found = run.metrics.get(&name);
         if !is_same(found, expected) {
@@ -72,52 +69,4 @@ pub fn print(scenario: &Table) -> String {
         _ => vec![format!("{key} = {value}\n")],
     });
     lines.collect()
-}
-
-/// Makes one cut after another, and keeps each that leaves a disagreement.
-pub fn shrink(scenario: Table) -> Table {
-    let mut smallest = Value::Table(scenario);
-    let (mut next, mut is_smaller) = (0, false);
-    loop {
-        let mut trial = smallest.clone();
-        if !cut(&mut trial, &mut next.clone()) {
-            if !std::mem::take(&mut is_smaller) {
-                return smallest.try_into().unwrap();
-            }
-            next = 0;
-        } else if matches!(compare(trial.as_table().unwrap()), Verdict::Differ(_)) {
-            (smallest, is_smaller) = (trial, true);
-        } else {
-            next += 1;
-        }
-    }
-}
-
-/// Leaves out one part of a value or makes one number smaller, after passing over `skip` such cuts.
-/// Returns whether there were that many.
-fn cut(value: &mut Value, skip: &mut isize) -> bool {
-    let mut is_next = || {
-        *skip -= 1;
-        *skip < 0
-    };
-    let smaller = match value {
-        Value::Table(table) if table.contains_key("samples") => Some(table["samples"][0].clone()),
-        Value::Table(table) => {
-            let key = table.keys().find(|key| *key != "name" && is_next()).cloned();
-            return key.and_then(|key| table.remove(&key)).is_some()
-                || table.iter_mut().any(|(_, it)| cut(it, skip));
-        }
-        Value::Array(list) => {
-            let nth = (0..list.len()).find(|_| list.len() > 1 && is_next());
-            return nth.map(|nth| list.remove(nth)).is_some()
-                || list.iter_mut().any(|it| cut(it, skip));
-        }
-        Value::Integer(count @ 2..=20) => Some((*count - 1).into()),
-        Value::String(text) => {
-            let seconds = text.strip_suffix('s').and_then(|it| it.parse::<u64>().ok());
-            seconds.filter(|&it| it > 1).map(|it| format!("{}s", it - 1).into())
-        }
-        _ => None,
-    };
-    smaller.filter(|_| is_next()).map(|smaller| *value = smaller).is_some()
 }

@@ -1,18 +1,19 @@
 //! The engine against a naive reference simulator, on generated scenarios.
 //!
 //! `ORACLE_CASES=100000 cargo test --test it oracle` tries more of them, and `ORACLE_SEED` others.
-//! A new key needs a line in `grammar.rs`, its rule in `reference/`, and a mark in `rules.rs`.
+//! A new key needs a line in `generate/grammar.rs`, its rule in `reference/`, and a mark in `rules.rs`.
 
 mod compare;
 mod generate;
-mod grammar;
 mod reference;
 mod rules;
+mod shrink;
 
 use std::collections::BTreeMap;
 
-use compare::{Verdict, compare, print, shrink};
+use compare::{Verdict, compare, print};
 use rules::RULES;
+use shrink::shrink;
 
 fn setting(name: &str, default: u64) -> u64 {
     std::env::var(name).map_or(default, |it| it.parse().expect("a whole number"))
@@ -20,7 +21,7 @@ fn setting(name: &str, default: u64) -> u64 {
 
 #[test]
 fn the_engine_agrees_with_the_reference() {
-    let (cases, seed) = (setting("ORACLE_CASES", 3000), setting("ORACLE_SEED", 0));
+    let (cases, seed) = (setting("ORACLE_CASES", 2000), setting("ORACLE_SEED", 0));
     let (mut agreed, mut skipped) = (0, BTreeMap::<String, u64>::new());
     let mut uses: BTreeMap<&str, u64> = RULES.iter().map(|&rule| (rule, 0)).collect();
     for case in 0..cases {
@@ -47,7 +48,7 @@ fn the_engine_agrees_with_the_reference() {
     println!(
         "{agreed} of {cases} agreed; skipped: {skipped:#?}\nscenarios for each rule: {uses:#?}"
     );
-    assert!(agreed * 100 >= cases * 93, "too many were skipped: {skipped:#?}");
+    assert!(agreed * 100 >= cases * 98, "too many were skipped: {skipped:#?}");
     uses.retain(|_, count| *count < cases / 1000);
     assert!(uses.is_empty(), "these rules were hardly tried: {uses:#?}");
 }

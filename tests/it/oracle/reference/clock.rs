@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 
 use super::Sim;
-use super::keys::{Name, UNLIMITED};
+use super::spec::{Name, UNLIMITED};
 
 /// A number names a record in one of the simulator's lists.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -14,6 +14,7 @@ pub enum Event {
     FaultBegins(Name),
     Reconfigure,
     Ttl(Name),
+    Idle(Name),
     LeaseEnds(usize),
     Renew(usize),
     RunTimeout(usize),
@@ -48,6 +49,8 @@ pub enum Phase {
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Owner {
     Itself,
+    Ttl,
+    Idleness,
     Leases,
     Replica(usize),
     Slot(usize),
@@ -123,7 +126,9 @@ impl Sim {
                 (Phase::Begin, fault, Owner::Itself)
             }
             Event::Reconfigure => (Phase::Reconfigure, Name::default(), Owner::Itself),
-            Event::SourceOpens(name) | Event::Ttl(name) => (Phase::Expiry, name, Owner::Itself),
+            Event::SourceOpens(source) => (Phase::Expiry, source, Owner::Itself),
+            Event::Ttl(queue) => (Phase::Expiry, queue, Owner::Ttl),
+            Event::Idle(queue) => (Phase::Expiry, queue, Owner::Idleness),
             Event::LeaseEnds(it) => (Phase::Expiry, self.deliveries[it].queue, Owner::Leases),
             Event::RunTimeout(run) => (Phase::Expiry, worker_of(run), Owner::Itself),
             Event::Restart(it) | Event::GraceEnds(it) => {
@@ -156,6 +161,7 @@ impl Sim {
             Event::FaultBegins(fault) => self.begin_fault(fault),
             Event::Reconfigure => self.reconfigure(),
             Event::Ttl(queue) => self.expire(queue),
+            Event::Idle(queue) => self.delete(queue),
             Event::LeaseEnds(delivery) => self.end_lease(delivery),
             Event::Renew(delivery) => self.renew(delivery),
             Event::RunTimeout(run) => self.time_out_run(run),

@@ -2,9 +2,8 @@
 
 use super::clock::Event;
 use super::draws::mix;
-use super::keys::{Name, UNLIMITED};
 use super::queue::Place;
-use super::spec::Effect;
+use super::spec::{Effect, Name, UNLIMITED};
 use super::{Action, Sim, select};
 
 pub struct Delivery {
@@ -33,11 +32,13 @@ pub struct Delivery {
 pub enum Progress {
     /// In that slot.
     Running(usize),
-    /// The number orders those that wait for one replica's slots.
+    /// The numbers order those that wait for the same thing.
     AwaitsSlot(u64),
-    AwaitsPartition,
-    /// Kept for its dead replica's restart. The number orders those that are.
+    AwaitsPartition(u64),
+    /// Kept for its dead replica's restart.
     Reserved(u64),
+    /// Its replica has just died.
+    Orphaned,
     Closed,
 }
 
@@ -49,7 +50,7 @@ impl Delivery {
 
     /// Whether it takes up room in its replica.
     pub fn is_held(&self) -> bool {
-        self.progress <= Progress::AwaitsPartition
+        !matches!(self.progress, Progress::Reserved(_) | Progress::Orphaned | Progress::Closed)
     }
 }
 
@@ -65,13 +66,14 @@ impl Sim {
             self.mark("a redelivery");
             self.count(format!("queue.{queue}.redeliveries"));
         }
+        let progress = Progress::AwaitsPartition(self.next_serial());
         self.deliveries.push(Delivery {
             queue,
             message,
             nth,
             replica,
             is_first_of_poll,
-            progress: Progress::AwaitsPartition,
+            progress,
             closes_partition: false,
             ack: None,
             is_stale: false,
@@ -102,9 +104,8 @@ impl Sim {
 
     /// Gives each free partition to the first delivery that waits for it.
     pub fn admit_to_partitions(&mut self, queue: Name) {
-        for id in select(&self.deliveries, |it| {
-            it.progress == Progress::AwaitsPartition && it.queue == queue
-        }) {
+        let waits = |it: &Delivery| matches!(it.progress, Progress::AwaitsPartition(_));
+        for id in self.in_order(|it| waits(it) && it.queue == queue) {
             if self.is_partition_free(queue, self.messages[self.deliveries[id].message].stage) {
                 self.deliveries[id].closes_partition = true;
                 self.deliveries[id].progress = Progress::AwaitsSlot(self.next_serial());
@@ -128,10 +129,36 @@ impl Sim {
         }
     }
 
+    /// A queue that had no partitions has them now. What is in progress holds its own, and what is
+    /// prefetched waits for it.
+    pub fn begin_partitions(&mut self, queue: Name) {
+        let mut deliveries = self.in_order(|it| it.queue == queue);
+        deliveries.sort_by_key(|&it| self.deliveries[it].replica);
+        for id in deliveries {
+            let Delivery { message, progress, ack, .. } = self.deliveries[id];
+            let is_current = matches!(self.messages[message].place, Place::Delivered(it) | Place::BackingOff { delivery: it, .. } if it == id);
+            self.deliveries[id].closes_partition = match progress {
+                Progress::AwaitsSlot(_) if is_current => {
+                    self.deliveries[id].progress = Progress::AwaitsPartition(self.next_serial());
+                    false
+                }
+                Progress::Running(_) => is_current || ack.is_some(),
+                _ => is_current,
+            };
+        }
+    }
+
+    /// The deliveries that pass a test, in order of their progress.
+    pub fn in_order(&self, test: impl Fn(&Delivery) -> bool) -> Vec<usize> {
+        let mut deliveries = select(&self.deliveries, test);
+        deliveries.sort_by_key(|&it| self.deliveries[it].progress);
+        deliveries
+    }
+
     fn next_prefetched(&self, replica: usize) -> Option<usize> {
-        let waits =
-            |it: &Delivery| it.replica == replica && matches!(it.progress, Progress::AwaitsSlot(_));
-        select(&self.deliveries, waits).into_iter().min_by_key(|&it| self.deliveries[it].progress)
+        self.in_order(|it| it.replica == replica && matches!(it.progress, Progress::AwaitsSlot(_)))
+            .first()
+            .copied()
     }
 
     pub fn start_prefetched(&mut self, replica: usize) {
@@ -140,9 +167,8 @@ impl Sim {
                 return self.mark("a prefetched item waits for a slot");
             }
             if self.spec.queues[&self.deliveries[id].queue].acks_before {
-                self.excuse("in_flight", true);
                 self.acknowledge(id);
-                self.notice_dropped_call(self.deliveries[id].message);
+                self.later(Action::NoticeDrop(self.deliveries[id].message));
             }
             self.start_run(id);
         }
@@ -207,6 +233,6 @@ impl Sim {
     pub fn close(&mut self, id: usize) {
         self.deliveries[id].progress = Progress::Closed;
         self.open_partition(id);
-        self.notice_dropped_call(self.deliveries[id].message);
+        self.later(Action::NoticeDrop(self.deliveries[id].message));
     }
 }

@@ -2,10 +2,9 @@
 
 use std::cmp::Reverse;
 
+use super::Sim;
 use super::clock::Event;
-use super::keys::Name;
-use super::spec::{Effect, Order, Part};
-use super::{Action, Sim};
+use super::spec::{Effect, Name, Order, Part};
 
 impl Sim {
     pub fn gives_out(&self, queue: Name) -> bool {
@@ -116,11 +115,6 @@ impl Sim {
         }
     }
 
-    pub fn wake_queue(&mut self, queue: Name) {
-        self.later(Action::GiveOut(queue));
-        self.later(Action::Unblock(queue));
-    }
-
     pub fn schedule_poll(&mut self, worker: Name) {
         self.cancel(Event::Poll(worker));
         if let Some(interval) = self.spec.workers[&worker].poll {
@@ -131,33 +125,14 @@ impl Sim {
     /// The replica after the last that took anything polls first.
     pub fn poll(&mut self, worker: Name) {
         self.after(self.spec.workers[&worker].poll.unwrap(), Event::Poll(worker));
-        let is_earlier = |name: &Name| {
-            *name < worker
-                && self.spec.workers[name].poll.is_some_and(|it| self.now.is_multiple_of(it))
-        };
-        let rivals: Vec<Name> = self.spec.workers.keys().copied().filter(is_earlier).collect();
-        let state = |sim: &Sim| -> Vec<_> {
-            let room = |it: &Name| {
-                sim.replicas_of(*it).iter().map(|&it| sim.room(it) > 0).collect::<Vec<_>>()
-            };
-            rivals
-                .iter()
-                .map(|it| {
-                    (room(it), sim.next_message(sim.spec.workers[it].consume), sim.fanouts.len())
-                })
-                .collect()
-        };
-        let before = state(self);
-        let turn = format!("worker.{worker}.poll_turn");
-        let (first, mut replicas) = (self.counted(&turn), self.replicas_of(worker));
+
+        let (first, mut replicas) = (self.worker(worker).poll_turn, self.replicas_of(worker));
         replicas.sort_by_key(|&it| self.replicas[it].index < first);
         for replica in replicas {
             if self.poll_replica(replica) > 0 {
-                self.counts.insert(turn.clone(), self.replicas[replica].index + 1);
+                self.worker(worker).poll_turn = self.replicas[replica].index + 1;
             }
         }
-        self.settle();
-        self.excuse("", state(self) != before);
     }
 
     /// Returns how many items it took.

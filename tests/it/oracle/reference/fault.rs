@@ -2,13 +2,12 @@
 
 use std::rc::Rc;
 
-use toml::{Table, Value};
+use toml::Table;
 
-use super::Sim;
 use super::clock::Event;
 use super::draws::{Dist, Lineage, Purpose};
-use super::keys::{Keys, Name, merge, table};
-use super::spec::{Effect, Fault, Part, Spec};
+use super::spec::{Effect, Fault, Mitigation, Name, Part, Spec, merge};
+use super::{Action, Sim};
 
 /// One beginning of a fault, or the deployment of the mitigation.
 pub struct Firing {
@@ -19,22 +18,9 @@ pub struct Firing {
     is_active: bool,
 }
 
-pub struct Mitigation {
-    at: u64,
-    add: Table,
-    set: Table,
-}
-
-impl Mitigation {
-    pub fn read(section: Value) -> Mitigation {
-        let mut keys = Keys(table(section)).group("late");
-        let mut changes = |key| keys.take(key).map(table).unwrap_or_default();
-        Mitigation { add: changes("add"), set: changes("set"), at: keys.limit("at") }
-    }
-}
-
 impl Sim {
     /// The faults under way that have this effect on the part, or on that replica of a worker.
+    /// Each comes with its present keys, since it takes up a new `share`, `factor` or `code`.
     pub fn faults_on(&self, effect: Effect, part: Part, replica: u64) -> Vec<(Name, Rc<Fault>)> {
         let active = self.firings.iter().filter(|it| it.is_active);
         let faults = active.filter_map(|it| Some((it.name, it.fault.as_ref()?)));
@@ -42,8 +28,8 @@ impl Sim {
             .filter(|(_, fault)| {
                 fault.effects.contains(&(effect, part)) && replica < fault.replicas
             })
-            .filter(|(_, fault)| effect != Effect::Kill || fault.lasts.is_some())
-            .map(|(name, fault)| (name, fault.clone()))
+            .filter(|(_, fault)| fault.is_lasting(effect))
+            .map(|(name, _)| (name, self.spec.faults[&name].clone()))
             .collect()
     }
 
@@ -68,21 +54,24 @@ impl Sim {
 
     pub fn tick_fault(&mut self, name: Name) {
         let fault = self.spec.faults[&name].clone();
-        let nth = self.count(format!("fault.{name}.ticks"));
-        if nth < fault.count {
-            self.after(
-                self.fault_time(name, Purpose::Delay, nth, &fault.delay),
-                Event::FaultBegins(name),
-            );
-            if let Some(every) = &fault.every {
-                let gap = self.fault_time(name, Purpose::Gap, nth + 1, every).max(1);
-                self.after(gap, Event::FaultTick(name));
-            }
+        let ticks = self.count(format!("fault.{name}.ticks")) + 1;
+        if let Some(every) = &fault.every {
+            let gap = self.fault_time(name, Purpose::Gap, ticks, every);
+            self.after(gap.max(1), Event::FaultTick(name));
+        }
+        let set_off = format!("fault.{name}.set_off");
+        if fault.enabled && self.counted(&set_off) < fault.count {
+            let nth = self.count(set_off);
+            let delay = self.fault_time(name, Purpose::Delay, nth, &fault.delay);
+            self.after(delay, Event::FaultBegins(name));
         }
     }
 
     pub fn begin_fault(&mut self, name: Name) {
         let fault = self.spec.faults[&name].clone();
+        if !fault.enabled {
+            return;
+        }
         let nth = self.count(format!("fault.{name}.fired"));
         self.firings.push(Firing {
             name,
@@ -126,55 +115,53 @@ impl Sim {
         let Mitigation { add, set, .. } = self.late.take().unwrap();
         self.mark("a mitigation is deployed");
         merge(&mut self.file, &add);
-        self.note_changes(&add);
+
         self.firings.push(Firing { name: Name::default(), fault: None, set, is_active: true });
         self.note_firing(self.firings.len() - 1);
     }
 
     /// Reads the file afresh, under every change that is still active. The latest wins.
     fn note_firing(&mut self, id: usize) {
-        if !self.firings[id].set.is_empty() {
+        if !self.firings[id].set.is_empty() || self.firings[id].fault.is_none() {
             self.mark("a key changes");
             let mut file = self.file.clone();
             for firing in self.firings.iter().filter(|it| it.is_active) {
                 merge(&mut file, &firing.set);
             }
-            self.spec = Rc::new(Spec::read(file));
-            self.note_changes(&self.firings[id].set.clone());
+            let mut spec = Spec::read(file);
+            // A worker that moves to another queue leaves its mailbox behind.
+            for (&name, mailbox) in self.spec.queues.iter().filter(|(_, it)| it.is_mailbox) {
+                spec.queues.entry(name).or_insert_with(|| mailbox.clone());
+            }
+            self.changed.extend(spec.changes_since(&self.spec));
+            self.spec = Rc::new(spec);
         }
-        let effects = self.firings[id].fault.iter().flat_map(|fault| &fault.effects);
-        self.changed.extend(effects.map(|(_, part)| *part));
+        if let Some(fault) = &self.firings[id].fault {
+            let lasting = fault.effects.iter().filter(|(effect, _)| fault.is_lasting(*effect));
+            self.changed.extend(lasting.map(|(_, part)| *part));
+        }
         self.after(0, Event::Reconfigure);
-    }
-
-    pub fn note_changes(&mut self, changes: &Table) {
-        for section in ["source", "queue", "worker", "webhook"] {
-            let names =
-                changes.get(section).and_then(Value::as_table).into_iter().flat_map(Table::keys);
-            self.changed.extend(names.map(|name| Part::new(section, name)));
-        }
     }
 
     /// Has each component that was acted on take up the keys and faults in force.
     pub fn reconfigure(&mut self) {
         for part in std::mem::take(&mut self.changed) {
             match part {
-                Part::Source(name) => {
-                    if !self.sources.contains_key(&name) {
-                        self.add_source(name);
-                    }
-                    self.retune_source(name);
+                Part::Source(name) => self.retune_source(name),
+                Part::Topic(name) => {
+                    self.excuse(self.requests.iter().any(|it| {
+                        it.target == name
+                            && matches!(it.status, super::request::Status::Blocked(..))
+                    }));
+                    self.later(Action::Republish(name));
                 }
                 Part::Queue(name) => {
-                    self.admit_to_partitions(name);
-                    self.arm_ttl(name);
+                    let runs = self.runs.len();
                     self.wake_queue(name);
+                    self.excuse(self.runs.len() > runs);
                 }
                 Part::Worker(name) => self.reconfigure_worker(name),
-                Part::Webhook(name) if self.count(format!("webhook.{name}.changes")) == 0 => {
-                    self.add_webhook(name)
-                }
-                Part::Webhook(_) => {}
+                Part::Webhook(name) => self.reconfigure_webhook(name),
             }
         }
     }

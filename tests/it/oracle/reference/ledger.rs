@@ -1,9 +1,9 @@
 //! Items, their stages, and the state that each item is in.
 
 use super::delivery::Progress;
-use super::keys::Name;
 use super::queue::Place;
 use super::request::Status;
+use super::spec::Name;
 use super::{Sim, select};
 
 pub struct Item {
@@ -43,7 +43,6 @@ pub enum Need {
 pub enum Branch {
     Step { worker: Name, step: usize, nth: u64 },
     Topic(Name),
-    NoQueue,
     DeadLetter(Name),
 }
 
@@ -111,6 +110,18 @@ impl Sim {
         self.stages[stage].end.get_or_insert(End::Lost(cause));
     }
 
+    /// A stage that was refused is needed no more, since a topic's stages now stand in for it.
+    pub fn make_good(&mut self, id: usize) {
+        let stage = &mut self.stages[id];
+        if stage.need == Some(Need::Required)
+            && !stage.is_met
+            && stage.end == Some(End::Lost("refused"))
+        {
+            (stage.need, stage.end) = (None, None);
+            self.check_completion(self.stages[id].item);
+        }
+    }
+
     pub fn meet(&mut self, stage: usize) {
         self.stages[stage].is_met = true;
         self.check_completion(self.stages[stage].item);
@@ -144,7 +155,9 @@ impl Sim {
         let is_awaited = |it: &Stage| it.parent.is_none() && self.items[item].answered.is_none();
         let is_needed =
             |it: &Stage| it.need == Some(Need::Required) && !it.is_met || is_awaited(it);
-        let ended = select(&self.stages, |it| it.item == item && it.end.is_some() && is_needed(it));
+        let mut ended =
+            select(&self.stages, |it| it.item == item && it.end.is_some() && is_needed(it));
+        ended.sort_by_key(|&it| self.ancestry(it));
         ended
             .into_iter()
             .filter(|&it| !self.can_be_met(it))
@@ -152,13 +165,22 @@ impl Sim {
             .collect()
     }
 
+    /// The stages that led to it, from the first, and then itself.
+    fn ancestry(&self, stage: usize) -> Vec<usize> {
+        let above = self.stages[stage].parent.map(|(parent, _)| self.ancestry(parent));
+        [above.unwrap_or_default(), vec![stage]].concat()
+    }
+
     pub fn note_losses(&mut self) {
         for stage in select(&self.stages, |it| matches!(it.end, Some(End::Lost(_)))) {
-            let item = self.stages[stage].item;
-            if self.items[item].loss.is_none() && self.items[item].completed.is_none() {
-                let cause = |end| if let End::Lost(cause) = end { Some(cause) } else { None };
-                self.items[item].loss = self.dead_ends(item).into_iter().find_map(cause);
-            }
+            self.note_loss(self.stages[stage].item);
+        }
+    }
+
+    pub fn note_loss(&mut self, item: usize) {
+        if self.items[item].loss.is_none() && self.items[item].completed.is_none() {
+            let cause = |end| if let End::Lost(cause) = end { Some(cause) } else { None };
+            self.items[item].loss = self.dead_ends(item).into_iter().find_map(cause);
         }
     }
 

@@ -2,16 +2,21 @@
 
 use super::Sim;
 use super::delivery::{Delivery, Progress};
-use super::keys::Name;
 use super::ledger::State;
 use super::queue::{Message, Place};
-use super::spec::Verb;
-use super::worker::Life;
+use super::spec::{Name, UNLIMITED, Verb};
 
 type Figures = Vec<(String, Option<f64>)>;
 
 const CAUSES: [&str; 7] =
     ["crash", "overflow", "expiry", "purge", "refused", "webhook", "discarded"];
+
+const SOURCE_COUNTS: &str = "duplicates out_of_order attempts timeouts";
+const QUEUE_COUNTS: &str = "sends rejected deliveries redeliveries acks dropped expired lost
+    dead_lettered leases_expired empty_polls depth.max";
+const WORKER_COUNTS: &str = "runs finished errors duplicates wasted kills replicas.max";
+const WEBHOOK_COUNTS: &str = "events deliveries redundant attempts failed subscribes unsubscribes
+    subscriptions.max disabled";
 
 fn seconds(nanoseconds: u64) -> f64 {
     nanoseconds as f64 / 1e9
@@ -28,7 +33,13 @@ impl Sim {
         for &name in spec.queues.keys() {
             self.accrue(format!("queue.{name}.depth_time"), self.waiting(name).len(), elapsed);
         }
-        for &name in spec.workers.keys() {
+        for (&name, worker) in &spec.workers {
+            if worker.concurrency != UNLIMITED {
+                let up = self.replicas_of(name).into_iter().filter(|&it| self.is_up(it));
+                let slots: u64 = up.map(|it| self.running(it).max(worker.concurrency)).sum();
+                self.accrue(format!("worker.{name}.slot_time"), slots as usize, elapsed);
+                self.accrue(format!("worker.{name}.used_slot_time"), self.busy(name), elapsed);
+            }
             self.accrue(format!("worker.{name}.busy_time"), self.busy(name), elapsed);
             self.accrue(
                 format!("worker.{name}.replica_time"),
@@ -42,7 +53,7 @@ impl Sim {
         *self.counts.entry(name).or_default() += level as u64 * elapsed;
     }
 
-    fn note_peak(&mut self, name: String, level: usize) {
+    pub fn note_peak(&mut self, name: String, level: usize) {
         let peak = self.counts.entry(name).or_default();
         *peak = (level as u64).max(*peak);
     }
@@ -66,71 +77,46 @@ impl Sim {
     }
 
     fn busy(&self, worker: Name) -> usize {
-        self.runs
-            .iter()
-            .filter(|it| !it.is_over && self.replicas[it.replica].worker == worker)
-            .count()
+        self.replicas_of(worker).into_iter().map(|it| self.running(it) as usize).sum()
     }
 
     pub fn metrics(&self) -> Figures {
         let mut all = Figures::new();
-        let mut add = |path: String, counts: &[&str], figures: Figures| {
-            let counts = counts
-                .iter()
-                .map(|it| (it.to_string(), Some(self.counted(&format!("{path}{it}")) as f64)));
+        let mut add = |path: String, counts: &str, figures: Figures| {
+            let count = |name: &str| Some(self.counted(&format!("{path}{name}")) as f64);
+            let counts = counts.split_whitespace().map(|name| (name.to_owned(), count(name)));
             all.extend(counts.chain(figures).map(|(name, value)| (format!("{path}{name}"), value)));
         };
-        let spec = &self.spec;
-        add(String::new(), &["pending.max"], self.outcomes(None));
-        for &name in spec.sources.keys() {
-            add(
-                format!("source.{name}."),
-                &["duplicates", "attempts", "timeouts", "pending.max"],
-                self.outcomes(Some(name)),
-            );
+        add(String::new(), "pending.max", self.outcomes(None));
+        for &name in self.spec.sources.keys() {
+            add(format!("source.{name}."), "pending.max", self.outcomes(Some(name)));
         }
-        for &name in spec.queues.keys() {
-            let counts = "sends rejected deliveries redeliveries acks dropped expired lost dead_lettered leases_expired empty_polls depth.max";
-            add(
-                format!("queue.{name}."),
-                &counts.split(' ').collect::<Vec<_>>(),
-                self.queue_levels(name),
-            );
+        for &name in self.spec.queues.keys() {
+            add(format!("queue.{name}."), QUEUE_COUNTS, self.queue_levels(name));
         }
-        for name in spec.topics.keys() {
-            add(format!("topic.{name}."), &["sends"], Vec::new());
+        for name in self.spec.topics.keys() {
+            add(format!("topic.{name}."), "sends", Vec::new());
         }
-        for (&name, worker) in &spec.workers {
-            let counts = ["runs", "finished", "errors", "duplicates", "wasted", "kills"];
-            add(format!("worker.{name}."), &counts, self.worker_levels(name));
-            for step in &worker.steps {
-                let counts = ["runs", "errors", "attempts", "timeouts"];
-                let counts =
-                    &counts[..if matches!(step.verb, Verb::Request { .. }) { 4 } else { 2 }];
-                add(format!("worker.{name}.steps.{}.", step.name), counts, Vec::new());
+        for (&name, worker) in &self.spec.workers {
+            add(format!("worker.{name}."), WORKER_COUNTS, self.worker_levels(name));
+            let steps = worker.steps.iter().map(|step| ("steps", step));
+            for (list, step) in steps.chain(worker.startup.iter().map(|step| ("startup", step))) {
+                let counts = match step.verb {
+                    Verb::Request { .. } => "runs errors attempts timeouts",
+                    _ => "runs errors",
+                };
+                add(format!("worker.{name}.{list}.{}.", step.name), counts, Vec::new());
             }
         }
-        for &name in spec.webhooks.keys() {
-            let counts = [
-                "events",
-                "deliveries",
-                "redundant",
-                "attempts",
-                "failed",
-                "subscribes",
-                "unsubscribes",
-            ];
-            let live =
-                self.subscriptions.iter().filter(|it| it.is_live && it.webhook == name).count();
-            add(
-                format!("webhook.{name}."),
-                &counts,
-                vec![("subscriptions".into(), Some(live as f64))],
-            );
+        for &name in self.spec.webhooks.keys() {
+            let live = named([("subscriptions", self.live_subscriptions(name) as f64)]);
+            add(format!("webhook.{name}."), WEBHOOK_COUNTS, live);
         }
-        for name in spec.faults.keys() {
-            add(format!("fault.{name}."), &["fired"], Vec::new());
+        for name in self.spec.faults.keys() {
+            add(format!("fault.{name}."), "fired", Vec::new());
         }
+        let by_code = self.counts.iter().filter(|(name, _)| name.contains(".errors."));
+        all.extend(by_code.map(|(name, &count)| (name.clone(), Some(count as f64))));
         all
     }
 
@@ -146,6 +132,7 @@ impl Sim {
         let mut figures = vec![
             ("offered".into(), Some(states.len() as f64)),
             ("completed".into(), Some(count(State::Completed))),
+            ("throughput".into(), Some(count(State::Completed) / seconds(self.now))),
             ("failed".into(), Some(count(State::Failed))),
             ("dead_lettered".into(), Some(count(State::DeadLettered))),
             ("pending".into(), Some(count(State::Pending))),
@@ -153,6 +140,12 @@ impl Sim {
             ("lost".into(), Some(CAUSES.iter().map(|it| count(State::Lost(it))).sum())),
         ];
         figures.extend(CAUSES.map(|it| (format!("lost.{it}"), Some(count(State::Lost(it))))));
+        for count in SOURCE_COUNTS.split(' ') {
+            let sources =
+                self.spec.sources.keys().filter(|&&it| source.is_none_or(|source| it == source));
+            let total: u64 = sources.map(|it| self.counted(&format!("source.{it}.{count}"))).sum();
+            figures.push((count.into(), Some(total as f64)));
+        }
         figures.extend(summary("latency", latencies));
         let responses =
             items().filter_map(|it| it.answered.filter(|it| it.1).map(|(at, _)| at - it.born));
@@ -181,15 +174,17 @@ impl Sim {
 
     fn worker_levels(&self, name: Name) -> Figures {
         let time = |total: &str| seconds(self.counted(&format!("worker.{name}.{total}")));
-        let up =
-            self.replicas_of(name).into_iter().filter(|&it| self.replicas[it].life != Life::Down);
-        named([
+        let up = self.replicas_of(name).into_iter().filter(|&it| self.is_up(it));
+        let mut figures = named([
             ("replicas", self.spec.workers[&name].replicas as f64),
             ("replicas.up", up.count() as f64),
             ("replica_time", time("replica_time")),
             ("busy", self.busy(name) as f64),
             ("busy_time", time("busy_time")),
-        ])
+        ]);
+        let utilization = Some(time("used_slot_time") / time("slot_time"));
+        figures.push(("utilization".into(), utilization.filter(|it| it.is_finite())));
+        figures
     }
 }
 

@@ -3,12 +3,12 @@
 //! It keeps every record that it ever made, and finds what it needs by looking through them all.
 //! Nothing is cached, pooled or skipped, so each rule can be read beside the manual's.
 
+mod breaker;
 mod clock;
 mod delivery;
 mod dispatch;
 mod draws;
 mod fault;
-mod keys;
 mod ledger;
 mod metrics;
 mod queue;
@@ -17,6 +17,8 @@ mod request;
 mod run;
 mod source;
 mod spec;
+mod step;
+mod topic;
 mod webhook;
 mod worker;
 
@@ -24,9 +26,8 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet, BinaryHeap, VecDeque};
 use std::rc::Rc;
 
-use keys::Name;
-pub use keys::merge;
-use spec::Spec;
+pub use spec::merge;
+use spec::{Mitigation, Name, Part, Spec};
 use toml::Table;
 
 /// Where a scenario that never settles is given up.
@@ -38,14 +39,13 @@ pub struct Outcome {
     pub metrics: Vec<(String, Option<f64>)>,
     /// The rules that came into play.
     pub marks: BTreeSet<&'static str>,
-    /// The endings of the metrics that a known fault of the engine may spoil in this run.
-    pub excused: BTreeSet<&'static str>,
+    /// Whether it meets a known fault of the engine.
+    pub is_excused: bool,
 }
 
 /// Runs a scenario with its mitigation, if it has one. `None` if it does not settle.
 pub fn simulate(scenario: &Table) -> Option<Outcome> {
-    let mut sim = Sim::new(scenario.clone());
-    sim.start();
+    let mut sim = Sim::start(scenario.clone());
     while let Some(Reverse(timer)) = sim.heap.pop().filter(|it| it.0.time < sim.spec.duration) {
         sim.advance_to(timer.time);
         sim.handle(timer.event);
@@ -57,7 +57,7 @@ pub fn simulate(scenario: &Table) -> Option<Outcome> {
         }
     }
     sim.advance_to(sim.spec.duration);
-    Some(Outcome { metrics: sim.metrics(), marks: sim.marks, excused: sim.excused })
+    Some(Outcome { metrics: sim.metrics(), marks: sim.marks, is_excused: sim.is_excused })
 }
 
 /// What an event sets off, to be done in order before the next event.
@@ -67,81 +67,66 @@ enum Action {
     GiveOut(Name),
     Unblock(Name),
     Retry(usize),
+    Republish(Name),
+    NoticeDrop(usize),
 }
 
+#[derive(Default)]
 struct Sim {
     file: Table,
-    late: Option<fault::Mitigation>,
+    late: Option<Mitigation>,
     spec: Rc<Spec>,
+    firings: Vec<fault::Firing>,
+    /// What faults have acted on, and has yet to take that up.
+    changed: BTreeSet<Part>,
+
     now: u64,
-    serial: u64,
-    effort: u64,
     heap: BinaryHeap<Reverse<clock::Timer>>,
     first_uses: BTreeMap<(clock::Phase, Name, clock::Owner), usize>,
     actions: VecDeque<Action>,
+    serial: u64,
+    effort: u64,
 
     items: Vec<ledger::Item>,
     stages: Vec<ledger::Stage>,
+
     sources: BTreeMap<Name, source::Source>,
     requests: Vec<request::Request>,
+    /// By the path of the sender, and by key or replica where the scope says so.
+    clients: BTreeMap<(String, u64), breaker::Client>,
+
+    queues: BTreeMap<Name, queue::Queue>,
     messages: Vec<queue::Message>,
     deliveries: Vec<delivery::Delivery>,
-    replicas: Vec<worker::Replica>,
-    runs: Vec<run::Run>,
     /// Replicas in the order of their turns, each with its queue.
     line: Vec<(Name, usize)>,
-    /// Those whose last replica has died, until one is up.
-    dead_workers: BTreeSet<Name>,
-    /// What faults have acted on at this instant.
-    changed: BTreeSet<spec::Part>,
+
+    providers: BTreeMap<Name, webhook::Provider>,
     subscriptions: Vec<webhook::Subscription>,
     fanouts: Vec<webhook::Fanout>,
-    firings: Vec<fault::Firing>,
+
+    workers: BTreeMap<Name, worker::Worker>,
+    replicas: Vec<worker::Replica>,
+    runs: Vec<run::Run>,
+    /// The youngest item of each key to have passed each `ordered` step.
+    youngest: BTreeMap<(String, u64), usize>,
 
     /// By metric, or by a name of the same form for what no report shows.
     counts: BTreeMap<String, u64>,
     marks: BTreeSet<&'static str>,
-    excused: BTreeSet<&'static str>,
+    is_excused: bool,
 }
 
 impl Sim {
-    fn new(mut file: Table) -> Sim {
-        let late = file.remove("mitigation").map(fault::Mitigation::read);
-        Sim {
-            spec: Rc::new(Spec::read(file.clone())),
-            file,
-            late,
-            now: 0,
-            serial: 0,
-            effort: 0,
-            heap: BinaryHeap::new(),
-            first_uses: BTreeMap::new(),
-            actions: VecDeque::new(),
-            items: Vec::new(),
-            stages: Vec::new(),
-            sources: BTreeMap::new(),
-            requests: Vec::new(),
-            messages: Vec::new(),
-            deliveries: Vec::new(),
-            replicas: Vec::new(),
-            runs: Vec::new(),
-            line: Vec::new(),
-            dead_workers: BTreeSet::new(),
-            changed: BTreeSet::new(),
-            subscriptions: Vec::new(),
-            fanouts: Vec::new(),
-            firings: Vec::new(),
-            counts: BTreeMap::new(),
-            marks: BTreeSet::new(),
-            excused: BTreeSet::new(),
-        }
-    }
-
-    fn start(&mut self) {
-        self.start_faults();
-        self.note_changes(&self.file.clone());
-        self.reconfigure();
-        self.settle();
+    fn start(mut file: Table) -> Sim {
+        let late = file.remove("mitigation").map(Mitigation::read);
+        let spec = Rc::new(Spec::read(file.clone()));
+        let changed = spec.changes_since(&Spec::default()).into_iter().collect();
+        let mut sim = Sim { file, late, spec, changed, ..Sim::default() };
+        sim.start_faults();
+        sim.reconfigure();
+        sim.settle();
+        sim
     }
 
     fn settle(&mut self) {
@@ -153,6 +138,8 @@ impl Sim {
                 Action::Advance(run) => self.advance(run),
                 Action::GiveOut(queue) => self.give_out(queue),
                 Action::Unblock(queue) => self.unblock(queue),
+                Action::Republish(topic) => self.republish(topic),
+                Action::NoticeDrop(message) => self.notice_dropped_call(message),
                 Action::Retry(request) => self.retry(request),
             }
             self.note_losses();
@@ -183,8 +170,8 @@ impl Sim {
         self.counts.get(name).copied().unwrap_or(0)
     }
 
-    fn excuse(&mut self, ending: &'static str, is_due: bool) {
-        self.excused.extend(is_due.then_some(ending));
+    fn excuse(&mut self, is_due: bool) {
+        self.is_excused |= is_due;
     }
 
     fn mark(&mut self, rule: &'static str) {

@@ -1,13 +1,21 @@
 //! Queues: what they let in, and what they drop.
 
+use std::collections::BTreeSet;
+
 use super::clock::Event;
 use super::draws::Purpose;
-use super::keys::Name;
 use super::ledger::{End, Need};
 use super::request::{Caller, Request, Status};
-use super::spec::{Effect, Overflow, Part};
+use super::spec::{Effect, Name, Overflow, Part};
 use super::webhook::Subscribed;
 use super::{Action, Sim, select};
+
+#[derive(Default)]
+pub struct Queue {
+    idle_since: Option<u64>,
+    is_deleted: bool,
+    is_partitioned: bool,
+}
 
 /// A copy that a queue accepted. It is one record however often it is delivered.
 #[derive(Clone, Copy)]
@@ -22,6 +30,8 @@ pub struct Message {
     /// Deliveries that ended in a death and do not count towards `max_deliveries`.
     pub crashes: u64,
     pub is_acknowledged: bool,
+    /// Its holder died when the queue would not deliver it again.
+    pub is_given_up: bool,
     pub place: Place,
 }
 
@@ -69,14 +79,23 @@ impl Sim {
         self.waiting(queue).iter().map(|&it| self.stages[self.messages[it].stage].size).sum()
     }
 
+    pub fn is_deleted(&self, queue: Name) -> bool {
+        self.queues.get(&queue).is_some_and(|it| it.is_deleted)
+    }
+
+    pub fn exists(&self, queue: Name) -> bool {
+        self.spec.queues[&queue].enabled && !self.is_deleted(queue)
+    }
+
     pub fn is_down(&self, queue: Name) -> bool {
         self.is_under(Effect::Kill, Part::Queue(queue))
-            || self.spec.queues[&queue].is_mailbox && self.dead_workers.contains(&queue)
+            || self.spec.queues[&queue].is_mailbox
+                && self.workers.get(&queue).is_some_and(|it| it.is_dead)
     }
 
     fn refuses(&self, queue: Name) -> bool {
         let spec = &self.spec.queues[&queue];
-        !spec.enabled
+        !self.exists(queue)
             || self.is_down(queue)
             || self.is_under(Effect::Cut, Part::Queue(queue))
             || spec.is_mailbox && self.is_cut_off(queue)
@@ -105,7 +124,6 @@ impl Sim {
             Overflow::Block if self.is_full_for(queue, stage) => Admission::Blocked(queue),
             Overflow::Block if is_behind && !self.can_go_straight(queue, stage) => {
                 self.mark("a sender waits its turn though there is room");
-                self.excuse("", true);
                 Admission::Blocked(queue)
             }
             _ => Admission::Accepted,
@@ -160,20 +178,14 @@ impl Sim {
             deliveries: 0,
             crashes: 0,
             is_acknowledged: false,
+            is_given_up: false,
             place: Place::Gone(None),
         };
         self.store(message);
-        let (mut faults, mut seen) =
-            (self.faults_on(Effect::Duplicate, Part::Queue(queue), 0), Vec::new());
-        let all = faults.len();
-        faults.retain(|it| {
-            !seen.contains(&it.0) && {
-                seen.push(it.0);
-                true
-            }
-        });
-        self.excuse("", faults.len() < all);
-        for (name, fault) in faults {
+        // Overlapping firings of one fault act as one.
+        let mut seen = BTreeSet::new();
+        let faults = self.faults_on(Effect::Duplicate, Part::Queue(queue), 0);
+        for (name, fault) in faults.into_iter().filter(|it| seen.insert(it.0)) {
             let lineage = self.lineage(stage, salt, 0);
             let branch = self.draw(&format!("queue.{queue}"), Purpose::Branch, lineage).bits();
             let mut draw =
@@ -182,10 +194,6 @@ impl Sim {
                 && self.admission(queue, stage, None) == Admission::Accepted
             {
                 self.mark("a fault stores a copy twice");
-                self.excuse(
-                    "",
-                    caller.is_some() && self.spec.queues[&queue].min_remaining.is_some(),
-                );
                 // No attempt has this number, so nobody waits for the duplicate of a call.
                 let caller = caller.map(|it| Caller { attempt: 0, ..it });
                 self.store(Message { salt: draw.bits() as u32, caller, ..message });
@@ -233,6 +241,7 @@ impl Sim {
             self.end_copy(self.messages[id].stage, end);
         }
         self.notice_dropped_call(id);
+        self.note_loss(self.stages[self.messages[id].stage].item);
     }
 
     pub fn destroy(&mut self, id: usize, cause: &'static str) {
@@ -240,12 +249,17 @@ impl Sim {
         self.drop_copy(id, End::Lost(cause));
     }
 
-    pub fn empty(&mut self, queue: Name, cause: &'static str) {
+    /// Those that wait, and then those that are backing off.
+    fn undelivered(&self, queue: Name) -> Vec<usize> {
         let mut backing_off = select(&self.messages, |it| {
             matches!(it.place, Place::BackingOff { .. }) && it.queue == queue
         });
         backing_off.sort_by_key(|&it| self.timer(Event::Redeliver(it)));
-        for id in [self.waiting(queue), backing_off].concat() {
+        [self.waiting(queue), backing_off].concat()
+    }
+
+    pub fn empty(&mut self, queue: Name, cause: &'static str) {
+        for id in self.undelivered(queue) {
             self.mark("a queue is emptied");
             self.destroy(id, cause);
         }
@@ -274,6 +288,41 @@ impl Sim {
             }
         }
         self.arm_ttl(queue);
+    }
+
+    /// Its keys, its faults or its consumers have changed.
+    pub fn wake_queue(&mut self, queue: Name) {
+        let spec = self.spec.queues[&queue].clone();
+        let is_consumed = self
+            .spec
+            .workers
+            .iter()
+            .any(|(&name, it)| it.consume == queue && self.is_any_alive(name));
+        self.cancel(Event::Idle(queue));
+        let state = self.queues.entry(queue).or_default();
+        let was_partitioned =
+            std::mem::replace(&mut state.is_partitioned, spec.partitions.is_some());
+        if is_consumed {
+            (state.idle_since, state.is_deleted) = (None, false);
+        } else if !state.is_deleted {
+            let deadline =
+                state.idle_since.get_or_insert(self.now).saturating_add(spec.idle_expiry);
+            self.at(deadline.max(self.now), Event::Idle(queue));
+        }
+        if spec.partitions.is_some() && !was_partitioned {
+            self.begin_partitions(queue);
+        }
+        self.admit_to_partitions(queue);
+        self.arm_ttl(queue);
+        self.later(Action::GiveOut(queue));
+        self.later(Action::Unblock(queue));
+    }
+
+    pub fn delete(&mut self, queue: Name) {
+        self.mark("an idle queue is deleted");
+        self.undelivered(queue).into_iter().for_each(|id| self.expire_message(id));
+        self.queues.entry(queue).or_default().is_deleted = true;
+        self.wake_queue(queue);
     }
 
     pub fn expire_message(&mut self, id: usize) {

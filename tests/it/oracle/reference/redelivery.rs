@@ -3,13 +3,12 @@
 use super::clock::Event;
 use super::delivery::{Delivery, Progress};
 use super::draws::{Purpose, mix};
-use super::keys::Name;
 use super::ledger::{Branch, End, Need};
 use super::queue::{Message, Place, Turn};
 use super::request::{Failure, failure};
-use super::spec::{OnCrash, Overflow};
+use super::spec::{Name, OnCrash, Overflow};
 use super::worker::Life;
-use super::{Action, Sim, select};
+use super::{Action, Sim};
 
 impl Sim {
     /// Its run ended in an error.
@@ -43,6 +42,7 @@ impl Sim {
         let Delivery { queue, message, replica, ack, is_stale, .. } = self.deliveries[id];
         let Message { stage, caller, .. } = self.messages[message];
         let spec = self.spec.queues[&queue].clone();
+        self.deliveries[id].progress = Progress::Closed;
         if ack.is_some() || was_running && !is_stale && spec.on_crash == Some(OnCrash::Lose) {
             self.mark("an item dies with its replica");
             self.cancel(Event::LeaseEnds(id));
@@ -55,16 +55,17 @@ impl Sim {
             }
             return self.close(id);
         } else if is_stale {
+            self.excuse(
+                caller.is_some_and(|it| self.is_waiting(it))
+                    && (self.messages[message].is_given_up
+                        || matches!(self.messages[message].place, Place::Gone(Some(_)))),
+            );
+            self.report_crash(message);
             return self.close(id);
         }
         self.messages[message].crashes += u64::from(!spec.count_crashes);
-        let is_held = self.deliveries.iter().any(|it| it.message == message && it.can_answer());
-        let is_last =
-            self.deliveries[id].is_forgotten || self.is_spent(message) || self.has_expired(message);
-        if let Some(caller) = caller.filter(|_| is_last && !is_held) {
-            self.excuse("", self.is_waiting(caller));
-            self.reply(caller, Err(failure("crash")));
-        }
+        self.messages[message].is_given_up |= self.is_spent(message) || self.has_lapsed(id);
+        self.report_crash(message);
         match spec.on_crash.unwrap_or(OnCrash::WaitLease) {
             OnCrash::WaitLease | OnCrash::Lose if self.has_lease(id) => {
                 self.mark("a dead replica's item waits out its lease");
@@ -79,18 +80,35 @@ impl Sim {
         }
     }
 
+    /// A holder has died. Its caller is told, unless another holder or a redelivery may yet answer.
+    fn report_crash(&mut self, message: usize) {
+        let Message { caller: Some(caller), is_given_up, place, .. } = self.messages[message]
+        else {
+            return;
+        };
+        let is_held = self.deliveries.iter().any(|it| it.message == message && it.can_answer());
+        if !is_held && (is_given_up || matches!(place, Place::Gone(Some(_)))) {
+            self.mark("a call will not be delivered again");
+            self.reply(caller, Err(failure("crash")));
+        }
+    }
+
+    /// Whether the queue would not let the delivery's message back in.
+    fn has_lapsed(&self, id: usize) -> bool {
+        let Delivery { queue, message, is_forgotten, .. } = self.deliveries[id];
+        // One with no deliveries left would not wait again, so its TTL does not matter.
+        is_forgotten
+            || self.is_deleted(queue)
+            || self.has_expired(message) && !self.is_spent(message)
+    }
+
     /// A replica is back, or never will be, so what was kept for it moves on.
     pub fn release_reserved(&mut self, replica: usize) {
         let is_kept =
             |it: &Delivery| it.replica == replica && matches!(it.progress, Progress::Reserved(_));
-        let mut kept = select(&self.deliveries, is_kept);
-        kept.sort_by_key(|&it| self.deliveries[it].progress);
-        for id in kept {
-            let Delivery { queue, message, is_stale, is_forgotten, .. } = self.deliveries[id];
-            let is_gone = is_forgotten
-                || self.messages[message].is_acknowledged
-                || self.has_expired(message) && !self.is_spent(message);
-            self.excuse("", !is_stale && self.messages[message].is_acknowledged);
+        for id in self.in_order(is_kept) {
+            let Delivery { queue, message, is_stale, .. } = self.deliveries[id];
+            let is_gone = self.has_lapsed(id) || self.messages[message].is_acknowledged;
             self.deliveries[id].progress = Progress::Closed;
             if is_stale {
                 self.close(id);
@@ -114,9 +132,9 @@ impl Sim {
     pub fn give_back(&mut self, id: usize, wait: u64) {
         let Delivery { queue, message, is_forgotten, .. } = self.deliveries[id];
         let Message { accepted, is_acknowledged, .. } = self.messages[message];
-        let (is_spent, has_expired) = (self.is_spent(message), self.has_expired(message));
+        let (is_spent, has_lapsed) = (self.is_spent(message), self.has_lapsed(id));
         self.cancel(Event::LeaseEnds(id));
-        if wait > 0 && !(is_acknowledged || is_forgotten || is_spent || has_expired) {
+        if wait > 0 && !(is_acknowledged || is_spent || has_lapsed) {
             self.mark("an item backs off");
             let until = self.now + wait;
             self.messages[message].place = Place::BackingOff { delivery: id, until };
@@ -129,11 +147,11 @@ impl Sim {
         } else if is_forgotten {
             self.mark("an item comes back to a queue that forgot it");
             self.destroy(message, "crash");
+        } else if has_lapsed {
+            self.mark("an item comes back too late");
+            self.expire_message(message);
         } else if is_spent {
             self.dead_letter(message);
-        } else if has_expired {
-            self.mark("an item comes back past its TTL");
-            self.expire_message(message);
         } else {
             let ordinal = self.items[self.stages[self.messages[message].stage].item].ordinal;
             self.messages[message].place =
@@ -147,7 +165,6 @@ impl Sim {
         let Place::BackingOff { delivery, until } = self.messages[message].place else {
             unreachable!()
         };
-        self.excuse("", until > self.now && !self.has_expired(message));
         self.give_back(delivery, until - self.now);
     }
 
@@ -170,7 +187,7 @@ impl Sim {
     fn move_letter(&mut self, id: usize, queue: Name) -> Option<End> {
         let Message { mut stage, salt, deliveries, caller, subscribed, .. } = self.messages[id];
         let spec = self.spec.queues[&queue].clone();
-        let refusal = if !spec.enabled || self.is_down(queue) && !spec.durable {
+        let refusal = if !self.exists(queue) || self.is_down(queue) && !spec.durable {
             Some("refused")
         } else {
             (spec.overflow == Overflow::Reject && self.is_full_for(queue, stage))

@@ -2,12 +2,12 @@
 
 use std::rc::Rc;
 
+use super::breaker::Client;
 use super::clock::Event;
 use super::draws::Purpose;
-use super::keys::{Name, UNLIMITED};
 use super::ledger::{Branch, Need};
 use super::queue::{Admission, Message, Place};
-use super::spec::{Route, Verb};
+use super::spec::{Name, Route, Scope, UNLIMITED, Verb};
 use super::webhook::Subscribed;
 use super::{Action, Sim, select};
 
@@ -46,6 +46,7 @@ pub struct Request {
     pub subscribed: Option<Subscribed>,
     pub attempt: u64,
     pub target: Name,
+    began: u64,
     pub deadline: u64,
     pub status: Status,
 }
@@ -80,6 +81,7 @@ impl Sim {
             subscribed,
             attempt,
             target,
+            began: 0,
             deadline: UNLIMITED,
             status,
         });
@@ -110,20 +112,48 @@ impl Sim {
     }
 
     fn attempt(&mut self, id: usize) {
-        let (route, path) = self.route(id);
+        let ((route, path), now) = (self.route(id), self.now);
         let request = &mut self.requests[id];
         (request.attempt, request.salt) = (request.attempt + 1, request.salt.wrapping_add(1));
+        (request.began, request.deadline) = (now, now.saturating_add(route.timeout));
         request.status = Status::Awaiting;
-        if matches!(request.sender, Sender::Webhook(name) if !self.spec.webhooks[&name].enabled) {
-            return self.fail_attempt(id, failure("down"));
+        let Request { sender, attempt, deadline, .. } = *request;
+        if matches!(sender, Sender::Webhook(name) if !self.is_provider_on(name)) {
+            self.mark("a webhook's retry falls due while it is off");
+            return self.retry_or_fail(id, failure("down"));
         }
-        let turn = self.count(format!("{path}.attempts")) as usize;
-        self.requests[id].target = route.targets[turn % route.targets.len()];
-        self.requests[id].deadline = self.now.saturating_add(route.timeout);
+        self.requests[id].target = self.next_target(&route, &path);
+        if self.client(id).is_some_and(|it| !it.admit(now, &route, attempt == 1)) {
+            self.mark("a breaker is open");
+            return self.retry_or_fail(id, failure("open"));
+        }
+        self.count(format!("{path}.attempts"));
         self.offer(id);
         if matches!(self.requests[id].status, Status::Awaiting | Status::Blocked(..)) {
-            self.at(self.requests[id].deadline, Event::AttemptTimeout(id));
+            self.at(deadline, Event::AttemptTimeout(id));
         }
+    }
+
+    fn next_target(&mut self, route: &Route, path: &str) -> Name {
+        if let [only] = route.targets[..] {
+            return only;
+        }
+        let turn = self.counts.entry(format!("{path}.turn")).or_default();
+        *turn = if *turn < route.targets.len() as u64 { *turn + 1 } else { 1 };
+        route.targets[*turn as usize - 1]
+    }
+
+    /// Attempts are remembered only while a budget, a breaker or `max_errors` asks for it.
+    fn client(&mut self, id: usize) -> Option<&mut Client> {
+        let (route, path) = self.route(id);
+        let scope = match (route.scope, self.requests[id].sender) {
+            (Some(Scope::Key), _) => self.stages[self.requests[id].stage].key,
+            (Some(Scope::Replica), Sender::Run(run)) => self.runs[run].replica as u64,
+            _ => 0,
+        };
+        let is_needed =
+            route.budget_ratio.or(route.max_errors).is_some() || route.breaker.is_some();
+        is_needed.then(|| self.clients.entry((path, scope)).or_default())
     }
 
     /// Puts the present attempt to its target.
@@ -149,8 +179,10 @@ impl Sim {
             self.enqueue(id, target, stage, admission)
         };
         match admission {
-            Admission::Accepted => self.conclude(id, Ok(())),
-            Admission::Refused(code) => self.fail_attempt(id, Failure { code, is_final: false }),
+            Admission::Accepted => self.end_attempt(id, Ok(())),
+            Admission::Refused(code) => {
+                self.end_attempt(id, Err(Failure { code, is_final: false }))
+            }
             Admission::Blocked(queue) => {
                 self.mark("a sender is blocked");
                 if !matches!(self.requests[id].status, Status::Blocked(by, _) if by == queue) {
@@ -161,7 +193,13 @@ impl Sim {
     }
 
     /// Acts on a queue's answer to a copy that awaits no reply, and returns that answer.
-    fn enqueue(&mut self, id: usize, queue: Name, stage: usize, admission: Admission) -> Admission {
+    pub fn enqueue(
+        &mut self,
+        id: usize,
+        queue: Name,
+        stage: usize,
+        admission: Admission,
+    ) -> Admission {
         let Request { salt, subscribed, .. } = self.requests[id];
         match admission {
             Admission::Accepted => self.accept(queue, stage, salt, None, subscribed),
@@ -172,54 +210,6 @@ impl Sim {
             Admission::Blocked(_) => {}
         }
         admission
-    }
-
-    fn bound_queues(&self, topic: Name) -> Vec<Name> {
-        let queues = self.spec.topics[&topic].queues.iter().copied();
-        queues.filter(|queue| self.spec.queues[queue].enabled).collect()
-    }
-
-    fn publish(&mut self, id: usize, topic: Name) -> Admission {
-        let (spec, stage) = (self.spec.topics[&topic].clone(), self.requests[id].stage);
-        if !spec.enabled {
-            return Admission::Refused(Name::new("down"));
-        }
-        let queues = self.bound_queues(topic);
-        for &queue in &queues {
-            let admission = self.admission(queue, stage, Some(id));
-            match admission {
-                Admission::Blocked(_) => self.mark("one queue holds up a publish"),
-                Admission::Refused(_) if spec.atomic => self.mark("an atomic topic refuses"),
-                _ => continue,
-            }
-            return self.enqueue(id, queue, stage, admission);
-        }
-        self.mark("a publish");
-        self.count(format!("topic.{topic}.sends"));
-        let mut answer = Admission::Accepted;
-        for &queue in &queues {
-            if let refusal @ Admission::Refused(_) = self.admission(queue, stage, None) {
-                answer = self.enqueue(id, queue, stage, refusal);
-            } else {
-                let child = self.plain_child(stage, Branch::Topic(queue));
-                self.enqueue(id, queue, child, Admission::Accepted);
-            }
-        }
-        // A publish that reaches no queue leaves a stage that only a later publish can meet.
-        let children = select(&self.stages, |it| it.parent.is_some_and(|it| it.0 == stage));
-        let is_unrouted = |it: &usize| self.stages[*it].parent == Some((stage, Branch::NoQueue));
-        if queues.is_empty() && children.is_empty() {
-            self.mark("a topic has no queue");
-            let child = self.plain_child(stage, Branch::NoQueue);
-            self.miss(child, Need::Required, "refused");
-        } else if let Some(child) =
-            children.iter().copied().find(is_unrouted).filter(|_| children.len() > 1)
-        {
-            self.mark("a rerun makes good a publish that reached no queue");
-            self.excuse("", true);
-            self.meet(child);
-        }
-        answer
     }
 
     pub fn is_waiting(&self, caller: Caller) -> bool {
@@ -245,16 +235,16 @@ impl Sim {
         match self.requests[caller.request].sender {
             Sender::Source(_) => self.end_copy(stage, end),
             Sender::Webhook(name) => self.give_up_delivery(name),
-            Sender::Run(_) => return,
+            Sender::Run(_) => {}
         }
         self.requests[caller.request].status = Status::Over;
     }
 
     pub fn reply(&mut self, caller: Caller, reply: Reply) {
-        match reply {
-            _ if !self.is_waiting(caller) => self.mark("a reply comes too late"),
-            Ok(()) => self.conclude(caller.request, reply),
-            Err(failure) => self.fail_attempt(caller.request, failure),
+        if self.is_waiting(caller) {
+            self.end_attempt(caller.request, reply);
+        } else {
+            self.mark("a reply comes too late");
         }
     }
 
@@ -262,14 +252,34 @@ impl Sim {
         self.mark("an attempt times out");
         self.count(format!("{}.timeouts", self.route(id).1));
         self.leave_line(id);
-        self.fail_attempt(id, failure("timeout"));
+        self.end_attempt(id, Err(failure("timeout")));
     }
 
-    fn fail_attempt(&mut self, id: usize, failure: Failure) {
+    fn end_attempt(&mut self, id: usize, reply: Reply) {
+        let (route, now, Request { sender, began, .. }) =
+            (self.route(id).0, self.now, &self.requests[id]);
+        let (sender, began) = (*sender, *began);
+        if let Some(client) = self.client(id) {
+            client.record(now, &route, began, reply.is_err());
+        }
+        if let Sender::Webhook(name) = sender {
+            self.note_delivery_attempt(name, reply.is_err());
+        }
+        match reply {
+            Ok(()) => self.conclude(id, reply),
+            Err(failure) => self.retry_or_fail(id, failure),
+        }
+    }
+
+    fn retry_or_fail(&mut self, id: usize, failure: Failure) {
         let (route, path) = self.route(id);
         let Request { stage, salt, attempt, .. } = self.requests[id];
         let is_listed = route.retry_on.is_empty() || route.retry_on.contains(&failure.code);
         if attempt >= route.attempts || failure.is_final || !is_listed {
+            return self.conclude(id, Err(failure));
+        }
+        if self.client(id).is_some_and(|it| !it.allow_retry(&route)) {
+            self.mark("a retry is held back");
             return self.conclude(id, Err(failure));
         }
         self.mark("a retry");
@@ -321,6 +331,8 @@ impl Sim {
             for queue in self.bound_queues(target) {
                 missed.push((queue, self.plain_child(stage, Branch::Topic(queue))));
             }
+        } else if self.spec.webhooks.contains_key(&target) {
+            self.miss(stage, Need::Required, "refused");
         } else if !self.route(id).0.is_call {
             missed.push((target, stage));
         }

@@ -3,10 +3,9 @@
 use super::Sim;
 use super::clock::Event;
 use super::draws::{Draw, Lineage, Purpose, scale};
-use super::keys::Name;
 use super::ledger::Item;
 use super::request::{Reply, Sender};
-use super::spec::{Effect, Part};
+use super::spec::{Effect, Name, Part};
 
 pub struct Source {
     arrivals: u64,
@@ -23,17 +22,15 @@ pub struct Source {
 }
 
 impl Sim {
-    pub fn add_source(&mut self, name: Name) {
+    fn add_source(&mut self, name: Name) {
         let spec = self.spec.sources[&name].clone();
         let left = self.source_draw(name, Purpose::Gap, 0).exponential();
         let (tick, mean) = (spec.start, f64::INFINITY);
         let source =
             Source { arrivals: 0, born: 0, clients: 0, tick, gap: None, left, since: 0, mean };
         self.sources.insert(name, source);
-        for time in
-            [spec.start, spec.stop].into_iter().filter(|&time| time >= self.now).collect::<Vec<_>>()
-        {
-            self.at(time, Event::SourceOpens(name));
+        for time in [spec.start, spec.stop] {
+            self.at(time.max(self.now), Event::SourceOpens(name));
         }
     }
 
@@ -57,6 +54,9 @@ impl Sim {
 
     /// Sets the next arrival from the keys and faults in force.
     pub fn retune_source(&mut self, name: Name) {
+        if !self.sources.contains_key(&name) {
+            self.add_source(name);
+        }
         self.cancel(Event::Arrival(name));
         let (spec, now) = (self.spec.sources[&name].clone(), self.now);
         let (is_offering, gap) = (self.is_offering(name), self.tick_gap(name));

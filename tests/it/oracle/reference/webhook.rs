@@ -1,12 +1,21 @@
 //! Webhook providers: subscriptions, and one delivery of an event for each.
 
+use super::breaker::Window;
 use super::clock::Event;
 use super::draws::Purpose;
-use super::keys::Name;
 use super::ledger::Need;
 use super::queue::Admission;
 use super::request::{Request, Sender};
+use super::spec::Name;
 use super::{Sim, select};
+
+#[derive(Default)]
+pub struct Provider {
+    window: Window,
+    /// When the attempts that may switch it off began.
+    attempting_since: Option<u64>,
+    off_until: u64,
+}
 
 pub struct Subscription {
     pub webhook: Name,
@@ -35,13 +44,40 @@ pub struct Fanout {
 }
 
 impl Sim {
-    pub fn add_webhook(&mut self, webhook: Name) {
+    pub fn reconfigure_webhook(&mut self, webhook: Name) {
         let spec = self.spec.webhooks[&webhook].clone();
-        for key in 0..spec.subscribed_keys {
-            for _ in 0..spec.subscribed_each {
-                self.subscribe(webhook, key);
+        if !self.providers.contains_key(&webhook) {
+            for key in 0..spec.subscribed_keys {
+                (0..spec.subscribed_each).for_each(|_| self.subscribe(webhook, key));
             }
         }
+        let provider = self.providers.entry(webhook).or_default();
+        if !spec.enabled {
+            provider.off_until = 0;
+        }
+    }
+
+    pub fn is_provider_on(&self, webhook: Name) -> bool {
+        self.spec.webhooks[&webhook].enabled && self.now >= self.providers[&webhook].off_until
+    }
+
+    pub fn note_delivery_attempt(&mut self, webhook: Name, has_failed: bool) {
+        let (spec, now) = (self.spec.webhooks[&webhook].clone(), self.now);
+        let provider = self.providers.get_mut(&webhook).unwrap();
+        let Some(threshold) = spec.disable.as_ref().filter(|_| now >= provider.off_until) else {
+            return;
+        };
+        let since = *provider.attempting_since.get_or_insert(now);
+        if provider.window.record(now, has_failed, threshold) && now - since >= threshold.window {
+            *provider =
+                Provider { off_until: now.saturating_add(threshold.pause), ..Provider::default() };
+            self.mark("a provider switches itself off");
+            self.count(format!("webhook.{webhook}.disabled"));
+        }
+    }
+
+    pub fn live_subscriptions(&self, webhook: Name) -> usize {
+        self.subscriptions.iter().filter(|it| it.is_live && it.webhook == webhook).count()
     }
 
     fn live(&self, webhook: Name, key: u64) -> Vec<usize> {
@@ -52,12 +88,11 @@ impl Sim {
         let serial = select(&self.subscriptions, |it| it.webhook == webhook && it.key == key).len()
             as u32
             + 1;
-        self.excuse(
-            "",
-            self.subscriptions.iter().any(|it| it.webhook == webhook && it.key == key)
-                && self.live(webhook, key).is_empty(),
-        );
         self.subscriptions.push(Subscription { webhook, key, serial, is_live: true });
+        self.note_peak(
+            format!("webhook.{webhook}.subscriptions.max"),
+            self.live_subscriptions(webhook),
+        );
         let expiry = self.spec.webhooks[&webhook].expiry;
         self.after(expiry, Event::SubscriptionEnds(self.subscriptions.len() - 1));
     }
@@ -81,7 +116,7 @@ impl Sim {
         if spec.dedupe {
             left.drain(..left.len().saturating_sub(1));
         }
-        if spec.enabled && !left.is_empty() {
+        if self.is_provider_on(webhook) && !left.is_empty() {
             let count = left.len() as u64;
             let times = (0..count).map(|nth| self.now + spec.spread * nth / count).collect();
             self.fanouts.push(Fanout { webhook, stage, salt, left, times, sent: 0 });
@@ -91,9 +126,10 @@ impl Sim {
     }
 
     pub fn notify(&mut self, id: usize) {
+        let is_on = self.is_provider_on(self.fanouts[id].webhook);
         let fanout = &mut self.fanouts[id];
         let Fanout { webhook, stage, salt, sent, .. } = *fanout;
-        let is_on = self.spec.webhooks[&webhook].enabled;
+
         let next = fanout.left.iter().position(|&it| is_on && self.subscriptions[it].is_live);
         let Some(next) = next else { return fanout.left.clear() };
         let subscription = fanout.left.drain(..=next).next_back().unwrap();

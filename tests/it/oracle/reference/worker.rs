@@ -2,16 +2,24 @@
 
 use super::clock::Event;
 use super::delivery::Progress;
-use super::draws::{Lineage, Purpose};
-use super::keys::Name;
-use super::spec::{Effect, Part};
+use super::draws::{Lineage, Purpose, Site, mix};
+use super::spec::{Effect, Name, Part};
 use super::{Action, Sim, select};
+
+pub struct Worker {
+    queue: Name,
+    /// From the death of its last replica until one is up.
+    pub is_dead: bool,
+    /// The index of the replica that polls first.
+    pub poll_turn: u64,
+}
 
 #[derive(Default)]
 pub struct Replica {
     pub worker: Name,
     pub index: u64,
     pub life: Life,
+
     /// The one that was freed last is on top.
     pub free_slots: Vec<usize>,
     /// A fault is about to kill it together with others, so it begins nothing.
@@ -24,6 +32,7 @@ pub struct Replica {
 
 #[derive(Clone, Copy, Default, PartialEq)]
 pub enum Life {
+    Starting,
     Up,
     Draining,
     Down,
@@ -33,12 +42,25 @@ pub enum Life {
 }
 
 impl Sim {
+    pub fn worker(&mut self, name: Name) -> &mut Worker {
+        let queue = self.spec.workers[&name].consume;
+        self.workers.entry(name).or_insert(Worker { queue, is_dead: false, poll_turn: 0 })
+    }
+
     pub fn replicas_of(&self, worker: Name) -> Vec<usize> {
         select(&self.replicas, |it| it.worker == worker && it.life != Life::Gone)
     }
 
-    fn is_alive(&self, id: usize) -> bool {
+    pub fn is_up(&self, id: usize) -> bool {
         matches!(self.replicas[id].life, Life::Up | Life::Draining)
+    }
+
+    fn is_alive(&self, id: usize) -> bool {
+        self.is_up(id) || self.replicas[id].life == Life::Starting
+    }
+
+    pub fn is_any_alive(&self, worker: Name) -> bool {
+        self.replicas_of(worker).into_iter().any(|it| self.is_alive(it))
     }
 
     pub fn is_replica_under(&self, effect: Effect, id: usize) -> bool {
@@ -54,21 +76,26 @@ impl Sim {
 
     fn is_working(&self, id: usize) -> bool {
         let halts = [Effect::Pause, Effect::Freeze, Effect::Cut];
-        self.is_alive(id)
+        self.is_up(id)
             && !self.replicas[id].is_doomed
             && !halts.into_iter().any(|effect| self.is_replica_under(effect, id))
     }
 
     /// Those that run, by slot; then those that wait for a slot; then for a partition.
     pub fn held(&self, id: usize) -> Vec<usize> {
-        let mut held = select(&self.deliveries, |it| it.is_held() && it.replica == id);
-        held.sort_by_key(|&it| self.deliveries[it].progress);
-        held
+        self.in_order(|it| it.is_held() && it.replica == id)
+    }
+
+    pub fn running(&self, id: usize) -> u64 {
+        self.runs
+            .iter()
+            .filter(|it| it.replica == id && !it.is_over && it.delivery.is_some())
+            .count() as u64
     }
 
     pub fn has_free_slot(&self, id: usize) -> bool {
-        let running = self.runs.iter().filter(|it| it.replica == id && !it.is_over).count() as u64;
-        running < self.spec.workers[&self.replicas[id].worker].concurrency && self.is_working(id)
+        self.running(id) < self.spec.workers[&self.replicas[id].worker].concurrency
+            && self.is_working(id)
     }
 
     /// How many more items it may take.
@@ -99,11 +126,6 @@ impl Sim {
     /// Kills that many of its replicas, the first ones.
     pub fn kill_worker(&mut self, worker: Name, count: u64) {
         let victims = select(&self.replicas, |it| it.worker == worker && it.index < count);
-        let parked = self.deliveries.iter().any(|it| {
-            it.progress == Progress::AwaitsPartition
-                && victims[1.min(victims.len())..].contains(&it.replica)
-        });
-        self.excuse("", parked);
         victims.iter().for_each(|&id| self.replicas[id].is_doomed = true);
         for id in victims {
             self.kill_replica(id);
@@ -145,21 +167,23 @@ impl Sim {
         let worker = self.replicas[id].worker;
         let spec = self.spec.workers[&worker].clone();
         self.replicas[id].life = life;
+        for run in select(&self.runs, |it| it.replica == id && !it.is_over && it.delivery.is_none())
+        {
+            self.stop_run(run);
+        }
         let mut orphans = Vec::new();
         for delivery in self.held(id) {
             self.mark("a replica dies with work");
-            let run = self.runs.iter().position(|it| it.delivery == delivery);
+            let run = self.runs.iter().position(|it| it.delivery == Some(delivery));
             run.inspect(|&run| self.stop_run(run));
-            self.deliveries[delivery].progress = Progress::Closed;
+            self.deliveries[delivery].progress = Progress::Orphaned;
             orphans.push((delivery, run.is_some()));
         }
-        let is_last = !self.replicas_of(worker).into_iter().any(|it| self.is_alive(it));
+        let is_last = !self.is_any_alive(worker);
         let has_died = is_last && spec.replicas > 0;
         let loses_mailbox =
             has_died && self.spec.queues.get(&worker).is_some_and(|it| it.is_mailbox);
-        if has_died {
-            self.dead_workers.insert(worker);
-        }
+        self.worker(worker).is_dead |= has_died;
         if is_last {
             self.wake_queue(spec.consume);
         }
@@ -174,20 +198,39 @@ impl Sim {
         }
     }
 
-    /// Brings it back, if both its restart time and every fault that killed it have passed.
+    /// Starts it, if both its restart time and every fault that killed it have passed.
     pub fn restart(&mut self, id: usize) {
-        let is_held_down =
-            self.is_replica_under(Effect::Kill, id) || self.due(Event::Restart(id)).is_some();
-        if self.replicas[id].life == Life::Down && !is_held_down {
-            let worker = self.replicas[id].worker;
-            if !self.replicas_of(worker).into_iter().any(|it| self.is_alive(it)) {
-                self.wake_queue(self.spec.workers[&worker].consume);
-            }
-            (self.replicas[id].life, self.replicas[id].started) = (Life::Up, self.now);
-            self.dead_workers.remove(&worker);
-            self.resume_replica(id);
-            self.release_reserved(id);
+        let Replica { worker, index, life, deaths, .. } = self.replicas[id];
+        if life != Life::Down
+            || self.is_replica_under(Effect::Kill, id)
+            || self.due(Event::Restart(id)).is_some()
+        {
+            return;
         }
+        let (spec, is_first) = (self.spec.workers[&worker].clone(), !self.is_any_alive(worker));
+        (self.replicas[id].life, self.replicas[id].started) = (Life::Starting, self.now);
+        if is_first {
+            self.wake_queue(spec.consume);
+        }
+        if spec.startup.is_empty() {
+            self.come_up(id);
+        } else {
+            self.mark("a replica runs its start-up");
+            let ordinal = mix(index << 32 | deaths) as u32;
+            let run =
+                self.seat(id, None, Lineage::item(Site::new(self.spec.seed, "startup"), ordinal));
+            self.later(Action::Advance(run));
+        }
+    }
+
+    pub fn come_up(&mut self, id: usize) {
+        let worker = self.replicas[id].worker;
+        self.replicas[id].life = Life::Up;
+        if std::mem::take(&mut self.worker(worker).is_dead) {
+            self.wake_queue(self.spec.workers[&worker].consume);
+        }
+        self.resume_replica(id);
+        self.release_reserved(id);
     }
 
     /// Has it do whatever the keys and faults in force now let it.
@@ -205,8 +248,14 @@ impl Sim {
 
     pub fn reconfigure_worker(&mut self, worker: Name) {
         let spec = self.spec.workers[&worker].clone();
-        if spec.replicas == 0 {
-            self.dead_workers.remove(&worker);
+        self.worker(worker).is_dead &= spec.replicas > 0;
+        self.note_peak(format!("worker.{worker}.replicas.max"), spec.replicas as usize);
+        let old = std::mem::replace(&mut self.worker(worker).queue, spec.consume);
+        if old != spec.consume {
+            self.mark("a worker moves to another queue");
+            let moves = self.count(format!("worker.{worker}.moves"));
+            self.excuse(moves > 0);
+            self.wake_queue(old);
         }
         self.schedule_poll(worker);
         self.wake_queue(spec.consume);
@@ -225,8 +274,13 @@ impl Sim {
     fn scale_in(&mut self, id: usize) {
         let spec = self.spec.workers[&self.replicas[id].worker].clone();
         match self.replicas[id].life {
-            Life::Up if spec.kills_surplus => {
+            Life::Up | Life::Starting if spec.kills_surplus => {
                 self.mark("scaling in kills a replica");
+                self.excuse(
+                    self.deliveries
+                        .iter()
+                        .any(|it| matches!(it.progress, Progress::AwaitsPartition(_))),
+                );
                 self.replicas[id].life = Life::Draining;
                 self.kill_replica(id);
             }
@@ -234,7 +288,7 @@ impl Sim {
                 self.replicas[id].life = Life::Draining;
                 self.after(spec.grace, Event::GraceEnds(id));
             }
-            Life::Up | Life::Down => self.retire(id),
+            Life::Starting | Life::Up | Life::Down => self.retire(id),
             Life::Draining | Life::Gone => {}
         }
     }
@@ -247,6 +301,7 @@ impl Sim {
         }
         self.cancel(Event::GraceEnds(id));
         self.replicas[id].life = match self.replicas[id].life {
+            Life::Starting => Life::Starting,
             Life::Up | Life::Draining => Life::Up,
             Life::Down | Life::Gone => Life::Down,
         };

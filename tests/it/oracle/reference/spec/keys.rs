@@ -4,7 +4,7 @@ use std::fmt;
 
 use toml::{Table, Value};
 
-use super::draws::Dist;
+use super::super::draws::Dist;
 
 /// A limit that is never reached, and a time that never comes.
 pub const UNLIMITED: u64 = u64::MAX;
@@ -101,7 +101,7 @@ pub fn table(value: Value) -> Table {
     table
 }
 
-fn amount(value: &Value) -> u64 {
+pub fn amount(value: &Value) -> u64 {
     let text = match value {
         Value::Integer(count) => return *count as u64,
         Value::String(text) if text == "unlimited" => return UNLIMITED,

@@ -4,14 +4,14 @@ use Kind::{Drawn, OneOf, Time, Times};
 use toml::{Table, Value};
 
 pub struct Key {
-    /// A scenario uses about half of the features.
+    /// A scenario uses only some of the features.
     pub feature: &'static str,
     pub name: &'static str,
     /// In percent, where the feature is in use. A key with 100 is always written.
     pub odds: usize,
     pub kind: Kind,
     pub can_change: bool,
-    needs: &'static [&'static str],
+    pub needs: &'static [&'static str],
 }
 
 /// Times are up to that many seconds.
@@ -39,13 +39,18 @@ impl Key {
     }
 
     pub fn fits(&self, table: &Table) -> bool {
-        let has = |path: &str| match path.split_once('.') {
-            Some((group, key)) => table.get(group).and_then(|it: &Value| it.get(key)).is_some(),
-            None => table.contains_key(path),
-        };
         self.needs
             .iter()
-            .all(|need| need.strip_prefix('!').map_or_else(|| has(need), |it| !has(it)))
+            .all(|need| has(table, need.trim_start_matches('!')) != need.starts_with('!'))
+    }
+}
+
+pub fn has(table: &Table, path: &str) -> bool {
+    match path.split_once('.') {
+        Some((group, rest)) => {
+            table.get(group).and_then(Value::as_table).is_some_and(|it| has(it, rest))
+        }
+        None => table.contains_key(path),
     }
 }
 
@@ -93,6 +98,14 @@ pub const ROUTE: &[Key] = &[
     key("backoff", "retry.factor", 40, FACTOR).needs(&["retry.backoff"]),
     key("backoff", "retry.cap", 30, Time(3)).needs(&["retry.backoff"]),
     key("backoff", "retry.jitter", 20, JITTER).needs(&["retry.backoff"]),
+    key("budgets", "retry.budget.ratio", 40, SHARE).needs(&["retry.attempts"]).fixed(),
+    key("", "retry.budget.tokens", 100, FEW).needs(&["retry.budget"]),
+    key("budgets", "retry.max_errors", 20, SHARE).needs(&["retry.attempts"]),
+    key("breakers", "breaker.errors", 25, SHARE).fixed(),
+    key("", "breaker.window", 100, Time(5)).needs(&["breaker"]),
+    key("", "breaker.min_calls", 100, FEW).needs(&["breaker"]),
+    key("", "breaker.open", 100, Time(3)).needs(&["breaker"]),
+    key("breakers", "scope", 40, OneOf(&["'key'", "'replica'"])).needs(&["breaker"]).fixed(),
 ];
 
 pub const QUEUE: &[Key] = &[
@@ -107,7 +120,7 @@ pub const QUEUE: &[Key] = &[
     key("timeouts", "min_remaining", 15, Time(1)),
     key("ack", "ack", 20, OneOf(&["'before'", "'before'", "'after'"])),
     key("leases", "lease", 80, Time(3)),
-    key("leases", "renew", 20, Time(2)).needs(&["lease"]).fixed(),
+    key("leases", "renew", 20, Time(2)).needs(&["lease"]),
     key("leases", "late_ack", 30, OneOf(&["'refuse'", "'refuse'", "'accept'"])).needs(&["lease"]),
     key("leases", "redeliver.lease", 20, SWITCH).needs(&["lease"]).fixed(),
     key("dead letters", "max_deliveries", 80, FEW),
@@ -118,16 +131,28 @@ pub const QUEUE: &[Key] = &[
     key("backoff", "redeliver.backoff", 70, Drawn(2)).needs(&["!redeliver.lease"]),
     key("backoff", "redeliver.factor", 40, FACTOR).needs(&["redeliver.backoff"]),
     key("backoff", "redeliver.jitter", 20, JITTER).needs(&["redeliver.backoff"]),
-    key("partitions", "partitions", 60, OneOf(&["1", "2", "3", "'unlimited'"])).fixed(),
-    key("durability", "durable", 50, OneOf(&["false", "false", "true"])).fixed(),
+    key("partitions", "partitions", 60, OneOf(&["1", "2", "3", "'unlimited'"])),
+    key("durability", "durable", 50, OneOf(&["false", "false", "true"])),
+    key("idleness", "idle_expiry", 20, Time(3)),
     key("optional", "optional", 15, SWITCH),
+];
+
+pub const BACKLOG: &[Key] = &[
+    key("backlogs", "backlog.count", 30, OneOf(&["2", "5"])).fixed(),
+    key("bytes", "backlog.size", 90, SIZE).needs(&["backlog"]).fixed(),
+    key("partitions", "backlog.keys", 70, FEW).needs(&["backlog"]).fixed(),
 ];
 
 pub const TOPIC: &[Key] = &[ENABLED, key("topics", "atomic", 35, SWITCH)];
 
 pub const WORKER: &[Key] = &[
     ENABLED,
-    key("", "replicas", 100, OneOf(&["1", "1", "1", "2", "2", "3"])),
+    key(
+        "",
+        "replicas",
+        100,
+        OneOf(&["1", "1", "1", "1", "1", "1", "2", "2", "2", "2", "3", "3", "0"]),
+    ),
     key("slots", "concurrency", 70, OneOf(&["1", "2", "3", "'unlimited'"])),
     key("prefetch", "prefetch", 50, OneOf(&["1", "2", "3", "5"])),
     key("prefetch", "prefetch_per_slot", 15, FEW).needs(&["!prefetch"]).fixed(),
@@ -136,6 +161,7 @@ pub const WORKER: &[Key] = &[
     key("polling", "batch", 40, FEW).needs(&["poll"]),
     key("timeouts", "timeout", 25, Time(4)),
     key("restarts", "restart.backoff", 70, Drawn(3)),
+    key("restarts", "restart.cap", 10, OneOf(&["'0s'", "'2s'"])).needs(&["restart.backoff"]),
     key("restarts", "restart.factor", 40, FACTOR).needs(&["restart.backoff"]),
     key("restarts", "restart.reset", 50, Time(3)).needs(&["restart.factor"]),
     key("scaling", "scale_in", 30, OneOf(&["'kill'", "'drain'"])),
@@ -149,9 +175,14 @@ pub const WEBHOOK: &[Key] = &[
     key("webhooks", "dedupe", 15, SWITCH),
     key("webhooks", "spread", 40, Time(3)),
     key("webhooks", "expiry", 25, Time(9)),
+    key("webhooks", "disable.errors", 30, SHARE).fixed(),
+    key("", "disable.window", 100, Time(2)).needs(&["disable"]),
+    key("", "disable.min_calls", 100, FEW).needs(&["disable"]),
+    key("webhooks", "disable.for", 80, Time(4)).needs(&["disable"]),
 ];
 
-pub const STEP: &[Key] = &[ENABLED, key("chance", "chance", 40, SHARE)];
+pub const STEP: &[Key] =
+    &[ENABLED, key("chance", "chance", 40, SHARE), key("order", "ordered", 40, SWITCH)];
 
 pub const WORK: &[Key] = &[key("", "work", 100, Drawn(2))];
 
@@ -178,6 +209,7 @@ pub const DONE: &[Key] =
     &[key("", "done", 100, OneOf(&["true"])).fixed(), key("", "chance", 100, SHARE)];
 
 pub const FAULT: &[Key] = &[
+    ENABLED,
     key("", "at", 100, Drawn(8)).fixed(),
     key("ends", "for", 90, Drawn(4)).fixed(),
     key("repeats", "every", 40, Drawn(5)).fixed(),
@@ -195,11 +227,7 @@ pub const EFFECTS: &[(&str, &[&str], &[Key])] = &[
     ("freeze", &["worker"], &[]),
     ("purge", &["queue", "worker", "webhook"], &[]),
     ("cut", &["queue", "worker"], &[]),
-    ("slow", &["worker"], &[key("", "factor", 100, FACTOR).fixed()]),
-    (
-        "error",
-        &["worker"],
-        &[key("", "share", 100, SHARE).fixed(), key("", "code", 100, CODE).fixed()],
-    ),
-    ("duplicate", &["queue"], &[key("", "share", 100, SHARE).fixed()]),
+    ("slow", &["worker"], &[key("", "factor", 100, FACTOR)]),
+    ("error", &["worker"], &[key("", "share", 100, SHARE), key("", "code", 100, CODE)]),
+    ("duplicate", &["queue"], &[key("", "share", 100, SHARE)]),
 ];

@@ -1,0 +1,147 @@
+//! The keys of queues, topics and webhooks.
+
+use std::rc::Rc;
+
+use serde::Deserialize;
+use toml::Table;
+
+use super::{Backoff, Keys, Name, Route, SECOND, Source, Threshold, UNLIMITED};
+
+#[derive(Clone, PartialEq)]
+pub struct Queue {
+    pub is_mailbox: bool,
+    pub enabled: bool,
+    pub capacity: u64,
+    pub max_bytes: u64,
+    pub overflow: Overflow,
+    pub code: Name,
+    pub order: Order,
+    pub ttl: u64,
+    pub min_remaining: Option<u64>,
+    pub acks_before: bool,
+    pub lease: u64,
+    pub renew: u64,
+    pub refuses_late_ack: bool,
+    pub max_deliveries: u64,
+    pub count_crashes: bool,
+    pub max_crashes: u64,
+    pub on_crash: Option<OnCrash>,
+    pub redeliver_on_lease: bool,
+    pub redeliver: Backoff,
+    pub dead_letter: Option<Name>,
+    pub redrive: bool,
+    pub partitions: Option<u64>,
+    pub durable: bool,
+    pub idle_expiry: u64,
+    pub optional: bool,
+    pub backlog: Option<Rc<Source>>,
+}
+
+#[derive(Clone, Copy, PartialEq, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Overflow {
+    Reject,
+    DropOldest,
+    Block,
+}
+
+#[derive(Clone, Copy, PartialEq, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Order {
+    Fifo,
+    Lifo,
+    Priority,
+}
+
+#[derive(Clone, Copy, PartialEq, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum OnCrash {
+    Requeue,
+    WaitLease,
+    SameReplica,
+    Lose,
+}
+
+impl Queue {
+    pub fn read(name: Name, mut keys: Keys) -> Queue {
+        let mut redeliver = keys.group("redeliver");
+        Queue {
+            is_mailbox: false,
+            enabled: keys.get("enabled").unwrap_or(true),
+            capacity: keys.limit("capacity"),
+            max_bytes: keys.limit("max_bytes"),
+            overflow: keys.get("overflow").unwrap_or(Overflow::Reject),
+            code: keys.name("code").unwrap_or(Name::new("rejected")),
+            order: keys.get("order").unwrap_or(Order::Fifo),
+            ttl: keys.limit("ttl"),
+            min_remaining: keys.amount("min_remaining"),
+            acks_before: keys.name("ack") == Some(Name::new("before")),
+            lease: keys.limit("lease"),
+            renew: keys.limit("renew"),
+            refuses_late_ack: keys.name("late_ack") == Some(Name::new("refuse")),
+            max_deliveries: keys.limit("max_deliveries"),
+            count_crashes: keys.get("count_crashes").unwrap_or(true),
+            max_crashes: keys.limit("max_crashes"),
+            on_crash: keys.get("on_crash"),
+            redeliver_on_lease: redeliver.get("lease").unwrap_or(false),
+            redeliver: Backoff::read(&mut redeliver, 0),
+            dead_letter: keys.name("dead_letter"),
+            redrive: keys.get("redrive").unwrap_or(false),
+            partitions: keys.amount("partitions"),
+            durable: keys.get("durable").unwrap_or(true),
+            idle_expiry: keys.limit("idle_expiry"),
+            optional: keys.get("optional").unwrap_or(false),
+            backlog: Source::backlog(name, keys.group("backlog")),
+        }
+    }
+
+    pub fn mailbox(name: Name) -> Queue {
+        let plain = Queue::read(name, Keys(Table::new()));
+        Queue { is_mailbox: true, acks_before: true, durable: false, ..plain }
+    }
+}
+
+#[derive(Clone, PartialEq)]
+pub struct Topic {
+    pub enabled: bool,
+    pub queues: Vec<Name>,
+    pub atomic: bool,
+}
+
+impl Topic {
+    pub fn read(_: Name, mut keys: Keys) -> Topic {
+        Topic {
+            enabled: keys.get("enabled").unwrap_or(true),
+            queues: keys.names("queues"),
+            atomic: keys.get("atomic").unwrap_or(false),
+        }
+    }
+}
+
+#[derive(Clone, PartialEq)]
+pub struct Webhook {
+    pub enabled: bool,
+    pub dedupe: bool,
+    pub spread: u64,
+    pub expiry: u64,
+    pub subscribed_keys: u64,
+    pub subscribed_each: u64,
+    pub disable: Option<Threshold>,
+    pub route: Rc<Route>,
+}
+
+impl Webhook {
+    pub fn read(_: Name, mut keys: Keys) -> Webhook {
+        let mut subscribed = keys.group("subscribed");
+        Webhook {
+            enabled: keys.get("enabled").unwrap_or(true),
+            dedupe: keys.get("dedupe").unwrap_or(false),
+            spread: keys.amount("spread").unwrap_or(0),
+            expiry: keys.limit("expiry"),
+            subscribed_keys: subscribed.amount("count").unwrap_or(0),
+            subscribed_each: subscribed.amount("each").unwrap_or(1),
+            disable: Threshold::read(keys.group("disable"), 3600 * SECOND, "for", UNLIMITED),
+            route: Route::read(&mut keys),
+        }
+    }
+}

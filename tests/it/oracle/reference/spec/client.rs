@@ -1,0 +1,151 @@
+//! The keys of sources, of sends and calls, and of a backoff.
+
+use std::rc::Rc;
+
+use serde::Deserialize;
+
+use super::super::draws::Dist;
+use super::{Keys, Name, SECOND};
+
+#[derive(Clone, PartialEq)]
+pub struct Source {
+    pub enabled: bool,
+    pub rate: Option<f64>,
+    pub every: Option<Dist>,
+    pub clients: u64,
+    pub think: Dist,
+    pub batch: u64,
+    pub count: u64,
+    pub start: u64,
+    pub stop: u64,
+    pub size: Dist,
+    pub keys: u64,
+    pub first_key: u64,
+    pub priority: u64,
+    pub route: Rc<Route>,
+}
+
+impl Source {
+    /// A queue's backlog is one batch at time zero.
+    pub fn backlog(queue: Name, mut keys: Keys) -> Option<Rc<Source>> {
+        let (count, size) = (keys.amount("count")?, keys.dist("size").unwrap_or(Dist::Fixed(0)));
+        let table = format!("send = '{queue}'\nevery = '1s'").parse().unwrap();
+        let plain = Source::read(queue, Keys(table));
+        Some(Rc::new(Source {
+            count,
+            batch: count,
+            size,
+            keys: keys.amount("keys").unwrap_or(1),
+            ..plain
+        }))
+    }
+
+    pub fn read(_: Name, mut keys: Keys) -> Source {
+        let mut key_range = keys.group("keys");
+        Source {
+            enabled: keys.get("enabled").unwrap_or(true),
+            rate: keys.rate("rate"),
+            every: keys.dist("every"),
+            clients: keys.amount("clients").unwrap_or(0),
+            think: keys.dist("think").unwrap_or(Dist::Fixed(0)),
+            batch: keys.amount("batch").unwrap_or(1),
+            count: keys.limit("count"),
+            start: keys.amount("start").unwrap_or(0),
+            stop: keys.limit("stop"),
+            size: keys.dist("size").unwrap_or(Dist::Fixed(0)),
+            keys: key_range.amount("count").unwrap_or(1),
+            first_key: key_range.amount("from").unwrap_or(0),
+            priority: keys.amount("priority").unwrap_or(0),
+            route: Route::read(&mut keys),
+        }
+    }
+}
+
+#[derive(Clone, PartialEq)]
+pub struct Route {
+    pub is_call: bool,
+    pub targets: Vec<Name>,
+    pub timeout: u64,
+    pub attempts: u64,
+    pub retry_on: Vec<Name>,
+    pub backoff: Backoff,
+    pub budget_ratio: Option<f64>,
+    pub budget_tokens: u64,
+    pub max_errors: Option<f64>,
+    pub breaker: Option<Threshold>,
+    pub scope: Option<Scope>,
+}
+
+#[derive(Clone, Copy, PartialEq, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Scope {
+    Replica,
+    Key,
+}
+
+/// When a breaker opens or a provider switches off, and for how long.
+#[derive(Clone, PartialEq)]
+pub struct Threshold {
+    pub errors: f64,
+    pub window: u64,
+    pub min_calls: u64,
+    pub pause: u64,
+}
+
+impl Threshold {
+    pub fn read(mut keys: Keys, window: u64, pause_key: &str, pause: u64) -> Option<Threshold> {
+        let window = keys.amount("window").unwrap_or(window);
+        let min_calls = keys.amount("min_calls").unwrap_or(10);
+        let pause = keys.amount(pause_key).unwrap_or(pause);
+        Some(Threshold { errors: keys.get("errors")?, window, min_calls, pause })
+    }
+}
+
+impl Route {
+    pub fn read(keys: &mut Keys) -> Rc<Route> {
+        let is_call = keys.0.contains_key("call");
+        let mut retry = keys.group("retry");
+        let mut budget = retry.group("budget");
+        Rc::new(Route {
+            is_call,
+            targets: keys.names(if is_call { "call" } else { "send" }),
+            timeout: keys.limit("timeout"),
+            attempts: retry.amount("attempts").unwrap_or(1),
+            retry_on: retry.names("on"),
+            backoff: Backoff::read(&mut retry, 0),
+            budget_ratio: budget.get("ratio"),
+            budget_tokens: budget.amount("tokens").unwrap_or(10),
+            max_errors: retry.get("max_errors"),
+            breaker: Threshold::read(keys.group("breaker"), 10 * SECOND, "open", 30 * SECOND),
+            scope: keys.get("scope"),
+        })
+    }
+}
+
+#[derive(Clone, PartialEq)]
+pub struct Backoff {
+    pub first: Dist,
+    pub factor: f64,
+    pub cap: u64,
+    pub jitter: Option<Jitter>,
+    pub delays: Vec<Dist>,
+}
+
+#[derive(Clone, Copy, PartialEq, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Jitter {
+    Full,
+    Equal,
+}
+
+impl Backoff {
+    pub fn read(keys: &mut Keys, default: u64) -> Backoff {
+        Backoff {
+            first: keys.dist("backoff").unwrap_or(Dist::Fixed(default)),
+            factor: keys.get("factor").unwrap_or(1.0),
+            cap: keys.limit("cap"),
+            jitter: keys.get("jitter"),
+            delays: keys.dists("delays"),
+        }
+    }
+}
