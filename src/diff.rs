@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
-use incident_sim::report::cli::{Diff, Suite, plain};
+use incident_sim::report::cli::{Diff, Side, Suite, plain};
 use incident_sim::scenario;
 use incident_sim::study::{FORMAT, Report, Study};
 use rayon::prelude::*;
@@ -38,30 +38,32 @@ pub fn run(args: Args) -> Result {
         Entry::Saved(_) => 0,
         Entry::Unrun(study) => study.runs(),
     });
-    let [old, new] = watch(runs.sum(), || sides.map(reports));
+    let named = args.old.is_dir() || args.new.is_dir() || sides.iter().any(|side| side.len() != 1);
+    let runs = runs.sum();
+    let [old, new] = watch(runs, || sides.map(reports));
     let (old, new) = (old?, new?);
 
-    let named = args.old.is_dir() || args.new.is_dir() || old.len() != 1 || new.len() != 1;
-    let diff = if named {
+    let pairs = if named {
         let names: BTreeSet<&String> = old.keys().chain(new.keys()).collect();
-        Diff::new(names.into_iter().map(|name| (name.as_str(), [old.get(name), new.get(name)])))
+        names.into_iter().map(|name| (name.as_str(), [old.get(name), new.get(name)])).collect()
     } else {
-        Diff::new(
-            old.values()
-                .zip(&new)
-                .map(|(old, (name, new))| (name.as_str(), [Some(old), Some(new)])),
-        )
+        old.values()
+            .zip(&new)
+            .map(|(old, (name, new))| (name.as_str(), [Some(old), Some(new)]))
+            .collect()
     };
+    let diff = watch(runs, || Diff::new(pairs))?;
+    let new = || new.values().map(|(report, _)| report);
     destination.write(diff.render(destination.format(), destination.screen()))?;
     destination.tell(diff.changed().then(|| "the results differ".to_owned()));
-    destination.tell(new.values().filter(|it| it.stopped()).flat_map(Report::failures));
-    Ok(Exit::new(new.values().any(Report::stopped), !diff.changed()))
+    destination.tell(new().filter(|it| it.stopped()).flat_map(Report::failures));
+    Ok(Exit::new(new().any(Report::stopped), !diff.changed()))
 }
 
-fn reports(entries: Vec<(String, Entry)>) -> incident_sim::study::Result<BTreeMap<String, Report>> {
+fn reports(entries: Vec<(String, Entry)>) -> incident_sim::study::Result<BTreeMap<String, Side>> {
     let report = |(name, entry)| match entry {
-        Entry::Saved(report) => Ok((name, report)),
-        Entry::Unrun(study) => Ok((name, study.run()?)),
+        Entry::Saved(report) => Ok((name, (report, None))),
+        Entry::Unrun(study) => Ok((name, (study.run()?, Some(study)))),
     };
     entries.into_par_iter().map(report).collect()
 }

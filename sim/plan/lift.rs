@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::*;
 use crate::metric::MomentKind;
 
 /// The part that a cause plays, in the order in which a report tells them.
@@ -52,5 +53,46 @@ impl Lift {
 
     pub const fn resetting(self, resets: &'static [&'static str]) -> Lift {
         Lift { resets, ..self }
+    }
+}
+
+impl Key {
+    /// As a file writes it on its part, such as `retry.attempts`.
+    pub fn path(&self) -> String {
+        [self.group, self.names[0]].join(if self.group.is_empty() { "" } else { "." })
+    }
+}
+
+impl Part {
+    /// The keys of such a part where none is given, if any of them has a [`Lift`] that resets others.
+    pub fn default_keys(self) -> Option<Box<dyn Keyed>> {
+        Some(match self {
+            Part::Queue(_) => Box::new(Queue::default()),
+            Part::Worker(_) => Box::new(Worker::default()),
+            Part::Webhook(_) => Box::new(Webhook::default()),
+            Part::Route(_) => Box::new(Route::default()),
+            _ => return None,
+        })
+    }
+}
+
+impl Value {
+    /// For a sentence, if it is one word or number.
+    pub fn show(&self, kind: Kind) -> Option<String> {
+        Some(match self {
+            Value::Flag(flag) => flag.to_string(),
+            Value::Count(UNLIMITED) => "unlimited".to_owned(),
+            Value::Count(count) => format::count(*count as f64),
+            Value::Number(number) => format::figures(*number),
+            Value::Share(share) => share.to_string(),
+            Value::Span(span) => span.to_string(),
+            Value::Bytes(bytes) => bytes.to_string(),
+            Value::Dist(Dist::Fixed(size)) if kind == Kind::BytesDist => Bytes(*size).to_string(),
+            Value::Dist(Dist::Fixed(time))
+            | Value::Work(Work { time: Dist::Fixed(time), each: None }) => Span(*time).to_string(),
+            Value::Rate(rate) => rate.to_string(),
+            Value::Bandwidth(speed) => speed.to_string(),
+            _ => return None,
+        })
     }
 }

@@ -4,9 +4,9 @@ use rayon::prelude::*;
 use serde::Serialize;
 
 use super::axis::{Range, Setting};
-use super::cast::Cast;
 use super::error::refuse;
 use super::json::whole_numbers;
+use super::run_set::RunSet;
 use super::setup::check_runs;
 use super::tally::outline::heading;
 use super::{Label, Result, Shard, Status, Study};
@@ -129,7 +129,7 @@ impl Bisection {
 
     /// About how many runs it takes, if there is one flip.
     pub fn runs(&self) -> u64 {
-        let each = self.cast(&self.study).map_or(0, |cast| cast.runs());
+        let each = self.run_set(&self.study).map_or(0, |set| set.runs());
         each.saturating_mul((self.probes as u64).saturating_add(4))
     }
 
@@ -138,8 +138,8 @@ impl Bisection {
         check_runs(self.runs())?;
         // What is wrong with either end is found before anything runs.
         let low_end = self.at(&self.range.low)?;
-        let mut warnings = heading(&self.cast(&low_end)?).warnings;
-        self.cast(&self.at(&self.range.high)?)?;
+        let mut warnings = heading(&self.run_set(&low_end)?).warnings;
+        self.run_set(&self.at(&self.range.high)?)?;
 
         let mut probes = Vec::new();
         let mut next = self.range.spread(self.probes)?;
@@ -150,7 +150,7 @@ impl Bisection {
             let middles = probes.windows(2).map(|pair| self.middle(&pair[0], &pair[1]));
             next = middles.filter_map(Result::transpose).collect::<Result<_>>()?;
         }
-        warnings.extend(self.doubts(&probes));
+        warnings.extend(self.warnings(&probes));
         self.report(probes, warnings)
     }
 
@@ -159,16 +159,12 @@ impl Bisection {
     }
 
     /// The subject alone, with the condition as its one expectation.
-    fn cast<'a>(&self, study: &'a Study) -> Result<Cast<'a>> {
-        let name = study.subject()?;
-        let (mut subject, others): (Vec<_>, _) =
-            study.actors()?.into_iter().partition(|actor| actor.variant.name == name);
-        subject[0].variant.expectations = vec![self.condition.clone()];
-        Cast::new(study, subject, others)
+    fn run_set<'a>(&self, study: &'a Study) -> Result<RunSet<'a>> {
+        study.run_set_of(study.subject()?, |it| it.expectations = vec![self.condition.clone()])
     }
 
     fn probe(&self, setting: Setting) -> Result<Probe> {
-        let partial = self.cast(&self.at(&setting)?)?.play(Shard::WHOLE)?;
+        let partial = self.run_set(&self.at(&setting)?)?.run(Shard::WHOLE)?;
         let finished = partial.stop().is_none();
         let check = partial.report().variants.remove(0).expectations.remove(0);
         Ok(Probe {
@@ -191,7 +187,7 @@ impl Bisection {
         self.range.between(low.value, high.value)
     }
 
-    fn doubts(&self, probes: &[Probe]) -> Vec<String> {
+    fn warnings(&self, probes: &[Probe]) -> Vec<String> {
         let at = |matches: &dyn Fn(&Probe) -> bool, doubt: &str| {
             let mut found = probes.iter().filter(|probe| matches(probe));
             let first = &found.next()?.text;
@@ -201,18 +197,22 @@ impl Bisection {
             })
         };
         let is_false = |probe: &Probe| probe.holds == Some(false);
-        let doubts = [
+        let warnings = [
             at(&|it| it.holds.is_none(), "a run stopped at a limit, so the answer is unknown"),
             at(
                 &|it| is_false(it) && it.left.and(it.right).is_none(),
-                "the condition reads a null, which counts as false",
+                "the condition reads a null, and is false",
+            ),
+            at(
+                &|it| it.holds == Some(true) && it.left.and(it.right).is_none(),
+                "nothing completed, so the latency counts as the worst there is",
             ),
             at(
                 &|it| is_false(it) && it.held > 0,
                 "the condition is true on some seeds only, which counts as false",
             ),
         ];
-        doubts.into_iter().flatten().collect()
+        warnings.into_iter().flatten().collect()
     }
 
     fn report(&self, probes: Vec<Probe>, warnings: Vec<String>) -> Result<BisectReport> {

@@ -3,9 +3,9 @@
 use std::env::{self, VarError};
 use std::sync::Arc;
 
-use super::cast::Actor;
 use super::error::refuse;
-use super::setup::Runner;
+use super::run_set::VariantRunner;
+use super::setup::RunFn;
 use super::{Result, Study};
 use crate::live::{Handler, RUNNER};
 use crate::scenario::{self, Scenario, Variant};
@@ -14,12 +14,12 @@ use crate::scenario::{self, Scenario, Variant};
 pub const REPLAY_SEED: &str = "SIM_SEED";
 
 #[derive(Clone)]
-pub struct StandIn {
+pub struct LiveVariant {
     pub name: String,
     /// With none, the baseline's system and the expectations keyed `all`.
     like: Option<String>,
     workers: Vec<String>,
-    runner: Runner,
+    run: RunFn,
 }
 
 impl Study {
@@ -44,17 +44,17 @@ impl Study {
 
     fn add_live(mut self, name: &str, like: Option<&str>, handlers: Vec<Handler>) -> Result<Study> {
         let run = RUNNER.map_err(scenario::Error::new)?;
-        if self.stand_ins.iter().any(|stand_in| stand_in.name == name) {
+        if self.live_variants.iter().any(|live| live.name == name) {
             refuse!("`{name}` is live already; give all of a variant's handlers in one list");
         }
-        let stand_in = StandIn {
+        let live = LiveVariant {
             name: name.to_owned(),
             like: like.map(str::to_owned),
             workers: handlers.iter().map(|handler| handler.worker.clone()).collect(),
-            runner: Arc::new(move |plan, seed, options| run(plan, seed, options, &handlers)),
+            run: Arc::new(move |plan, seed, options| run(plan, seed, options, &handlers)),
         };
-        stand_in.actor(&self.scenario)?;
-        self.stand_ins.push(stand_in);
+        live.runner(&self.scenario)?;
+        self.live_variants.push(live);
         self.replayed = replayed_seed()?;
         Ok(match self.replayed {
             Some(seed) => self.seed(seed).seeds(1),
@@ -63,8 +63,8 @@ impl Study {
     }
 }
 
-impl StandIn {
-    pub fn actor(&self, scenario: &Scenario) -> Result<Actor> {
+impl LiveVariant {
+    pub fn runner(&self, scenario: &Scenario) -> Result<VariantRunner> {
         let name = self.name.clone();
         let mut variant = match &self.like {
             Some(like) => Variant { name, ..scenario.variant(like)?.clone() },
@@ -80,7 +80,7 @@ impl StandIn {
             variant.about =
                 format!("Live code as {}{}", self.workers.join(" and "), String::from_iter(beside));
         }
-        Ok(Actor { variant, runner: Some(self.runner.clone()) })
+        Ok(VariantRunner { variant, live: Some(self.run.clone()) })
     }
 
     fn check_workers(&self, Variant { name, plan, .. }: &Variant) -> Result<()> {

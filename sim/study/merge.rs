@@ -9,6 +9,7 @@ use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 
 use super::error::refuse;
+use super::explain::Reruns;
 use super::migrate::{self, LAYOUT};
 use super::tally::summary::Partial;
 use super::{Report, Result, SearchReport, Shard, Study, SweepReport};
@@ -77,9 +78,18 @@ impl Study {
     /// The same share of several studies, as one piece.
     #[doc(hidden)]
     pub fn run_shard_of_each(studies: &[Study], shard: Shard) -> Result<Piece> {
-        let partials = studies.iter().map(|study| study.cast()?.play(shard));
+        let partials = studies.iter().map(|study| study.shard(shard));
         let work = Work::Run(partials.collect::<Result<_>>()?);
         Piece::new(shard, studies, work)
+    }
+
+    /// Nothing can be rerun once shards are merged, so one seed has its causes tested here.
+    fn shard(&self, shard: Shard) -> Result<Partial> {
+        let mut partial = self.run_share(shard)?;
+        if self.seeds == 1 && shard.index == 0 {
+            partial.diagnosis = Some(self.diagnose(&partial.clone().report(), Reruns::Few)?);
+        }
+        Ok(partial)
     }
 }
 
@@ -133,7 +143,11 @@ impl Piece {
             Ok(Stamp { release, .. }) => {
                 refuse!("{name} is from a later sim ({release}) than this ({RELEASE})")
             }
-            Err(error) if error.is_eof() => refuse!("{name} is truncated; run its shard again"),
+            Err(error)
+                if error.is_eof() || error.column() == json.len() && json.starts_with(b"{") =>
+            {
+                refuse!("{name} is truncated; run its shard again")
+            }
             Err(_) => refuse!("{name} is not a shard; make one with --shard K/N --out FILE"),
         };
         let Some(piece) = piece else {
@@ -178,14 +192,15 @@ impl Piece {
     }
 
     fn finish(self) -> Merged {
+        let report = |partial| migrate::judged(partial, self.layout).report();
         match self.work {
             Work::Run(partials) => {
-                let reports = partials.into_iter().map(Partial::report).zip(&self.sources);
+                let reports = partials.into_iter().map(report).zip(&self.sources);
                 Merged::Run(reports.map(|(report, source)| source.with_plans(report)).collect())
             }
             Work::Sweep(heading, partials) => {
                 let reports =
-                    partials.into_iter().flatten().map(|it| heading.trim(it.report(), false));
+                    partials.into_iter().flatten().map(|it| heading.trim(report(it), false));
                 Merged::Sweep(heading.clone().filled(reports.collect()))
             }
             Work::Search(report) => Merged::Search(report.concluded()),

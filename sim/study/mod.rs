@@ -11,23 +11,29 @@
 //! Every figure is in seconds, bytes and dollars, and every result is `Serialize`.
 
 // What to run.
-mod cast;
 mod error;
 mod live;
+mod run_set;
 mod setup;
 mod shard;
 mod watch;
 
 // From runs to a report, and why they went as they did.
+mod check;
+mod exact;
 #[doc(hidden)]
 pub mod explain;
+mod items;
 mod json;
 mod result;
+mod sample;
 mod tally;
+mod verdict;
 
 // Studies made of studies.
 mod axis;
 mod bisect;
+mod difference;
 mod label;
 mod merge;
 mod migrate;
@@ -40,7 +46,10 @@ pub use bisect::{BisectReport, Bisection, Flip, Probe};
 pub use error::{Error, Result};
 pub use label::Label;
 pub use merge::{Merged, Piece, merge};
-pub use result::{Check, FORMAT, Interval, Outcome, Report, Status, Stop, Verdict, Worst};
+pub use result::{
+    Check, FORMAT, GoalCheck, Interval, Outcome, Report, Score, Status, Stop, Verdict, Waiting,
+    Worst,
+};
 pub use search::{Coverage, Fault, FaultSearch, Finding, Halt, SearchReport, Tried};
 pub use sensitivity::{Influence, Nudge, Sensitivity};
 pub use setup::Study;
@@ -51,8 +60,9 @@ pub use sweep::{Point, Sweep, SweepReport};
 pub use crate::units::Dimension;
 
 #[doc(hidden)]
-pub use setup::check_runs;
+pub use {difference::Confirmed, setup::check_runs};
 
+pub(crate) use items::{FATES, Items};
 pub(crate) use live::REPLAY_SEED;
-pub(crate) use tally::verdict::RANKED;
+pub(crate) use verdict::HEADLINE;
 pub(crate) use watch::{Watch, late_start};

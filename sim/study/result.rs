@@ -6,9 +6,10 @@ use std::sync::Arc;
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 
+use super::explain::Inquiry;
 use super::json::{whole_numbers, whole_numbers_in_each};
 use crate::metric::{Moment, Series};
-use crate::plan::Plan;
+use crate::plan::{History, Plan};
 use crate::units::Dimension;
 
 /// The version of the JSON.
@@ -47,12 +48,19 @@ pub struct Report {
     /// The names in `[metric]`.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub custom_metrics: Vec<String>,
+    /// Whether verdicts compare `cost.projected`, because the run is shorter than a billing period.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub projected: bool,
     /// The baseline first.
     #[serde(serialize_with = "whole_numbers_in_each")]
     pub variants: Vec<Outcome>,
     /// What each metric measures, unless it is a plain number.
     #[serde(default)]
     pub dimensions: IndexMap<String, Dimension>,
+    /// Why the first variant came to harm. It is not saved.
+    #[doc(hidden)]
+    #[serde(skip)]
+    pub inquiry: Inquiry,
 }
 
 fn one() -> u64 {
@@ -74,6 +82,15 @@ pub struct Outcome {
     pub improved: Vec<String>,
     /// Those that are worse.
     pub worsened: Vec<String>,
+    /// Those that would change the verdict, but that chance could explain.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub unconfirmed: Vec<String>,
+    /// The baseline's figure and its own, like for like, for each metric that the verdict weighed.
+    #[serde(skip_serializing_if = "IndexMap::is_empty")]
+    pub compared: IndexMap<String, [f64; 2]>,
+    /// How it fares against `[goal]`, if there is one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub goal: Option<GoalCheck>,
     /// Sixteen hexadecimal digits that digest the outcomes on every seed.
     pub fingerprint: String,
     /// The engine's work over all seeds, as `--max-events` counts it. It may differ between releases.
@@ -83,6 +100,9 @@ pub struct Outcome {
     pub stopped: Option<Stop>,
     /// Means over the seeds that finished. If none did, the first seed's partial figures.
     pub metrics: IndexMap<String, Option<f64>>,
+    /// By the path of each source.
+    #[serde(skip_serializing_if = "IndexMap::is_empty")]
+    pub waiting: IndexMap<String, Waiting>,
     /// Empty on one seed. Null where fewer than two seeds gave a value.
     #[serde(skip_serializing_if = "IndexMap::is_empty")]
     pub intervals: IndexMap<String, Option<Interval>>,
@@ -102,10 +122,55 @@ pub struct Outcome {
     #[doc(hidden)]
     #[serde(skip)]
     pub series: IndexMap<String, Series>,
-    /// What was run. Like the two above, it is not saved.
+    /// The values that faults and rules put in force on the first seed.
+    #[doc(hidden)]
+    #[serde(skip)]
+    pub history: History,
+    /// What was run. Like the three above, it is not saved.
     #[doc(hidden)]
     #[serde(skip)]
     pub plan: Option<Arc<Plan>>,
+}
+
+/// How many of a source's pending items were waiting, as against being worked on.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Waiting {
+    /// When the run ended.
+    pub at_end: f64,
+    /// Pending then, waiting or not, and over twice as old as any item that completed.
+    pub overdue: f64,
+    /// The most at once. They are counted whenever `pending` has grown by a tenth.
+    pub most: f64,
+    /// The most that were being worked on at those times.
+    pub most_working: f64,
+}
+
+/// How a variant fares against `[goal]`.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct GoalCheck {
+    /// Whether every requirement held, on every seed.
+    pub met: bool,
+    /// In the file's order.
+    pub require: Vec<Check>,
+    /// What is to be minimised or maximised.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub objective: Option<Score>,
+}
+
+/// The value of a goal's `minimize` or `maximize`.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Score {
+    /// As written.
+    pub expression: String,
+    /// Whether higher is better.
+    pub maximize: bool,
+    /// Its mean over the seeds. Null if any seed gave none.
+    pub value: Option<f64>,
+    /// What it measures.
+    pub dimension: Dimension,
 }
 
 /// How a variant compares with the baseline on the ranked metrics.
@@ -121,7 +186,7 @@ pub enum Verdict {
     TradeOff,
     /// It worsens one and improves none.
     Worse,
-    /// None differs by enough to count.
+    /// None differs by enough to count, or by more than chance.
     NoEffect,
     /// Reported, never ranked. So is a mitigation whose baseline stopped.
     WhatIf,
@@ -130,6 +195,15 @@ pub enum Verdict {
 }
 
 impl Verdict {
+    pub(super) fn of(improves: bool, worsens: bool) -> Verdict {
+        match (improves, worsens) {
+            (true, false) => Verdict::Better,
+            (true, true) => Verdict::TradeOff,
+            (false, true) => Verdict::Worse,
+            (false, false) => Verdict::NoEffect,
+        }
+    }
+
     /// As JSON and reports write it, such as `trade-off`.
     pub fn word(self) -> &'static str {
         match self {

@@ -3,9 +3,11 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use super::cast::{Actor, Cast};
 use super::error::refuse;
-use super::live::StandIn;
+use super::explain::{Inquiry, Reruns};
+use super::live::LiveVariant;
+use super::run_set::{RunSet, VariantRunner};
+use super::tally::summary::Partial;
 use super::{Report, Result, Shard, Watch};
 use crate::engine::{Limits, Options, Progress, Run};
 use crate::plan::Plan;
@@ -15,7 +17,7 @@ use crate::units::format::count;
 /// The most runs in one study, sweep or search.
 const MAX_RUNS: u64 = 10_000_000;
 
-pub(super) type Runner = Arc<dyn Fn(&Arc<Plan>, u64, &Options) -> Run + Send + Sync>;
+pub(super) type RunFn = Arc<dyn Fn(&Arc<Plan>, u64, &Options) -> Run + Send + Sync>;
 
 /// A scenario's variants, each on the same consecutive seeds.
 ///
@@ -36,7 +38,7 @@ pub struct Study {
     pub(super) only: Vec<String>,
     pub(super) options: Options,
     pub(super) watch: Watch,
-    pub(super) stand_ins: Vec<StandIn>,
+    pub(super) live_variants: Vec<LiveVariant>,
     /// The one seed of a live study that is being replayed.
     pub(super) replayed: Option<u64>,
 }
@@ -51,7 +53,7 @@ impl Study {
             only: Vec::new(),
             options: Options::default(),
             watch: Watch::Nothing,
-            stand_ins: Vec::new(),
+            live_variants: Vec::new(),
             replayed: None,
         }
     }
@@ -80,7 +82,7 @@ impl Study {
     pub fn only(mut self, mitigations: impl IntoIterator<Item: AsRef<str>>) -> Result<Study> {
         for name in mitigations {
             let name = name.as_ref().to_owned();
-            if !self.stand_ins.iter().any(|stand_in| stand_in.name == name) {
+            if !self.live_variants.iter().any(|live| live.name == name) {
                 self.scenario.variant(&name)?;
             }
             if !self.only.contains(&name) {
@@ -123,14 +125,30 @@ impl Study {
         Study { watch, ..self }
     }
 
-    /// How many runs it takes.
+    /// How many runs it takes, apart from any that confirm a verdict or test a cause.
     pub fn runs(&self) -> u64 {
-        self.cast().map_or(0, |cast| cast.runs())
+        self.run_set().map_or(0, |set| set.runs())
     }
 
     /// Runs in parallel, on rayon's current pool. The report is the same on any number of threads.
     pub fn run(&self) -> Result<Report> {
-        Ok(self.cast()?.play(Shard::WHOLE)?.report())
+        let mut report = self.run_share(Shard::WHOLE)?.report();
+        if self.seeds == 1 {
+            // Unless the format is known to tell of causes, they are tested only if it comes to that.
+            report.inquiry = match self.watch {
+                Watch::Cause | Watch::Charts => self.diagnose(&report, Reruns::Few)?.into(),
+                Watch::Nothing | Watch::Everything => Inquiry::later(self.clone()),
+            };
+        }
+        Ok(report)
+    }
+
+    /// Runs the seeds of a shard, and any more that its verdicts need.
+    pub(super) fn run_share(&self, shard: Shard) -> Result<Partial> {
+        let set = self.run_set()?;
+        let mut partial = set.run(shard)?;
+        set.confirm(&mut partial)?;
+        Ok(partial)
     }
 
     /// The same study of another scenario.
@@ -151,36 +169,49 @@ impl Study {
         }
     }
 
+    /// One variant, with any others that its conditions read, once `edit` has changed those.
+    pub(super) fn run_set_of(
+        &self,
+        name: &str,
+        edit: impl FnOnce(&mut Variant),
+    ) -> Result<RunSet<'_>> {
+        let (mut subject, others): (Vec<_>, _) =
+            self.runners()?.into_iter().partition(|runner| runner.variant.name == name);
+        edit(&mut subject[0].variant);
+        RunSet::new(self, subject, others)
+    }
+
     /// The baseline and the chosen mitigations.
-    pub(super) fn cast(&self) -> Result<Cast<'_>> {
+    pub(super) fn run_set(&self) -> Result<RunSet<'_>> {
         let chosen = |name: &String| {
             self.only.is_empty()
                 || name == BASELINE
                 || self.only.contains(name)
-                || self.stand_ins.iter().any(|stand_in| stand_in.name == *name)
+                || self.live_variants.iter().any(|live| live.name == *name)
         };
-        let actors = self.actors()?.into_iter();
-        let (shown, others) = actors.partition(|actor| chosen(&actor.variant.name));
-        Cast::new(self, shown, others)
+        let runners = self.runners()?.into_iter();
+        let (shown, others) = runners.partition(|runner| chosen(&runner.variant.name));
+        RunSet::new(self, shown, others)
     }
 
-    pub(super) fn actors(&self) -> Result<Vec<Actor>> {
-        let modelled = |variant: &Variant| Actor { variant: variant.clone(), runner: None };
-        let mut actors: Vec<Actor> = self.scenario.variants().iter().map(modelled).collect();
-        for stand_in in &self.stand_ins {
-            let actor = stand_in.actor(&self.scenario)?;
-            match actors.iter_mut().find(|actor| actor.variant.name == stand_in.name) {
-                Some(place) => *place = actor,
-                None => actors.push(actor),
+    pub(super) fn runners(&self) -> Result<Vec<VariantRunner>> {
+        let modelled = |variant: &Variant| VariantRunner { variant: variant.clone(), live: None };
+        let mut runners: Vec<VariantRunner> =
+            self.scenario.variants().iter().map(modelled).collect();
+        for live in &self.live_variants {
+            let runner = live.runner(&self.scenario)?;
+            match runners.iter_mut().find(|runner| runner.variant.name == live.name) {
+                Some(place) => *place = runner,
+                None => runners.push(runner),
             }
         }
-        Ok(actors)
+        Ok(runners)
     }
 
     /// The arguments after `sim` that repeat this study under `command`. There are none if it has
     /// live code, which `sim` cannot run.
     pub(super) fn arguments(&self, command: &str) -> Vec<String> {
-        if !self.stand_ins.is_empty() {
+        if !self.live_variants.is_empty() {
             return Vec::new();
         }
         [vec![command.to_owned(), crate::scenario::operand(self.scenario.origin())], self.flags()]
@@ -204,7 +235,7 @@ impl Study {
         if limits.max_live != defaults.max_live {
             flag("--max-live", limits.max_live.to_string());
         }
-        self.stand_ins.iter().for_each(|stand_in| flag("--live", stand_in.name.clone()));
+        self.live_variants.iter().for_each(|live| flag("--live", live.name.clone()));
         words
     }
 

@@ -11,7 +11,7 @@ use super::setup::check_runs;
 use super::tally::gists;
 use super::tally::outline::heading;
 use super::tally::summary::Partial;
-use super::{Axis, Label, Outcome, Piece, RANKED, Report, Result, Sensitivity, Shard, Study};
+use super::{Axis, HEADLINE, Label, Outcome, Piece, Report, Result, Sensitivity, Shard, Study};
 use crate::metric::{Expr, Metric};
 use crate::scenario::{Term, Variant};
 use crate::units::Dimension;
@@ -96,7 +96,7 @@ impl Study {
         // A bad value must not wait until the others have run to be found.
         for Axis { path, values, .. } in &axes {
             for value in values {
-                sweep.at(&sweep.heading.points[0])?.set(&format!("{path}={value}"))?.cast()?;
+                sweep.at(&sweep.heading.points[0])?.set(&format!("{path}={value}"))?.run_set()?;
             }
         }
         sweep.heading.axes = axes;
@@ -118,11 +118,11 @@ fn grid(axes: &[Axis]) -> Vec<Point> {
 
 impl Sweep {
     pub(super) fn new(study: &Study, points: Vec<Point>, flags: Vec<String>) -> Result<Sweep> {
-        let report = heading(&study.cast()?);
+        let report = heading(&study.run_set()?);
         let heading = SweepReport {
             label: study.label("sweep", flags, Vec::new()),
             axes: Vec::new(),
-            shown: RANKED.map(String::from).into_iter().chain(report.custom_metrics).collect(),
+            shown: HEADLINE.map(String::from).into_iter().chain(report.custom_metrics).collect(),
             chosen: false,
             sensitivity: None,
             points,
@@ -185,7 +185,9 @@ impl Sweep {
 
     /// Runs the points, in parallel.
     pub fn run(&self) -> Result<SweepReport> {
-        let report = |point| Ok(self.heading.trim(self.at(point)?.run()?, self.narrowed));
+        let report = |point| {
+            Ok(self.heading.trim(self.at(point)?.run_share(Shard::WHOLE)?.report(), self.narrowed))
+        };
         let reports = self.heading.points.par_iter().with_max_len(1).map(report);
         Ok(self.heading.clone().filled(reports.collect::<Result<_>>()?))
     }
@@ -195,7 +197,7 @@ impl Sweep {
         let play = |(index, point): (usize, &Point)| -> Result<Option<Partial>> {
             let share = shard.after(index as u64 * self.study.seeds);
             let has_work = share.share_of(self.study.seeds).len() > 0;
-            has_work.then(|| self.at(point)?.cast()?.play(share)).transpose()
+            has_work.then(|| self.at(point)?.run_share(share)).transpose()
         };
         let points = self.heading.points.par_iter().enumerate().with_max_len(1);
         let work = Work::Sweep(self.heading.clone(), points.map(play).collect::<Result<_>>()?);
@@ -263,7 +265,8 @@ impl SweepReport {
                 intervals.retain(|name, _| kept(name));
                 intervals.shrink_to_fit();
             }
-            (variant.timeline, variant.series, variant.plan) = Default::default();
+            variant.waiting = IndexMap::new();
+            (variant.timeline, variant.series, variant.history, variant.plan) = Default::default();
         }
         report
     }

@@ -61,7 +61,8 @@ fn series(plan: &Plan) -> Vec<Metric> {
     if parts.len() * WINDOWS > 4 * VALUES {
         parts.clear();
     }
-    [&totals[..], &[Metric::Run(RunStat::Cost)], &parts].concat()
+    let pending = Metric::Items(None, ItemStat::PendingMax);
+    [&totals[..], &[Metric::Run(RunStat::Cost)], &parts, &[pending]].concat()
 }
 
 /// The start of a measured span that is a sliver at the end of the run, after a long build-up.

@@ -58,9 +58,40 @@ pub fn units(dimension: Dimension) -> &'static Units {
     }
 }
 
-/// `1,234,567`. A mean or a ratio keeps three figures, or all of its whole part.
+/// `1,234,567`. A mean or a ratio keeps three figures, or all of its whole part. One just short of
+/// 1, such as a rate of success, keeps two figures of what it lacks.
 pub fn count(value: f64) -> String {
-    if value.abs() >= 100.0 { grouped(&format!("{value:.0}")) } else { figures(value) }
+    match value {
+        _ if value.abs() >= 100.0 => grouped(&format!("{value:.0}")),
+        0.99..0.999_999_999 => to_figures(value, 2 + (-libm::log10(1.0 - value)) as usize),
+        _ => figures(value),
+    }
+}
+
+/// A value and its target, with as many figures as it takes to tell them apart, and a few more than
+/// the target needs. With `as_share` they are percentages.
+pub fn against(values: [f64; 2], dimension: Dimension, as_share: bool) -> [String; 2] {
+    let plain = values.map(|it| if as_share { share(it) } else { quantity(it, dimension) });
+    let (unit, size) = match units(dimension) {
+        _ if as_share => ("%", 0.01),
+        [] => ("", 1.0),
+        units => unit_for(values[1], units),
+    };
+    let show = |digits| values.map(|it| to_figures(it / size, digits));
+    let is_exact = |digits| show(digits)[1] == show(12)[1];
+    let is_apart = |digits| show(digits)[0] != show(digits)[1] || show(12)[0] == show(12)[1];
+    let is_close = (values[0] - values[1]).abs() < 0.01 * values[1].abs();
+    if !is_close || (unit.is_empty() && plain[0] != plain[1] && values[1].abs() >= 100.0) {
+        return plain;
+    }
+    let least = (3..6).find(|&digits| is_exact(digits)).unwrap_or(3) + 1;
+    let digits = (least..12).find(|&digits| is_apart(digits)).unwrap_or(12);
+    match dimension {
+        _ if show(12)[0] == show(12)[1] && !as_share => plain,
+        Dimension::MONEY if plain[0] != plain[1] => plain,
+        Dimension::MONEY => show(digits).map(|it| format!("${it}")),
+        _ => show(digits).map(|it| it + unit),
+    }
 }
 
 /// `1 item`, `2 items`.
@@ -72,7 +103,11 @@ pub fn counted(value: f64, noun: &str) -> String {
 
 /// `0.0123`, `1.5`, `12,300`: three significant figures, with no trailing zeros.
 pub fn figures(value: f64) -> String {
-    match rounded(value) {
+    to_figures(value, 3)
+}
+
+fn to_figures(value: f64, digits: usize) -> String {
+    match rounded(value, digits) {
         0.0 => "0".to_owned(),
         value if (1e-6..1e15).contains(&value.abs()) => grouped(&value.to_string()),
         value => format!("{value:e}"),
@@ -155,12 +190,12 @@ fn scaled(value: f64, units: &Units, unit_of_zero: &str) -> String {
 
 /// The largest of which there is at least one.
 fn unit_for(value: f64, units: &Units) -> (&'static str, f64) {
-    *units.iter().rfind(|(_, size)| rounded(value.abs() / size) >= 1.0).unwrap_or(&units[0])
+    *units.iter().rfind(|(_, size)| rounded(value.abs() / size, 3) >= 1.0).unwrap_or(&units[0])
 }
 
 /// Through decimal text, which is exact and the same on every platform.
-fn rounded(value: f64) -> f64 {
-    format!("{value:.2e}").parse().unwrap_or(value)
+fn rounded(value: f64, digits: usize) -> f64 {
+    format!("{value:.0$e}", digits - 1).parse().unwrap_or(value)
 }
 
 fn grouped(number: &str) -> String {
@@ -234,6 +269,22 @@ mod tests {
     fn a_part_never_reads_as_nothing_or_as_everything() {
         check(money, &[(0.0, "$0.00"), (0.0004, "$0.0004"), (-13_300.5, "-$13,300.50")]);
         check(share, &[(1.0, "100%"), (0.99999, ">99.9%"), (0.000_012, "0.0012%")]);
+    }
+
+    #[test]
+    fn a_figure_can_be_told_from_its_target() {
+        check(
+            count,
+            &[(0.9988, "0.9988"), (0.9995, "0.9995"), (0.999_991_23, "0.9999912"), (1.0, "1")],
+        );
+        let shares = |value| against([value, 99.9 / 100.0], Dimension::COUNT, true);
+        assert_eq!(shares(0.9988), ["99.88%", "99.9%"]);
+        assert_eq!(shares(0.998_999_7), ["99.89997%", "99.9%"]);
+        assert_eq!(shares(0.999), ["99.9%", "99.9%"]);
+        assert_eq!(against([0.800_04, 0.8], Dimension::TIME, false), ["800.04ms", "800ms"]);
+        assert_eq!(against([4.2, 0.8], Dimension::TIME, false), ["4.2s", "800ms"]);
+        assert_eq!(against([50.004, 50.0], Dimension::MONEY, false), ["$50.004", "$50"]);
+        assert_eq!(against([1200.0, 1199.9], Dimension::COUNT, false), ["1,200", "1,199.9"]);
     }
 
     #[test]

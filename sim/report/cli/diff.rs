@@ -1,15 +1,17 @@
 //! What a change did to a scenario's results, laid out for a reviewer.
 
 use indexmap::{IndexMap, IndexSet};
+use rayon::prelude::*;
 use serde::Serialize;
 
+use crate::metric::{ItemStat, RunStat};
 use crate::report::data::{Datum, csv, json};
 use crate::report::document::{Block, Document, Table, Text, Tone};
 use crate::report::results::figures::{figure, headline, signed};
 use crate::report::results::run;
 use crate::report::{Format, Screen};
 use crate::study::explain::words;
-use crate::study::{FORMAT, Outcome, RANKED, Report, Status, Verdict};
+use crate::study::{Confirmed, FORMAT, HEADLINE, Outcome, Report, Result, Status, Study, Verdict};
 use crate::units::format::{self, counted};
 
 /// A pull request comment holds 65,536 characters.
@@ -37,16 +39,32 @@ struct Change<'a> {
     metric: &'a str,
     old: Option<f64>,
     new: Option<f64>,
-    /// Whether each side's 95% interval holds the other's mean.
+    /// Whether chance does not explain it.
+    confirmed: bool,
+    /// Whether several seeds were compared, and chance could give it.
     within_noise: bool,
 }
 
+/// One side's result, with the study that gave it unless it was read from a file.
+pub type Side = (Report, Option<Study>);
+
 impl<'a> Diff<'a> {
-    /// Each pair has a name, and the old and the new result where there is one.
-    pub fn new(pairs: impl IntoIterator<Item = (&'a str, [Option<&'a Report>; 2])>) -> Diff<'a> {
-        Diff {
-            scenarios: pairs.into_iter().map(|(name, sides)| Compared::new(name, sides)).collect(),
-        }
+    /// Each pair has a name, and the old and the new result where there is one. Where both can be
+    /// run again, their differences are tried on more seeds.
+    pub fn new(pairs: Vec<(&'a str, [Option<&'a Side>; 2])>) -> Result<Diff<'a>> {
+        let compare = |(name, sides): (&'a str, [Option<&'a Side>; 2])| {
+            let confirmed = match sides {
+                [Some((old, Some(before))), Some((new, Some(after)))] => {
+                    let main: IndexSet<&str> = headline(new).collect();
+                    Some(Study::confirm_changes([before, after], [old, new], &|it| {
+                        main.contains(it)
+                    })?)
+                }
+                _ => None,
+            };
+            Ok(Compared::new(name, sides.map(|side| side.map(|it| &it.0)), confirmed.as_ref()))
+        };
+        Ok(Diff { scenarios: pairs.into_par_iter().map(compare).collect::<Result<_>>()? })
     }
 
     pub fn changed(&self) -> bool {
@@ -101,7 +119,11 @@ impl<'a> Diff<'a> {
 }
 
 impl<'a> Compared<'a> {
-    fn new(scenario: &'a str, sides: [Option<&'a Report>; 2]) -> Compared<'a> {
+    fn new(
+        scenario: &'a str,
+        sides: [Option<&'a Report>; 2],
+        confirmed: Option<&Confirmed>,
+    ) -> Compared<'a> {
         let mut it = Compared {
             scenario,
             notes: Vec::new(),
@@ -125,7 +147,9 @@ impl<'a> Compared<'a> {
         let (earlier, later) = (by_name(old), by_name(new));
         for after in &new.variants {
             match earlier.get(&*after.name) {
-                Some(before) => it.compare(new, before, after),
+                Some(before) => {
+                    it.compare(new, [before, after], confirmed.and_then(|it| it.get(&after.name)))
+                }
                 None => it.notes.push(format!(
                     "{} is new, with the verdict {}.",
                     after.name,
@@ -138,23 +162,35 @@ impl<'a> Compared<'a> {
         it
     }
 
-    fn compare(&mut self, report: &Report, before: &'a Outcome, after: &'a Outcome) {
+    fn compare(
+        &mut self,
+        report: &Report,
+        [before, after]: [&'a Outcome; 2],
+        rerun: Option<&IndexSet<String>>,
+    ) {
         let (name, known) = (&after.name, self.changes.len());
         let metrics: IndexSet<&String> =
             after.metrics.keys().chain(before.metrics.keys()).collect();
         for metric in metrics {
             let [old, new] = [before, after].map(|side| side.metric(metric));
             let in_both = [before, after].iter().all(|side| side.metrics.contains_key(metric));
-            // A metric that one side lacks matters only if it counted something.
-            if old != new && (in_both || old.or(new) != Some(0.0)) {
-                let holds = |side: &Outcome, mean: Option<f64>| {
-                    let interval = side.intervals.get(metric).copied().flatten();
-                    interval
-                        .zip(mean)
-                        .is_some_and(|([low, high], mean)| (low..=high).contains(&mean))
-                };
-                let within_noise = holds(before, new) && holds(after, old);
-                self.changes.push(Change { variant: name, metric, old, new, within_noise });
+            // A metric that one side lacks matters only if it counted something, and one that its
+            // release did not have is no change at all.
+            let is_later = [before, after].iter().any(|side| is_unknown_to(side, metric));
+            if old != new && (in_both || old.or(new) != Some(0.0)) && !is_later {
+                let [from, to] =
+                    [before, after].map(|it| it.intervals.get(metric).copied().flatten());
+                let are_apart = from.zip(to).map(|(from, to)| from[1] < to[0] || to[1] < from[0]);
+                let is_real = rerun.map(|it| it.contains(metric)).or(are_apart);
+                let (confirmed, within_noise) = (is_real == Some(true), is_real == Some(false));
+                self.changes.push(Change {
+                    variant: name,
+                    metric,
+                    old,
+                    new,
+                    confirmed,
+                    within_noise,
+                });
             }
         }
         if before.verdict != after.verdict {
@@ -208,8 +244,17 @@ impl<'a> Compared<'a> {
     }
 
     fn sentence(&self, main: &[&Change]) -> String {
+        let is_only_noise = !main.is_empty();
+        let is_confirmed = main.iter().any(|it| it.confirmed);
+        let main: Vec<_> = main
+            .iter()
+            .filter(|it| it.confirmed || !is_confirmed && !it.within_noise)
+            .copied()
+            .collect();
         let Some(first) = main.first() else {
-            let sentence = if self.changed() {
+            let sentence = if is_only_noise {
+                "Cost, loss, throughput and latency differ by no more than chance."
+            } else if self.changed() {
                 "Cost, loss, throughput and latency are unchanged."
             } else {
                 "No change."
@@ -251,7 +296,11 @@ impl<'a> Compared<'a> {
         } else {
             format!("With {}", first.variant)
         };
-        format!("{place}, {}{also}.", words::list(told.iter().map(clause)))
+        let doubt = match is_confirmed {
+            true => "",
+            false => " That is unconfirmed: a saved result cannot be run on other seeds.",
+        };
+        format!("{place}, {}{also}.{doubt}", words::list(told.iter().map(clause)))
     }
 
     fn sides(&self, change: &Change) -> [String; 2] {
@@ -284,6 +333,17 @@ impl<'a> Compared<'a> {
     }
 }
 
+/// Whether a result was saved before there was such a metric.
+fn is_unknown_to(outcome: &Outcome, metric: &str) -> bool {
+    let stat =
+        metric.strip_prefix("source.").and_then(|it| it.split_once('.')).map_or(metric, |it| it.1);
+    let is_built_in = ItemStat::ALL
+        .iter()
+        .map(|it| it.describe())
+        .chain(RunStat::ALL.iter().map(|it| it.describe()));
+    !outcome.metrics.contains_key(stat) && is_built_in.into_iter().any(|it| it.name == stat)
+}
+
 fn by_name(report: &Report) -> IndexMap<&str, &Outcome> {
     report.variants.iter().map(|outcome| (outcome.name.as_str(), outcome)).collect()
 }
@@ -297,9 +357,10 @@ impl Change<'_> {
             words += &format!(" ({sign}{}%)", format::figures((new - old) / old.abs() * 100.0));
         }
         let wanted = ["completed", "throughput"].contains(&self.metric);
-        let judged = wanted || RANKED.contains(&self.metric);
+        let judged = wanted || HEADLINE.contains(&self.metric);
         match (self.within_noise, judged, (new > old) == wanted) {
             (true, ..) => Tone::Faint.of(words + ", within noise"),
+            _ if !self.confirmed => (words + ", unconfirmed").into(),
             (_, false, _) => words.into(),
             (_, _, true) => Tone::Good.of(words),
             (_, _, false) => Tone::Bad.of(words),

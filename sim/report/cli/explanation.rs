@@ -2,16 +2,13 @@
 
 use crate::report::data::json;
 use crate::report::document::{Block, Document, Text, Tone};
-use crate::report::results::figures::movements;
+use crate::report::results::figures::figure;
+use crate::report::results::verdicts::{change, movements};
 use crate::report::results::{run, timelines, topology};
-use crate::report::{Format, Screen};
+use crate::report::{Format, Screen, escape};
 use crate::study::explain::Explanation;
-use crate::study::explain::{Finding, Mechanism};
 use crate::study::{Outcome, Report};
 use crate::units::format;
-
-/// Loops and bottlenecks beyond the cause that are worth a reader's time.
-const MOST_FINDINGS: usize = 3;
 
 impl Explanation {
     pub fn render(&self, format: Format, screen: Screen) -> String {
@@ -31,16 +28,22 @@ impl Explanation {
         if self.healthy {
             document.section("Nothing went wrong", [paragraph(&run::all_well(report, outcome))]);
         }
-        let bill = run::bill(outcome).filter(|_| !self.healthy);
-        let harm: Vec<String> =
-            run::stop(outcome).into_iter().chain(bill).chain(self.harm.clone()).collect();
-        document.section("What went wrong", [list(&harm)]);
-        let cause = self.cause.iter().map(|cause| &cause.text);
-        document.section("Cause", cause.chain(&self.stays_down).map(paragraph));
-
-        let shown = self.findings.iter().take(MOST_FINDINGS);
-        let terms = shown.map(|finding| (Text::from(label(finding)), finding.text.clone()));
-        document.section("Also at work", [Block::Terms(terms.collect())]);
+        document.section("What went wrong", [list(&self.harm)]);
+        document.section("Cause", run::why(report));
+        let mut tests = self.causes.iter().collect::<Vec<_>>();
+        tests.dedup_by_key(|it| &it.test);
+        let tests = tests.into_iter().map(|it| {
+            let [with, without] =
+                [it.with, it.without].map(|value| figure(report, &it.metric, value));
+            let flags: Vec<String> =
+                it.test.iter().flat_map(|it| ["--set".to_owned(), it.clone()]).collect();
+            let role = format!("{:?}", it.role).to_lowercase();
+            (
+                Text::from(role),
+                format!("{} {with} → {without} with {}", it.metric, escape::shell(&flags)),
+            )
+        });
+        document.section("Confirmed by rerunning", [Block::Terms(tests.collect())]);
         let points = self
             .timeline
             .iter()
@@ -73,25 +76,15 @@ impl Explanation {
     }
 }
 
-fn label(finding: &Finding) -> &'static str {
-    match finding.mechanism {
-        Mechanism::Bottleneck => "bottleneck",
-        _ if finding.amplification.is_some() => "loop",
-        Mechanism::EvictionLoop => "loop",
-        Mechanism::Crashes => "crashes",
-        _ => "pressure",
-    }
-}
-
 fn removal(report: &Report, rerun: &Outcome) -> String {
     let run = &report.variants[0];
     match (&rerun.stopped, &run.stopped) {
         (Some(_), _) => "unknown: the rerun stopped at a limit".to_owned(),
         (None, Some(_)) => "it mattered: without it, the run finishes".to_owned(),
         _ if !rerun.improved.is_empty() => {
-            format!("it mattered: without it, {}", run::change(report, run, rerun))
+            format!("it mattered: without it, {}", change(report, rerun))
         }
         _ if rerun.worsened.is_empty() => "it did not matter by itself".to_owned(),
-        _ => format!("it helped: without it, {}", movements(report, run, rerun, &rerun.worsened)),
+        _ => format!("it helped: without it, {}", movements(report, rerun, &rerun.worsened)),
     }
 }

@@ -9,7 +9,7 @@ mod tested;
 mod trace;
 
 pub use check::summary;
-pub use diff::Diff;
+pub use diff::{Diff, Side};
 pub use list::listing;
 pub use suite::{Case, Suite};
 pub use tested::{Ending, Tested};

@@ -1,13 +1,15 @@
 //! How one metric is shown, and the tables that compare variants.
 
 use crate::report::document::{Table, Text, Tone};
-use crate::study::explain::left_waiting;
+use crate::scenario::GOAL_MET;
+use crate::study::explain::State;
 use crate::study::{Interval, Outcome, Report, Verdict};
 use crate::units::{Dimension, format};
 
 /// In the order of the table's columns. The flag keeps a column that is zero in every row.
-const COLUMNS: [(&str, &str, bool); 10] = [
+const COLUMNS: [(&str, &str, bool); 12] = [
     ("cost", "cost", true),
+    ("cost.projected", "projected cost", false),
     ("completed", "completed", true),
     ("lost", "lost", true),
     ("failed", "failed", true),
@@ -16,6 +18,7 @@ const COLUMNS: [(&str, &str, bool); 10] = [
     ("duplicates", "duplicates", false),
     ("out_of_order", "out of order", false),
     ("throughput", "throughput", true),
+    ("response.p99", "response p99", false),
     ("latency.p99", "latency p99", true),
 ];
 
@@ -35,34 +38,24 @@ pub fn figure_in(dimension: Dimension, metric: &str, value: Option<f64>) -> Stri
 /// The metrics that a reader looks at first, the user's own among them.
 pub fn headline(report: &Report) -> impl Iterator<Item = &str> {
     let custom = report.custom_metrics.iter().map(String::as_str);
-    COLUMNS.iter().map(|&(metric, ..)| metric).chain(custom)
+    let goal = report.variants.iter().any(|it| it.goal.is_some()).then_some(GOAL_MET);
+    let standard = COLUMNS.iter().map(|&(metric, ..)| metric);
+    goal.into_iter().chain(standard.filter(|it| is_distinct(report, it))).chain(custom)
 }
 
-/// `lost 120 → 0, cost $5.00 → $9.00`.
-pub fn movements(report: &Report, from: &Outcome, to: &Outcome, metrics: &[String]) -> String {
-    let mut metrics: Vec<&str> = metrics.iter().map(String::as_str).collect();
-    // As a rule, the items that now complete are those that no longer fail, wait or are lost.
-    let moved = |metric: &str| {
-        (to.metric(metric).unwrap_or(0.0) - from.metric(metric).unwrap_or(0.0)).abs()
-    };
-    let fates = ["lost", "failed", "dead_lettered", "pending"];
-    let implied: f64 = fates.into_iter().filter(|fate| metrics.contains(fate)).map(moved).sum();
-    metrics.retain(|&metric| metric != "completed" || moved(metric) > 2.0 * implied);
-    metrics.sort_by_key(|&metric| headline(report).position(|it| it == metric));
-    let movement = |metric: &&str| {
-        // Verdicts read the cost with no idle padding, so that is the one to quote.
-        let padded = |it: &&Outcome| it.metric("cost") != it.metric("cost.unpadded");
-        let projected = *metric == "cost" && [from, to].iter().any(padded);
-        let (metric, label) = match *metric {
-            _ if projected => ("cost.unpadded", "projected cost"),
-            "latency.p99" => (*metric, "p99"),
-            "dead_lettered" => (*metric, "dead-lettered"),
-            _ => (*metric, *metric),
-        };
-        let [from, to] = [from, to].map(|outcome| figure(report, metric, outcome.metric(metric)));
-        format!("{label} {from} → {to}")
-    };
-    metrics.iter().map(movement).collect::<Vec<_>>().join(", ")
+/// Whether a column would say more than its neighbour does.
+fn is_distinct(report: &Report, metric: &str) -> bool {
+    match metric {
+        "cost.projected" => report.projected,
+        "response.p99" => report.variants.iter().any(has_own_response),
+        _ => true,
+    }
+}
+
+/// Whether sources waited for their answers, but for less time than their items took.
+pub fn has_own_response(outcome: &Outcome) -> bool {
+    let [response, latency] = ["response.p99", "latency.p99"].map(|it| outcome.metric(it));
+    response > Some(0.0) && response.map(format::duration) != latency.map(format::duration)
 }
 
 pub fn tone(verdict: Verdict) -> Tone {
@@ -78,7 +71,8 @@ pub fn tone(verdict: Verdict) -> Tone {
 fn columns(report: &Report) -> Vec<(&str, &str)> {
     let used =
         |metric| report.variants.iter().any(|it| it.metric(metric).is_some_and(|it| it != 0.0));
-    let standard = COLUMNS.iter().filter(|&&(metric, _, always)| always || used(metric));
+    let standard =
+        COLUMNS.iter().filter(|&&(it, _, always)| always || used(it) && is_distinct(report, it));
     standard.map(|&(metric, header, _)| (metric, header)).collect()
 }
 
@@ -87,7 +81,18 @@ fn name(outcome: &Outcome) -> Text {
     tone(outcome.verdict).of(format!("{}{partial}", outcome.name))
 }
 
+/// A figure that a condition is on is written as its target is, and can be told from it.
+fn value(report: &Report, outcome: &Outcome, metric: &str) -> String {
+    let all = || [outcome].into_iter().chain(&report.variants[..1]);
+    let required = all().flat_map(|it| it.goal.iter().flat_map(|goal| &goal.require));
+    let mut checks = required.chain(all().flat_map(|it| &it.expectations));
+    let target = checks.find(|check| check.is_on(metric)).zip(outcome.metric(metric));
+    let exact = target.and_then(|(check, value)| check.beside_target(value));
+    exact.map_or_else(|| figure(report, metric, outcome.metric(metric)), |[value, _]| value)
+}
+
 fn cell(outcome: &Outcome, metric: &str, words: String) -> Text {
+    let metric = if metric == "cost.projected" { "cost" } else { metric };
     let among = |metrics: &[String]| metrics.iter().any(|it| it == metric);
     match (among(&outcome.improved), among(&outcome.worsened)) {
         (true, _) => Tone::Good.of(words),
@@ -124,7 +129,7 @@ pub fn comparison(report: &Report) -> Table {
             (NOT_DONE, Some(part)) if part > 0.0 && part < 0.001 => "<0.1%".into(),
             (NOT_DONE, part) => part.map_or("-".to_owned(), format::share).into(),
             _ => {
-                let value = figure(report, metric, outcome.metric(metric));
+                let value = value(report, outcome, metric);
                 let margin = margin(report.dimension(metric), outcome.intervals.get(metric));
                 cell(outcome, metric, value + &margin)
             }
@@ -133,7 +138,7 @@ pub fn comparison(report: &Report) -> Table {
     }
 
     let waiting = any(&|it| {
-        left_waiting(it)
+        State::of(it).all.stuck() > 0.0
             || [&it.improved, &it.worsened].iter().any(|it| it.iter().any(|it| it == "pending"))
     });
     let spare = [

@@ -10,3 +10,4 @@ mod sensitivity;
 mod sweep;
 pub mod timelines;
 pub mod topology;
+pub mod verdicts;

@@ -1,11 +1,12 @@
 //! The report of `sim run`: the answer first, then the figures, the doubts and the replay.
 
-use super::figures::{self, figure, movements, tone};
+use super::figures::{self, figure};
+use super::verdicts::Verdicts;
 use super::{timelines, topology};
+use crate::report::Format;
 use crate::report::document::{Block, Document, Text, Tone};
 use crate::report::escape::shell;
-use crate::report::{Format, escape};
-use crate::study::explain::{self, Evidence, words};
+use crate::study::explain::{Evidence, words};
 use crate::study::{Check, Outcome, Report, Status, Verdict};
 use crate::units::format::{self, count, counted};
 
@@ -17,8 +18,10 @@ pub fn document(report: &Report, format: Format) -> Document {
         document.push(Block::Paragraph(report.about.as_str().into()));
     }
     if let Some(baseline) = report.variants.first() {
+        let verdicts = Verdicts::new(report, baseline);
+        verdicts.against_goal(&mut document);
         story(report, baseline, format, &mut document);
-        verdicts(report, baseline, &mut document);
+        verdicts.sections(&mut document);
     }
     if format == Format::Html {
         let seed =
@@ -78,46 +81,35 @@ pub fn all_well(report: &Report, outcome: &Outcome) -> String {
     if outcome.metric("latency.p99").is_some() {
         text += &format!(" The p99 latency was {}.", show("latency.p99"));
     }
+    if figures::has_own_response(outcome) {
+        text += &format!(" The p99 response time was {}.", show("response.p99"));
+    }
     text
 }
 
-pub fn bill(outcome: &Outcome) -> Option<String> {
-    let cost = outcome.metric("cost")?;
-    let projected = outcome.metric("cost.unpadded").filter(|&projected| projected > cost + 0.005);
-    let projected =
-        projected.map(|it| format!(", and would be {} if this traffic went on", format::money(it)));
-    let billed = cost > 0.0 || projected.is_some();
-    billed.then(|| {
-        format!("The bill came to {}{}.", format::money(cost), projected.unwrap_or_default())
-    })
-}
-
-pub fn stop(outcome: &Outcome) -> Option<String> {
-    outcome.stopped.as_ref().map(|stop| format!("The run stopped early: {}", stop.reason))
+/// The paragraphs that give the causes.
+pub fn why(report: &Report) -> impl Iterator<Item = Block> {
+    let paragraphs =
+        report.diagnosis().into_iter().flat_map(|it| it.why.iter().chain(&it.stays_down));
+    paragraphs.map(|it| Block::Paragraph(it.as_str().into()))
 }
 
 /// Means of many seeds have no one story, and merged shards must read as one machine's result.
 fn story(report: &Report, baseline: &Outcome, format: Format, document: &mut Document) {
-    let evidence = Evidence::of(baseline).filter(|_| report.seeds == 1);
-    let harm = explain::harm(baseline);
-    let cause = evidence.as_ref().and_then(|evidence| explain::cause(evidence, &harm));
-    let stopped = stop(baseline);
-    let well = harm.is_empty() && cause.is_none() && stopped.is_none();
-    let lines = stopped
-        .into_iter()
-        .chain(well.then(|| all_well(report, baseline)))
-        .chain(bill(baseline))
-        .chain(harm);
-
-    let mut blocks = vec![Block::List(lines.map(Text::from).collect())];
-    blocks.extend(cause.map(|cause| Block::Paragraph(format!("Why: {}", cause.text).into())));
-    let down = evidence.as_ref().and_then(explain::stays_down);
-    blocks.extend(down.map(|sentence| Block::Paragraph(sentence.into())));
-    let sparklines = evidence.filter(|_| !well && format != Format::Html);
-    blocks.extend(sparklines.as_ref().and_then(timelines::sparklines).map(Block::Charts));
+    let harm = report.harm();
+    let well = harm.is_empty();
+    let lines = if well { vec![all_well(report, baseline)] } else { harm };
+    let mut blocks = vec![Block::List(lines.into_iter().map(Text::from).collect())];
+    blocks.extend(why(report));
+    blocks.extend(
+        report.bill().filter(|_| !report.is_bill_harm()).map(|it| Block::Paragraph(it.into())),
+    );
+    let evidence =
+        Evidence::of(baseline).filter(|_| report.seeds == 1 && !well && format != Format::Html);
+    blocks.extend(evidence.as_ref().and_then(timelines::sparklines).map(Block::Charts));
     let halves_bill = |it: &Outcome| {
         it.verdict == Verdict::Better
-            && it.metric("cost").map(|cost| 2.0 * cost) < baseline.metric("cost")
+            && it.compared.get("cost").is_some_and(|[from, to]| 2.0 * to < *from)
     };
     let heading = match (well, report.variants.iter().any(halves_bill)) {
         (false, _) => "What went wrong",
@@ -125,70 +117,6 @@ fn story(report: &Report, baseline: &Outcome, format: Format, document: &mut Doc
         (true, false) => "Nothing went wrong",
     };
     document.section(heading, blocks);
-}
-
-fn verdicts(report: &Report, baseline: &Outcome, document: &mut Document) {
-    let sections: [(&str, &[Verdict]); 5] = [
-        ("What works", &[Verdict::Better]),
-        ("What works at a price", &[Verdict::TradeOff]),
-        ("What only looks like a fix", &[Verdict::NoEffect, Verdict::Worse]),
-        ("What if (not ranked)", &[Verdict::WhatIf]),
-        ("Stopped before the end (not ranked)", &[Verdict::Stopped]),
-    ];
-    for (heading, verdicts) in sections {
-        let outcomes = ranked(report).into_iter().filter(|it| verdicts.contains(&it.verdict));
-        let term = |it: &Outcome| (tone(it.verdict).of(&it.name), effect(report, baseline, it));
-        document.section(heading, [Block::Terms(outcomes.map(term).collect())]);
-    }
-}
-
-/// The mitigations, those that remove the most first. Shares are taken in tenths, so that near
-/// equals keep the file's order.
-pub fn ranked(report: &Report) -> Vec<&Outcome> {
-    let Some((baseline, mitigations)) = report.variants.split_first() else { return Vec::new() };
-    let gain = |outcome: &Outcome, metric: &String| {
-        let (from, to) = (baseline.metric(metric)?, outcome.metric(metric)?);
-        Some(((from - to).abs() / from.max(to) * 10.0).round() as u64)
-    };
-    let mut mitigations: Vec<_> = mitigations.iter().collect();
-    mitigations.sort_by_key(|it| {
-        let gains = it.improved.iter().filter_map(|metric| gain(it, metric));
-        (it.verdict != Verdict::Better, std::cmp::Reverse(gains.sum::<u64>()))
-    });
-    mitigations
-}
-
-fn effect(report: &Report, baseline: &Outcome, outcome: &Outcome) -> String {
-    let effect = match &outcome.stopped {
-        Some(stop) if report.seeds > 1 => {
-            format!(
-                "on {}, first on {}: {}",
-                counted(stop.seeds as f64, "seed"),
-                stop.seed,
-                stop.reason
-            )
-        }
-        Some(stop) => stop.reason.clone(),
-        None if baseline.stopped.is_some() => {
-            "there is no finished baseline to compare with".to_owned()
-        }
-        None => change(report, baseline, outcome),
-    };
-    let ranked = matches!(outcome.verdict, Verdict::Better | Verdict::TradeOff);
-    let caveats = if ranked { explain::caveats(baseline, outcome) } else { Vec::new() };
-    let effect = [vec![effect], caveats].concat().join("; ");
-    format!("{}\n{effect}", escape::plain(&outcome.about)).trim_start().to_owned()
-}
-
-/// What got better, and what got worse.
-pub fn change(report: &Report, from: &Outcome, to: &Outcome) -> String {
-    let [gains, losses] = [&to.improved, &to.worsened].map(|it| movements(report, from, to, it));
-    match (gains.is_empty(), losses.is_empty()) {
-        (true, true) => "no effect".to_owned(),
-        (false, true) => gains,
-        (true, false) => format!("worse, with {losses}"),
-        (false, false) => format!("{gains}, but {losses}"),
-    }
 }
 
 fn comparison(report: &Report, document: &mut Document) {
@@ -222,18 +150,8 @@ fn expectations(report: &Report) -> Vec<Block> {
     vec![Block::Paragraph(summary), Block::List(lines.collect())]
 }
 
-pub fn sides(check: &Check) -> String {
-    let side = |value: Option<f64>| {
-        value.map_or("null".to_owned(), |it| format::quantity(it, check.dimension))
-    };
-    match (side(check.left), side(check.right), check.left, check.right) {
-        (left, right, Some(a), Some(b)) if left == right && a != b => format!("{a} against {b}"),
-        (left, right, ..) => format!("{left} against {right}"),
-    }
-}
-
 pub fn expectation(report: &Report, outcome: &Outcome, check: &Check) -> Text {
-    let (name, condition, sides) = (&outcome.name, &check.condition, sides(check));
+    let (name, condition, sides) = (&outcome.name, &check.condition, check.sides());
     match (check.status, check.missed_on) {
         (Status::Missed, _) if outcome.stopped.is_some() => {
             Tone::Bad.of(format!("{name} missed {condition}: the run stopped"))

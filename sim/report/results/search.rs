@@ -4,7 +4,7 @@ use std::path::Path;
 
 use indexmap::{IndexMap, IndexSet};
 
-use super::run::{command, sides};
+use super::run::command;
 use crate::report::data::{Datum, csv, json};
 use crate::report::document::{Block, Document, Table, Text, Tone};
 use crate::report::{Format, Screen};
@@ -43,7 +43,7 @@ impl SearchReport {
 
     fn finding(&self, finding: &Finding, saved: Option<&Path>, document: &mut Document) {
         let misses = finding.misses.iter().map(|(variant, check)| {
-            Tone::Bad.of(format!("{variant} missed {}: {}", check.condition, sides(check)))
+            Tone::Bad.of(format!("{variant} missed {}: {}", check.condition, check.sides()))
         });
         let misses = Block::List(misses.collect());
         if finding.faults.is_empty() {

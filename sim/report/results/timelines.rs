@@ -4,11 +4,11 @@ use std::ops::Range;
 
 use indexmap::IndexSet;
 
-use super::run;
+use super::verdicts;
 use crate::metric::*;
 use crate::plan::{Meter, Part, Plan};
 use crate::report::document::{Chart, Charts, Line, Mark, highest};
-use crate::study::explain::{Evidence, Measured, backed_up};
+use crate::study::explain::{Evidence, Measured, State, backed_up};
 use crate::study::{Report, late_start};
 use crate::units::*;
 
@@ -45,7 +45,7 @@ pub fn overlaid(report: &Report) -> Option<Charts> {
             .filter(|(_, it)| it.iter().any(|it| it.title == chart.title));
         chart.only = caring.map(|(e, _)| e.outcome.name.clone()).collect();
     }
-    let focus = run::ranked(report).first().map(|best| best.name.clone());
+    let focus = verdicts::ranked(report).first().map(|best| best.name.clone());
     let marks = variants.iter().flat_map(marks).collect();
     Some(Charts { focus, marks, ..charts })
 }
@@ -111,6 +111,9 @@ fn subjects(e: &Evidence) -> Vec<Subject> {
     ];
     let mut subjects: Vec<_> =
         kinds.into_iter().flat_map(|kind| kind.into_iter().take(1)).collect();
+    // Items that wait outside any queue show only among the pending.
+    let is_hidden = State::of(e.outcome).all.backlog > 2.0 * deepest.map_or(0.0, depth);
+    subjects.extend(total("pending.max", "pending").into_iter().filter(|_| is_hidden));
     subjects.extend(of(e, queues, QueueStat::DepthMax, "backlog").into_iter().take(2));
     subjects.extend(
         [total("completed", "completed"), total("failed", "failed"), total("lost", "lost")]

@@ -3,13 +3,12 @@
 use std::ops::Range;
 
 use super::evidence::{Evidence, Measured};
-use super::faults::fault_on;
 use super::finding::{Finding, Mechanism};
 use super::harm::SLIGHT;
 use super::pressure::{backed_up, blocker, is_unread};
 use super::wiring::{consumers, queues, steps};
 use crate::metric::*;
-use crate::plan::{Part, Plan, Step, Verb};
+use crate::plan::{Part, Plan, Resource, Step, Verb};
 use crate::units::format::{beside, count, counted, duration, figures, rate, roundest};
 use crate::units::*;
 
@@ -54,9 +53,9 @@ fn finding(e: &Evidence, id: QueueId) -> Option<Finding> {
     } else {
         "fell behind".to_owned()
     };
-    let (root, why) = scene.limit(worker, DEPTH);
+    let Limit { part, key, clause: why } = scene.limit(worker, DEPTH)?;
     let text = format!("{when}, {} {flow}: {why}.", e.path(id));
-    Some(Finding::new(Mechanism::Bottleneck, plan.path(root), strain(e, id), text))
+    Some(Finding::new(Mechanism::Bottleneck, plan.path(part), text).about(plan.path(part), key))
 }
 
 /// While the queue climbed to its peak and stayed there. With no series, the whole run. If it
@@ -68,7 +67,7 @@ fn hard_times(e: &Evidence, id: QueueId) -> Option<(Range<Time>, bool)> {
     let depths: Vec<f64> = series.values.iter().map(|depth| depth.unwrap_or(0.0)).collect();
     let peak = depths.iter().copied().fold(0.0, f64::max);
     let top = depths.iter().position(|&depth| depth >= peak)?;
-    let plateau = depths[top..].iter().take_while(|&&depth| depth >= peak).count();
+    let above = |level: f64| depths[top..].iter().take_while(|&&depth| depth >= level).count();
     let climbing = |at: usize| {
         depths[at] > SLIGHT * peak || (depths[at] > 1.0 && depths[at] <= depths[at + 1])
     };
@@ -77,8 +76,17 @@ fn hard_times(e: &Evidence, id: QueueId) -> Option<(Range<Time>, bool)> {
     let foot = if foot * 100 < top { 0 } else { foot };
     let time = |window: usize| Time(series.step.0.saturating_mul(window as u64)).min(e.end());
     let drain = depths[top..].iter().take_while(|&&depth| depth > SLIGHT * peak).count();
-    let is_sudden = top == foot && drain > 10 * plateau;
+    // A full queue hovers just below its capacity.
+    let plateau = above(if e.moment(id, MomentKind::Full).is_some() { 0.9 * peak } else { peak });
+    let is_sudden = top == foot && drain > 10 * above(peak);
     Some((time(foot)..time(top + if is_sudden { drain } else { plateau }), is_sudden))
+}
+
+/// The key that seems to have held a worker back, and the clause that says so.
+struct Limit {
+    part: Part,
+    key: &'static str,
+    clause: String,
 }
 
 /// The system as it was during one span.
@@ -119,97 +127,99 @@ impl Scene<'_> {
         if odd_runs <= 1.5 * busy { overall } else { busy / starts }
     }
 
-    /// What limits a worker, and the clause that says so.
-    fn limit(&self, id: WorkerId, depth: usize) -> (Part, String) {
+    fn limit(&self, id: WorkerId, depth: usize) -> Option<Limit> {
         let (worker, name) = (&self.plan.workers[id], self.e.path(id));
-        let queue = &self.plan.queues[worker.consume];
         let (busy, slots) = self.load(id);
-        let starts = self.rate(id, WorkerStat::Runs);
-        let fault = fault_on(self.e, id, &self.span);
-        if let Some((trigger, clause)) =
-            fault.clone().filter(|_| starts == 0.0 || busy < SATURATED * slots)
-        {
-            return (Part::Trigger(trigger), clause);
-        }
-        let prefetch = worker.prefetch.filter(|&prefetch| prefetch < worker.concurrency);
-        let own_deaths =
-            [MomentKind::OutOfMemory, MomentKind::Crashed].map(|it| self.e.moment(id, it));
-        let dying = own_deaths.iter().flatten().any(|it| it.first < self.span.end);
-        let clause = if dying && self.rate(id, WorkerStat::Kills) > 0.5 * starts {
-            format!("{name} spent its time on runs that killed it")
+        let own = |key, clause| Some(Limit { part: Part::Worker(id), key, clause });
+        let is_used_up = |each: u64| busy >= SATURATED * (each as f64 * worker.replicas as f64);
+        if self.rate(id, WorkerStat::Runs) == 0.0 {
+            None
         } else if let Some(it) =
-            prefetch.filter(|&it| busy >= SATURATED * (it as f64 * worker.replicas as f64))
+            worker.prefetch.filter(|&it| it < worker.concurrency && is_used_up(it))
         {
             let slots = slots_text(worker.concurrency as f64);
-            format!("{name} has {slots} in each replica, but prefetch = {it} lets it use only {it}")
+            own(
+                "prefetch",
+                format!(
+                    "{name} has {slots} in each replica, but prefetch = {it} lets it use only {it}"
+                ),
+            )
         } else if let Some(wait) = steps(self.plan, id).find_map(|(_, step)| self.wait(step, depth))
         {
-            return (wait.0, format!("{name} {}", wait.1));
+            Some(Limit { clause: format!("{name} {}", wait.clause), ..wait })
         } else if let Some(scaler) = self.e.scaler(id) {
             let (scaler, busy) = (self.e.path(scaler), figures(busy));
-            format!("{name}, as {scaler} scaled it, averaged {busy} runs in progress")
-        } else if slots == 0.0 || !worker.enabled {
-            format!("{name} had no replicas")
-        } else if busy >= SATURATED * slots && starts > 0.0 {
-            let slowed = fault.map(|(_, clause)| format!(", after {clause}")).unwrap_or_default();
-            let each = duration(self.run_time(id));
-            format!("{name} had its {} busy, at {each} a run{slowed}", slots_text(slots))
-        } else if queue.partitions.is_some() {
-            let (busy, slots) = (count(busy), slots_text(slots));
-            format!(
-                "each partition allows one item at a time, so {name} used {busy} of its {slots}"
+            own(
+                "concurrency",
+                format!("{name}, as {scaler} scaled it, averaged {busy} runs in progress"),
             )
-        } else if let Some(poll) = worker.poll {
-            format!("{name} takes items only every {poll}")
+        } else if is_used_up(worker.concurrency) && slots > 0.0 {
+            let each = duration(self.run_time(id));
+            // Some replicas may have been down for a part of the time.
+            let slots = if self.rate(id, WorkerStat::Kills) > 0.0 {
+                "slots".into()
+            } else {
+                slots_text(slots)
+            };
+            own("concurrency", format!("{name} had its {slots} busy, at {each} a run"))
+        } else if self.plan.queues[worker.consume].partitions.is_some() {
+            let clause = format!(
+                "each partition allows one item at a time, so {name} averaged {} runs in progress",
+                figures(busy)
+            );
+            Some(Limit { part: Part::Queue(worker.consume), key: "partitions", clause })
         } else {
-            format!("{name} has only {}", slots_text(slots))
-        };
-        (Part::Worker(id), clause)
+            own("poll", format!("{name} takes items only every {}", worker.poll?))
+        }
     }
 
     /// What a step kept its slot waiting for, if that was itself at a limit.
-    fn wait(&self, step: &Step, depth: usize) -> Option<(Part, String)> {
+    fn wait(&self, step: &Step, depth: usize) -> Option<Limit> {
         let e = self.e;
         match step.verb {
             Verb::Acquire => {
                 let waiting = e.series(step.resource.metric(ResourceStat::WaitingMax))?;
                 let window = (self.span.end.0.saturating_sub(1) / waiting.step.0) as usize;
-                let pool = &self.plan.resources[step.resource];
-                let size = match (pool.rate, pool.capacity) {
-                    (Some(rate), _) => format!("allows {rate}"),
-                    (None, capacity) => format!("has only {}", count(capacity? as f64)),
-                };
+                waiting.values.get(window)?.filter(|&waiting| waiting > 0.0)?;
+                let size = size_of_resource(&self.plan.resources[step.resource])?;
                 let clause = format!("was waiting for {}, which {size}", e.path(step.resource));
-                (waiting.values.get(window)?.is_some_and(|waiting| waiting > 0.0))
-                    .then_some((step.resource.part(), clause))
+                Some(Limit { part: step.resource.part(), key: "enabled", clause })
             }
             Verb::Transfer => {
                 let moved = [LinkStat::BytesIn, LinkStat::BytesOut][step.direction as usize];
                 let speed = self.plan.links[step.link].bandwidth;
                 let clause = format!("was waiting for {}, full at {speed}", e.path(step.link));
-                (self.rate(step.link, moved) * 8.0 >= SATURATED * speed.0 as f64)
-                    .then_some((step.link.part(), clause))
+                (self.rate(step.link, moved) * 8.0 >= SATURATED * speed.0 as f64).then_some(Limit {
+                    part: step.link.part(),
+                    key: "bandwidth",
+                    clause,
+                })
             }
             Verb::Send | Verb::Call => {
                 let route = &self.plan.routes[step.route];
                 if let Some(host) = blocker(e, route) {
-                    return Some((host.part(), format!("was blocked by {}", e.path(host))));
+                    let clause = format!("was blocked by {}", e.path(host));
+                    return Some(Limit { part: host.part(), key: "memory", clause });
                 }
                 let queue = queues(&route.targets).next()?;
                 let blocks = self.plan.queues[queue].overflow == crate::plan::Overflow::Block;
                 let callee = self
                     .busiest_consumer(queue)
                     .filter(|_| depth > 0 && (route.waits || blocks))?;
-                let (root, clause) = self.limit(callee, depth - 1);
-                let (busy, slots) = self.load(callee);
-                let held_back = root != Part::Worker(callee) || busy >= SATURATED * slots;
-                let stalled = e.get(queue, QueueStat::DepthMax) >= 0.5 * self.load(step.worker).1;
-                (held_back || stalled)
-                    .then(|| (root, format!("was waiting on {}, where {clause}", e.path(queue))))
+                let limit = self.limit(callee, depth - 1)?;
+                let clause = format!("was waiting on {}, where {}", e.path(queue), limit.clause);
+                Some(Limit { clause, ..limit })
             }
             _ => None,
         }
     }
+}
+
+pub(super) fn size_of_resource(resource: &Resource) -> Option<String> {
+    Some(match (resource.rate, resource.capacity) {
+        (Some(rate), _) => format!("allows only {rate}"),
+        (None, capacity) => format!("has only {}", count(capacity? as f64)),
+    })
 }
 
 fn slots_text(slots: f64) -> String {

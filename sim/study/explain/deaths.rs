@@ -4,8 +4,8 @@ use super::evidence::Evidence;
 use super::finding::{Finding, Mechanism};
 use super::wiring::{consumers, queues, steps, targets};
 use super::words::{list, times};
-use crate::metric::{ItemStat, Moment, MomentKind, QueueStat, StepStat, WorkerStat};
-use crate::plan::{OnError, Part, Plan, ScaleIn, Step, Verb};
+use crate::metric::{Moment, MomentKind, QueueStat, StepStat, WorkerStat};
+use crate::plan::{OnError, Part, Plan, Role, ScaleIn, Step, Verb};
 use crate::units::format::{count, counted, duration, figures};
 use crate::units::*;
 
@@ -41,28 +41,55 @@ fn scaled_in(e: &Evidence, id: WorkerId) -> Option<Finding> {
         e.path(id),
         times(kills)
     );
-    Some(Finding::new(Mechanism::Crashes, e.path(id), kills, text))
+    let rules = e
+        .plan
+        .triggers
+        .entries()
+        .filter(|(_, it)| it.changes.iter().any(|it| it.part == Part::Worker(id)));
+    let finding = Finding::new(Mechanism::Crashes, e.path(id), text).about(e.path(id), "grace");
+    Some(rules.fold(finding, |it, (rule, _)| it.about(e.path(rule), "enabled")))
 }
 
+/// The defect is a step that buffers a whole item, or that makes an error into a crash.
 fn finding(e: &Evidence, id: WorkerId, died: &Moment) -> Finding {
     let plan = e.plan_at(died.first);
-    let why = match died.kind {
-        MomentKind::OutOfMemory => out_of_memory(e, &plan, id),
-        _ => crashed(e, &plan, id),
+    if died.kind == MomentKind::OutOfMemory {
+        let finding =
+            sequel(e, &plan, id, died, out_of_memory(e, &plan, id)).about(e.path(id), "memory");
+        let buffers = |it: &Step| it.verb == Verb::Transfer && it.buffer == Bytes::UNLIMITED;
+        let mut buffering =
+            steps(e.plan, id).filter(|(_, it)| buffers(it)).map(|(id, _)| id).peekable();
+        let first = buffering.peek().copied().map(Part::Step);
+        let test = buffering.map(|step| format!("{}.buffer=0B", e.path(step))).collect();
+        return Finding { test: first.map(|step| (Role::Defect, step, test)), ..finding };
+    }
+    let Some(culprit) = culprit(e, &plan, id) else {
+        return sequel(e, &plan, id, died, format!("{} crashes.", e.path(id)));
     };
+    let finding = sequel(e, &plan, id, died, crashed(e, &plan, culprit));
+    match &plan.steps[culprit] {
+        it if it.verb == Verb::Crash => finding.about(e.path(culprit), "enabled"),
+        it if it.on_error == OnError::Crash => {
+            finding.tested(e, Role::Defect, Part::Step(culprit), &["enabled=false"])
+        }
+        _ => finding.about(e.path(culprit), "timeout"),
+    }
+}
+
+/// Goes on from `why` a worker dies to what each death sets off.
+fn sequel(e: &Evidence, plan: &Plan, id: WorkerId, died: &Moment, why: String) -> Finding {
     let queue = plan.workers[id].consume;
     let (deaths, again) = (died.count as f64, e.get(queue, QueueStat::Redeliveries));
-    let harmed = e.total(ItemStat::Lost) + e.total(ItemStat::Failed);
     if let Some(escalation) = escalation(e, id) {
         let text = format!("{why} {escalation}");
-        return Finding::new(Mechanism::Crashes, e.path(id), deaths + harmed, text);
+        return Finding::new(Mechanism::Crashes, e.path(id), text);
     }
     // A crash by chance does not come back with its item.
     let by_chance = died.kind == MomentKind::Crashed
-        && steps(&plan, id).any(|(_, step)| step.verb == Verb::Crash && step.chance.0 < 0.5);
+        && steps(plan, id).any(|(_, step)| step.verb == Verb::Crash && step.chance.0 < 0.5);
     if by_chance || again < (deaths / 2.0).max(2.0) {
         let text = format!("{why} That happened {}.", times(deaths));
-        return Finding::new(Mechanism::Crashes, e.path(id), deaths + again, text);
+        return Finding::new(Mechanism::Crashes, e.path(id), text);
     }
     let factor = e.get(queue, QueueStat::Deliveries) / e.get(queue, QueueStat::Sends);
     let text = format!(
@@ -71,9 +98,11 @@ fn finding(e: &Evidence, id: WorkerId, died: &Moment) -> Finding {
         e.path(queue),
         counted(deaths, "kill"),
         figures(factor),
-        no_way_out(&plan, queue),
+        no_way_out(plan, queue),
     );
-    Finding::new(Mechanism::CrashLoop, e.path(id), deaths + again, text).amplified(factor)
+    Finding::new(Mechanism::CrashLoop, e.path(id), text)
+        .amplified(factor)
+        .about(e.path(queue), "max_deliveries")
 }
 
 fn out_of_memory(e: &Evidence, plan: &Plan, id: WorkerId) -> String {
@@ -97,7 +126,8 @@ fn out_of_memory(e: &Evidence, plan: &Plan, id: WorkerId) -> String {
     format!("{} is killed at its memory limit of {}{because}.", e.path(id), worker.memory)
 }
 
-fn crashed(e: &Evidence, plan: &Plan, id: WorkerId) -> String {
+/// The step at which a worker most often crashed.
+fn culprit(e: &Evidence, plan: &Plan, id: WorkerId) -> Option<StepId> {
     let startup = plan.workers[id].startup;
     let crashes = |step: StepId| match &plan.steps[step] {
         it if it.verb == Verb::Crash => e.get(step, StepStat::Runs),
@@ -106,11 +136,12 @@ fn crashed(e: &Evidence, plan: &Plan, id: WorkerId) -> String {
         }
         _ => 0.0,
     };
-    let worker = e.path(id);
-    let Some(&culprit) = Evidence::top(steps(plan, id).map(|(id, _)| id), crashes).first() else {
-        return format!("{worker} crashes.");
-    };
+    Evidence::top(steps(plan, id).map(|(id, _)| id), crashes).first().copied()
+}
+
+fn crashed(e: &Evidence, plan: &Plan, culprit: StepId) -> String {
     let step = &plan.steps[culprit];
+    let (worker, startup) = (e.path(step.worker), plan.workers[step.worker].startup);
     let when = if startup.contains(culprit) { " in its start-up" } else { "" };
     let called = list(targets(plan, step).iter().map(|&part| plan.path(part)));
     match step.verb {
@@ -143,6 +174,12 @@ fn slow_callee(e: &Evidence, plan: &Plan, call: &Step) -> Option<String> {
     };
     let at_once = match (slots(callee), slots(call.worker)) {
         (UNLIMITED, _) => "serves them all at once".to_owned(),
+        _ if e.get(callee, WorkerStat::Kills) > 0.0 => {
+            format!(
+                "serves {} at a time in each replica that is up",
+                spelled(plan.workers[callee].concurrency)
+            )
+        }
         (serving, calling) if calling == UNLIMITED || calling <= serving => {
             format!("serves {} at a time", spelled(serving))
         }

@@ -86,7 +86,45 @@ impl<'a> Evidence<'a> {
     }
 
     pub fn moment(&self, id: impl Measured, kind: MomentKind) -> Option<&'a Moment> {
-        self.moments.get(&(self.path(id).as_str(), kind)).copied()
+        self.moment_of(id.part(), kind)
+    }
+
+    pub fn moment_of(&self, part: Part, kind: MomentKind) -> Option<&'a Moment> {
+        self.moments.get(&(self.plan.path(part).as_str(), kind)).copied()
+    }
+
+    /// The share of a worker's slots that was in use at its busiest.
+    pub fn fullness_of_slots(&self, id: WorkerId) -> f64 {
+        let worker = &self.plan.workers[id];
+        self.highest_rate(id, WorkerStat::BusyTime)
+            / (worker.replicas.max(1) as f64 * worker.concurrency as f64)
+    }
+
+    /// The same of a link's bandwidth.
+    pub fn fullness_of_link(&self, id: LinkId) -> f64 {
+        let [inward, outward] =
+            [LinkStat::BytesIn, LinkStat::BytesOut].map(|it| self.highest_rate(id, it));
+        let fullness = 8.0 * inward.max(outward) / self.plan.links[id].bandwidth.0 as f64;
+        // A fault may have narrowed it.
+        fullness.max(f64::from(self.get(id, LinkStat::Transfers) > 0.0) * 1e-6)
+    }
+
+    /// A total per second over the busiest twentieth of the run, or with no series over all of it.
+    fn highest_rate<I: Measured>(&self, id: I, stat: I::Stat) -> f64 {
+        let part = |nth: u64| Time(self.end().0 / 20 * nth)..Time(self.end().0 / 20 * (nth + 1));
+        let rates = (0..20).filter_map(|nth| self.rate(id.metric(stat), &part(nth)));
+        rates.reduce(f64::max).unwrap_or_else(|| self.get(id, stat) / self.end().as_seconds())
+    }
+
+    /// When the most items were pending, if the series show it.
+    pub fn time_of_peak(&self) -> Option<Time> {
+        let series = self.series(Metric::Items(None, ItemStat::PendingMax))?;
+        let top = series.values.iter().position(|&it| it == self.outcome.metric("pending.max"))?;
+        Some(Time(series.step.0 * top as u64))
+    }
+
+    pub fn worst_time(&self) -> Time {
+        self.time_of_peak().unwrap_or(Time::ZERO)
     }
 
     pub fn series(&self, metric: Metric) -> Option<&'a Series> {
@@ -120,24 +158,9 @@ impl<'a> Evidence<'a> {
         Some(began.first..ended.map_or(otherwise, |ended| ended.last))
     }
 
-    /// The plan with the values that faults and rules had set at that time. Computed values are
-    /// not known here, and keep those of the file, except for the replicas at the end.
+    /// The plan with the values that were in force at that time.
     pub fn plan_at(&self, time: Time) -> Plan {
-        let spans = self.plan.triggers.ids().filter_map(|id| Some((self.active(id)?, id)));
-        let mut active: Vec<_> = spans.filter(|(span, _)| span.contains(&time)).collect();
-        active.sort_by_key(|(span, _)| span.start);
-        let mut plan = self.plan.clone();
-        for change in active.iter().flat_map(|&(_, id)| &self.plan.triggers[id].changes) {
-            if let Setting::Value(value) = &change.to {
-                plan.keys(change.part).set(change.field, value);
-            }
-        }
-        for id in
-            self.plan.workers.ids().filter(|&id| time >= self.end() && self.scaler(id).is_some())
-        {
-            plan.workers[id].replicas = self.get(id, WorkerStat::Replicas) as u64;
-        }
-        plan
+        self.outcome.history.plan_at(self.plan, time)
     }
 
     /// A fault or rule that began, and that computes how many replicas or slots a worker has.

@@ -1,15 +1,12 @@
-//! What faults and rules did, errors that need no other cause, and a system that stays down.
+//! What faults and rules did, and a system that stays down after them.
 
-use std::cmp::Reverse;
 use std::ops::Range;
 
 use super::evidence::Evidence;
-use super::finding::{Finding, Mechanism};
-use super::wiring::steps;
 use super::words::{list, times};
 use crate::metric::*;
-use crate::plan::{Change, Kind, Origin, Part, Setting, Trigger, Value, Verb, Work};
-use crate::units::format::{self, figures, share};
+use crate::plan::{Change, Origin, Part, Setting, Trigger};
+use crate::units::format::share;
 use crate::units::*;
 
 /// Each action of a fault or rule, in the past tense, with its targets.
@@ -44,95 +41,54 @@ pub(super) fn deed(e: &Evidence, id: TriggerId) -> String {
 
 fn assignment(plan: &mut crate::plan::Plan, change: &Change) -> String {
     let key = plan.keys(change.part).keys()[change.field.0];
-    let path = plan.path(change.part);
-    let path = [&path, key.group, key.names[0]].into_iter().filter(|word| !word.is_empty());
-    let path = path.collect::<Vec<_>>().join(".");
-    let Setting::Value(value) = &change.to else { return path };
-    let value = match value {
-        Value::Flag(flag) => flag.to_string(),
-        Value::Count(UNLIMITED) => "unlimited".to_owned(),
-        Value::Count(count) => format::count(*count as f64),
-        Value::Number(number) => figures(*number),
-        Value::Share(share) => share.to_string(),
-        Value::Span(span) => span.to_string(),
-        Value::Bytes(bytes) => bytes.to_string(),
-        Value::Dist(Dist::Fixed(size)) if key.kind == Kind::BytesDist => Bytes(*size).to_string(),
-        Value::Dist(Dist::Fixed(time))
-        | Value::Work(Work { time: Dist::Fixed(time), each: None }) => Span(*time).to_string(),
-        Value::Rate(rate) => rate.to_string(),
-        Value::Bandwidth(speed) => speed.to_string(),
-        _ => return path,
-    };
-    format!("{path} to {value}")
+    let path = format!("{}.{}", plan.path(change.part), key.path());
+    match &change.to {
+        Setting::Value(value) if let Some(value) = value.show(key.kind) => {
+            format!("{path} to {value}")
+        }
+        _ => path,
+    }
 }
 
-/// The fault or rule that acted longest on a worker, its queue or their hosts during a span.
-pub(super) fn fault_on(
-    e: &Evidence,
-    id: WorkerId,
-    span: &Range<Time>,
-) -> Option<(TriggerId, String)> {
-    let worker = &e.plan.workers[id];
-    let hosts = [worker.host, e.plan.queues[worker.consume].host].into_iter().flatten();
-    let mut parts = vec![Part::Worker(id), Part::Queue(worker.consume)];
-    parts.extend(hosts.map(Part::Host));
-    let own_steps: Vec<Part> = steps(e.plan, id).map(|(id, _)| Part::Step(id)).collect();
-    let hits = |trigger: &Trigger| {
-        let targets = actions(trigger).into_iter().flat_map(|(_, targets)| targets);
-        let set = trigger.changes.iter().map(|change| &change.part);
-        let set = set.filter(|_| trigger.origin == Origin::Fault);
-        targets.chain(set).any(|part| parts.contains(part) || own_steps.contains(part))
-    };
-    // What strikes only as the span ends is not why it began.
-    let middle = span.start + (span.end - span.start).scaled(0.5);
-    let during = |id| e.active(id).is_some_and(|on| on.start <= middle && on.end >= span.start);
-    let overlap = |id| e.active(id).map(|on| on.end.min(span.end) - on.start.max(span.start));
-    let acting = e.plan.triggers.ids().filter(|&id| hits(&e.plan.triggers[id]) && during(id));
-    let trigger = acting.min_by_key(|&id| Reverse(overlap(id)))?;
-    Some((trigger, deed(e, trigger)))
+/// Everything that it acts on or changes.
+pub(super) fn targets(trigger: &Trigger) -> impl Iterator<Item = Part> {
+    let acted_on = actions(trigger).into_iter().flat_map(|(_, targets)| targets).copied();
+    acted_on.chain(trigger.changes.iter().map(|change| change.part))
 }
 
-/// The faults that hit something, for when no mechanism stands between them and the harm.
-pub fn blows(e: &Evidence) -> Vec<Finding> {
-    let faults = e.plan.triggers.ids().filter(|&id| e.plan.triggers[id].origin == Origin::Fault);
-    let harmed = [ItemStat::Lost, ItemStat::Failed, ItemStat::Duplicates].map(|it| e.total(it));
-    let finding = |id: TriggerId| {
-        let text = format!("At {}, {}.", e.active(id)?.start, deed(e, id));
-        let reach = e.get(id, TriggerStat::Hits).min(harmed.iter().sum());
-        Some(Finding::new(Mechanism::Fault, e.path(id), reach, text))
+/// `fault.x killed worker.a at 10m, for 10min.`
+pub(super) fn account(e: &Evidence, id: TriggerId) -> String {
+    let began = e.moment(id, MomentKind::Began);
+    let ended = e.moment(id, MomentKind::Ended);
+    let when = match (began, ended) {
+        (Some(it), _) if it.count > 1 => {
+            format!(" {}, from {} to {}", times(it.count as f64), it.first, it.last)
+        }
+        (Some(it), Some(ended)) => format!(" at {}, for {}", it.first, ended.last - it.first),
+        (Some(it), None) => format!(" at {}", it.first),
+        (None, _) => String::new(),
     };
-    Evidence::top(faults, |id| e.get(id, TriggerStat::Hits))
-        .into_iter()
-        .filter_map(finding)
-        .collect()
+    format!("{}{when}.", deed(e, id))
 }
 
-/// Steps that fail of their own accord, and calls that outlast their caller's patience.
-pub fn errors(e: &Evidence) -> Vec<Finding> {
-    let own = |id: StepId| match e.plan.steps[id].verb {
-        Verb::Call => e.get(id, StepStat::Timeouts),
-        _ => e.get(id, StepStat::Errors),
+/// Whether some series was a tenth higher or lower while the fault acted than at other times, or
+/// there is no telling. If none was, the run is healthy and needs no rerun.
+pub(super) fn left_a_mark(e: &Evidence, id: TriggerId) -> bool {
+    let Some(active) = e.active(id) else { return false };
+    let differs = |series: &Series| {
+        let windows =
+            (active.start.0 / series.step.0) as usize..=(active.end.0 / series.step.0) as usize;
+        let [during, otherwise] = [true, false].map(|is_during| {
+            let values = series
+                .values
+                .iter()
+                .enumerate()
+                .filter(|(at, _)| windows.contains(at) == is_during);
+            values.clone().filter_map(|(_, value)| *value).sum::<f64>() / values.count() as f64
+        });
+        otherwise.is_nan() || (during - otherwise).abs() > 0.1 * otherwise
     };
-    let of_step = |id: StepId| {
-        let step = &e.plan.steps[id];
-        let how = match step.verb {
-            Verb::Call => format!("passed its {} timeout", e.plan.routes[step.route].timeout),
-            Verb::Fail => format!("failed with the code {}", e.plan.codes[step.code]),
-            Verb::Acquire => format!("could not get {}", e.path(step.resource)),
-            _ => "failed".to_owned(),
-        };
-        let text = format!("{} {how} {}.", e.path(id), times(own(id)));
-        Finding::new(Mechanism::Errors, e.path(id), own(id), text)
-    };
-    let of_source = |id: SourceId| {
-        let (late, limit) =
-            (e.get(id, ItemStat::Timeouts), e.plan.routes[e.plan.sources[id].route].timeout);
-        let text = format!("{} passed its {limit} timeout {}.", e.path(id), times(late));
-        Finding::new(Mechanism::Errors, e.path(id), late, text)
-    };
-    let steps = Evidence::top(e.plan.steps.ids(), own).into_iter().map(of_step);
-    let sources = Evidence::top(e.plan.sources.ids(), |id| e.get(id, ItemStat::Timeouts));
-    steps.chain(sources.into_iter().map(of_source)).collect()
+    e.outcome.series.is_empty() || e.outcome.series.values().any(differs)
 }
 
 /// Says so if every disturbance is over, and the end of the run is still far worse than the start.

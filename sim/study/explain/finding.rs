@@ -1,13 +1,13 @@
-//! The mechanisms that can be recognised in a run, and which of them comes first.
+//! The mechanisms that can be recognised in a run. A finding is only a suspicion, until a rerun
+//! confirms it.
 
 use serde::Serialize;
 
 use super::evidence::Evidence;
-use super::harm::SLIGHT;
-use super::{bottleneck, deaths, faults, loops, pressure};
+use super::{bottleneck, deaths, loops, pressure};
+use crate::plan::{Part, Role};
 
-/// In the order of cause before effect: each kind tends to bring on those after it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Mechanism {
     Deadlock,
@@ -21,6 +21,7 @@ pub enum Mechanism {
     RedeliveryLoop,
     RetryLoop,
     Bottleneck,
+    Overtaking,
     Fault,
     Errors,
 }
@@ -34,63 +35,49 @@ pub struct Finding {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub amplification: Option<f64>,
     pub text: String,
-    /// About how many items or tries it touched.
+    /// The paths of the keys whose lifting it would explain.
     #[serde(skip)]
-    pub(super) reach: f64,
+    pub(super) about: Vec<String>,
+    /// A change of its own to try, where no key's lifting would do.
+    #[serde(skip)]
+    pub(super) test: Option<(Role, Part, Vec<String>)>,
 }
 
 impl Finding {
-    pub(super) fn new(
-        mechanism: Mechanism,
-        component: String,
-        reach: f64,
-        text: String,
-    ) -> Finding {
-        Finding { mechanism, component, amplification: None, text, reach }
-    }
-
-    /// Whether it says more than the timeline and the figures do.
-    pub(super) fn is_structural(&self) -> bool {
-        self.mechanism < Mechanism::Fault
+    pub(super) fn new(mechanism: Mechanism, component: String, text: String) -> Finding {
+        Finding { mechanism, component, amplification: None, text, about: Vec::new(), test: None }
     }
 
     pub(super) fn amplified(self, factor: f64) -> Finding {
         Finding { amplification: Some(factor), ..self }
     }
+
+    /// It explains the lifting of this key of this component.
+    pub(super) fn about(mut self, component: String, key: &str) -> Finding {
+        self.about.push(format!("{component}.{key}"));
+        self
+    }
+
+    /// It is tested by giving these `KEY=VALUE`s to one part.
+    pub(super) fn tested(self, e: &Evidence, role: Role, part: Part, settings: &[&str]) -> Finding {
+        let test = settings.iter().map(|it| format!("{}.{it}", e.plan.path(part))).collect();
+        Finding { test: Some((role, part, test)), ..self }
+    }
 }
 
-/// The likeliest root cause first. One stray crash is not told beside a backlog of thousands.
 pub fn findings(evidence: &Evidence) -> Vec<Finding> {
     let detectors = [
         pressure::deadlocks,
         pressure::unread_queues,
         pressure::full_hosts,
         deaths::deaths,
+        pressure::overtaking,
         loops::fan_outs,
         loops::cycles,
         loops::evictions,
         loops::redeliveries,
         loops::retries,
         bottleneck::bottlenecks,
-        faults::blows,
-        faults::errors,
     ];
-    let mut found: Vec<Finding> = detectors.iter().flat_map(|detect| detect(evidence)).collect();
-    let widest = found.iter().map(|finding| finding.reach).fold(0.0, f64::max);
-    found.retain(|finding| finding.reach >= SLIGHT * widest);
-    found.sort_by_key(|finding| finding.mechanism);
-    found
-}
-
-/// The root cause, if there was harm. A loop that doubles the work counts as harm in itself.
-pub fn cause(evidence: &Evidence, harm: &[String]) -> Option<Finding> {
-    let matters = |finding: &Finding| !harm.is_empty() || finding.amplification >= Some(2.0);
-    let all = findings(evidence);
-    let mut cause = all.iter().find(|it| matters(it))?.clone();
-    // A fault alone does not say how it came to do harm.
-    let how = all.iter().find(|it| it.mechanism == Mechanism::Errors);
-    if let Some(how) = how.filter(|_| cause.mechanism == Mechanism::Fault) {
-        cause.text = format!("{} {}", cause.text, how.text);
-    }
-    Some(cause)
+    detectors.iter().flat_map(|detect| detect(evidence)).collect()
 }

@@ -1,96 +1,57 @@
-//! What went wrong, from a variant's figures alone, so that it reads the same from a saved result.
+//! The harms that a run can come to, and how much of one a change removes.
 
-use super::words::{items, list, times};
-use crate::study::Outcome;
-use crate::units::format::{self, count, counted, share};
+use indexmap::IndexMap;
+
+use crate::study::items::{FATES, Items, is_backlog};
+use crate::study::{Check, Outcome};
+use crate::units::Id;
 
 /// Below this share of the largest of its kind, a thing is beside the point.
 pub(super) const SLIGHT: f64 = 0.02;
 
-/// The causes of loss, each with the words that follow "lost".
-pub(super) const LOSSES: [(&str, &str); 7] = [
-    ("lost.crash", "in a crash"),
-    ("lost.overflow", "from a full queue"),
-    ("lost.expiry", "by expiry"),
-    ("lost.purge", "in a purge"),
-    ("lost.refused", "when a send was refused"),
-    ("lost.webhook", "when no delivery of a webhook got through"),
-    ("lost.discarded", "after the last delivery allowed"),
-];
-
-/// One sentence for each kind of harm, the gravest first. Empty for a healthy run.
-pub fn harm(outcome: &Outcome) -> Vec<String> {
-    let figures = Figures(outcome);
-    let fates = [
-        figures.fate("lost", "lost", &figures.causes_of_loss()),
-        figures.fate("failed", "failed", ""),
-        figures.fate("dead_lettered", "dead-lettered", ""),
-        figures.unfinished(),
-        figures.total("deadlocked", |n| format!("{} deadlocked.", counted(n, "slot"))),
-        figures.total("duplicates", |n| format!("Finished work was done again {}.", times(n))),
-        figures.total("out_of_order", |n| format!("{} came out of order.", items(n))),
-        figures.deaths(),
-        figures.blocked_hosts(),
-        figures.backlogs(),
-    ];
-    fates.into_iter().flatten().collect()
+#[derive(Clone, Debug, PartialEq)]
+pub enum Harm {
+    /// The run hit a limit.
+    Stopped,
+    /// A requirement of the goal, or an expectation on the bill, with the metrics that it reads.
+    Missed(String, Vec<String>),
+    /// A source's path, and one of [`FATES`].
+    Unfinished(String, usize),
+    /// Of a source's items, wherever they wait.
+    Backlog(String),
+    /// Of a queue's copies, which a fan-out can make from very few items.
+    Depth(String),
+    Duplicates,
+    OutOfOrder,
+    Deaths,
+    Blocked,
+    /// These two are harms only if a test shows that something raised them.
+    Bill,
+    Delay,
 }
 
-/// What a mitigation leaves as it was, or newly puts at risk, that its verdict does not weigh.
-pub fn caveats(baseline: &Outcome, outcome: &Outcome) -> Vec<String> {
-    let (before, after) = (Figures(baseline), Figures(outcome));
-    let judged =
-        |metric: &str| outcome.improved.iter().chain(&outcome.worsened).any(|it| it == metric);
-    let unmoved = ["lost", "failed"].into_iter().filter(|&it| after.get(it) > 0.0 && !judged(it));
-    let mut remaining: Vec<String> =
-        unmoved.map(|it| format!("{} {it}", count(after.get(it)))).collect();
-    // Kills that a fault deals out are not a mitigation's to prevent.
-    let sum =
-        |of: &Figures, section, stat| of.each(section, stat).iter().map(|it| it.1).sum::<f64>();
-    let [had, has] = [&before, &after].map(|it| sum(it, "worker", "kills"));
-    let dealt = sum(&after, "fault", "hits");
-    remaining.extend((had >= 20.0 && has - dealt >= 0.2 * had).then(|| counted(has, "kill")));
-
-    let still = (!remaining.is_empty()).then(|| format!("still {}", list(remaining)));
-    let disorder = after.total("out_of_order", |n| format!("{} out of order", count(n)));
-    let is_new = |&(path, peak): &(&str, f64)| {
-        peak > 10.0 * before.get(&format!("{path}.depth.max")).max(100.0)
-    };
-    let backlog = after.deep_queues().into_iter().find(is_new);
-    let backlog = backlog.map(|(path, peak)| format!("{path} now backs up to {}", count(peak)));
-    [still, disorder, backlog].into_iter().flatten().collect()
+/// One variant's figures, from which harm is read.
+pub struct State<'a> {
+    pub outcome: &'a Outcome,
+    pub sources: IndexMap<&'a str, Items>,
+    /// Background sources included.
+    pub all: Items,
 }
 
-/// Whether items were stuck at the end. Work that is merely in progress is not harm.
-pub fn left_waiting(outcome: &Outcome) -> bool {
-    let figures = Figures(outcome);
-    let get = |metric| figures.get(metric);
-    let overdue = get("pending.oldest") > (2.0 * get("latency.max")).max(0.1 * get("time"));
-    let many = get("pending") >= 20.0 && get("pending") >= 0.05 * get("offered");
-    overdue || (many && !figures.each("queue", "depth").is_empty())
-}
-
-/// Whether a queue's greatest depth is an incident, and not the ordinary swing of a busy queue. By
-/// chance alone, a queue at full load peaks near the square root of twice its sends, and a stable
-/// one at about ln(sends) times its mean.
-pub(super) fn is_backlog(peak: f64, mean: f64, sends: f64) -> bool {
-    peak >= 20.0 && (peak >= 3.0 * sends.sqrt() || peak >= 30.0 * (mean + 1.0))
-}
-
-struct Figures<'a>(&'a Outcome);
-
-impl Figures<'_> {
-    fn get(&self, name: &str) -> f64 {
-        self.0.metric(name).unwrap_or(0.0)
+impl<'a> State<'a> {
+    pub fn of(outcome: &'a Outcome) -> State<'a> {
+        let sources: IndexMap<_, _> = Items::of_outcome(outcome).collect();
+        State { outcome, all: sources.values().copied().sum(), sources }
     }
 
-    fn total(&self, name: &str, say: impl Fn(f64) -> String) -> Option<String> {
-        Some(self.get(name)).filter(|&value| value > 0.0).map(say)
+    /// Zero for a null.
+    pub fn get(&self, metric: &str) -> f64 {
+        self.outcome.metric(metric).unwrap_or(0.0)
     }
 
     /// The components of a section for which a metric is above zero, the highest first.
-    fn each(&self, section: &str, stat: &str) -> Vec<(&str, f64)> {
-        let found = self.0.metrics.iter().filter_map(|(name, value)| {
+    pub fn each(&self, section: &str, stat: &str) -> Vec<(&'a str, f64)> {
+        let found = self.outcome.metrics.iter().filter_map(|(name, value)| {
             let (component, rest) =
                 name.strip_prefix(section)?.strip_prefix('.')?.split_once('.')?;
             let path = &name[..section.len() + 1 + component.len()];
@@ -101,84 +62,201 @@ impl Figures<'_> {
         found
     }
 
-    fn fate(&self, metric: &str, word: &str, how: &str) -> Option<String> {
-        let offered = self.get("offered");
-        let of_source = |(path, value): (&str, f64)| {
-            format!("{} of {path}", share(value / self.get(&format!("{path}.offered"))))
-        };
-        self.total(metric, |value| {
-            let whose = match self.each("source", "offered").len() {
-                ..=1 => format!(" ({})", share(value / offered)),
-                _ => format!(" ({})", list(self.each("source", metric).into_iter().map(of_source))),
-            };
-            let were = match (word, value) {
-                ("failed", _) => "",
-                (_, 1.0) => "was ",
-                _ => "were ",
-            };
-            format!("{} of {} {were}{word}{how}{whose}.", count(value), items(offered))
-        })
-    }
-
-    fn causes_of_loss(&self) -> String {
-        let causes = LOSSES.iter().filter(|(metric, _)| self.get(metric) > 0.0);
-        match causes.collect::<Vec<_>>()[..] {
-            [(_, how)] => format!(" {how}"),
-            ref causes => {
-                let each = causes.iter().map(|(it, how)| format!("{} {how}", count(self.get(it))));
-                format!(": {}", list(each))
-            }
-        }
-    }
-
-    fn unfinished(&self) -> Option<String> {
-        let (pending, oldest) =
-            (items(self.get("pending")), format::duration(self.get("pending.oldest")));
-        left_waiting(self.0)
-            .then(|| format!("{pending} still unfinished at the end, the oldest after {oldest}."))
-    }
-
-    fn deaths(&self) -> Option<String> {
-        let how = |&(path, kills): &(&str, f64)| {
-            let at_limit = self.get(&format!("{path}.kills.memory")) == kills;
-            format!("{} {}", if at_limit { "ran out of memory" } else { "died" }, times(kills))
-        };
-        let workers = self.each("worker", "kills");
-        let dead = if workers.is_empty() { self.each("host", "kills") } else { workers };
-        let alike = dead.chunk_by(|a, b| how(a) == how(b));
-        let say = |alike: &[(&str, f64)]| {
-            let each = if alike.len() > 1 { " each" } else { "" };
-            format!("{} {}{each}", list(alike.iter().map(|it| it.0)), how(&alike[0]))
-        };
-        sentence(alike.map(say).collect())
-    }
-
-    fn blocked_hosts(&self) -> Option<String> {
-        let hosts = self.each("host", "blocked_time").into_iter();
-        let say =
-            |(path, time)| format!("{path} blocked its publishers for {}", format::duration(time));
-        sentence(hosts.map(say).collect())
-    }
-
-    /// With their peaks. Those that are slight beside the deepest are left out.
-    fn deep_queues(&self) -> Vec<(&str, f64)> {
+    /// The queues that backed up, with their peaks. Those that are slight beside the deepest are
+    /// left out.
+    pub fn deep_queues(&self) -> Vec<(&'a str, f64)> {
         let of = |path: &str, stat: &str| self.get(&format!("{path}.{stat}"));
         let mut queues = self.each("queue", "depth.max");
-        queues.retain(|&(path, peak)| is_backlog(peak, of(path, "depth.mean"), of(path, "sends")));
+        queues.retain(|&(path, peak)| {
+            is_backlog(peak, of(path, "depth.mean"), of(path, "sends"), 0.0)
+        });
         let deepest = queues.first().map_or(0.0, |queue| queue.1);
         queues.retain(|&(_, peak)| peak >= SLIGHT * deepest);
         queues
     }
 
-    fn backlogs(&self) -> Option<String> {
-        let say = |(index, (path, peak))| match index {
-            0 => format!("{path} backed up to {}", items(peak)),
-            _ => format!("{path} to {}", count(peak)),
+    /// Those of them in which items waited, beyond what the runs in progress would explain.
+    pub fn backed_up_queues(&self) -> Vec<(&'a str, f64)> {
+        let busy: f64 = self.each("worker", "busy_time").iter().map(|it| it.1).sum();
+        let holds_items = |path: &str| {
+            let Some(plan) = &self.outcome.plan else { return true };
+            let id =
+                plan.queues.iter().position(|it| Some(&*it.name) == path.strip_prefix("queue."));
+            id.is_some_and(|id| super::pressure::holds_items(plan, Id::new(id)))
         };
-        sentence(self.deep_queues().into_iter().enumerate().map(say).collect())
+        let mut queues = self.deep_queues();
+        queues.retain(|&(path, peak)| peak > 2.0 * busy / self.get("time") && holds_items(path));
+        queues
+    }
+
+    /// The workers that died, or else the hosts.
+    pub fn deaths(&self) -> Vec<(&'a str, f64)> {
+        let workers = self.each("worker", "kills");
+        if workers.is_empty() { self.each("host", "kills") } else { workers }
+    }
+
+    /// What the run came to, the gravest first. Deaths and blocked hosts are how items come to
+    /// harm, so they stand for themselves only if no item did.
+    pub fn harms(&self) -> Vec<Harm> {
+        if self.outcome.stopped.is_some() {
+            return vec![Harm::Stopped];
+        }
+        let mut harms = vec![Harm::Duplicates, Harm::OutOfOrder];
+        for &path in self.sources.keys() {
+            harms.extend((0..FATES.len()).map(|fate| Harm::Unfinished(path.to_owned(), fate)));
+            harms.push(Harm::Backlog(path.to_owned()));
+        }
+        if self.all.backlog == 0.0 {
+            harms.extend(self.backed_up_queues().iter().map(|it| Harm::Depth(it.0.to_owned())));
+        }
+        harms.retain(|harm| harm.amount(self) > 0.0);
+        if harms.is_empty() {
+            harms = vec![Harm::Deaths, Harm::Blocked];
+            harms.retain(|harm| harm.amount(self) > 0.0);
+        }
+        harms.sort_by(|a, b| b.gravity(self).total_cmp(&a.gravity(self)));
+        harms
+    }
+
+    fn items(&self, source: &str) -> Items {
+        self.sources.get(source).copied().unwrap_or_default()
+    }
+
+    fn check(&self, condition: &str) -> Option<&Check> {
+        let required = self.outcome.goal.iter().flat_map(|goal| &goal.require);
+        required.chain(&self.outcome.expectations).find(|check| check.condition == condition)
     }
 }
 
-fn sentence(clauses: Vec<String>) -> Option<String> {
-    (!clauses.is_empty()).then(|| list(clauses) + ".")
+impl Harm {
+    pub fn source(&self) -> Option<&str> {
+        match self {
+            Harm::Unfinished(source, _) | Harm::Backlog(source) => Some(source),
+            _ => None,
+        }
+    }
+
+    /// Whether its amount is a number of items.
+    pub fn is_count(&self) -> bool {
+        use Harm::*;
+        matches!(self, Unfinished(..) | Backlog(_) | Depth(_) | Duplicates | OutOfOrder)
+    }
+
+    pub fn amount(&self, state: &State) -> f64 {
+        let sum = |all: Vec<(&str, f64)>| all.iter().map(|it| it.1).sum();
+        match self {
+            Harm::Stopped => state.outcome.stopped.is_some().into(),
+            Harm::Missed(condition, _) => state.check(condition).map_or(0.0, Check::shortfall),
+            Harm::Unfinished(source, fate) => state.items(source).unfinished[*fate],
+            Harm::Backlog(source) => state.items(source).backlog,
+            Harm::Depth(queue) => state.get(&format!("{queue}.depth.max")),
+            Harm::Duplicates => state.get("duplicates"),
+            Harm::OutOfOrder => state.get("out_of_order"),
+            Harm::Deaths => sum(state.deaths()),
+            Harm::Blocked => sum(state.each("host", "blocked_time")),
+            Harm::Bill => state.get("cost.projected"),
+            Harm::Delay => state.get("latency.max"),
+        }
+    }
+
+    /// An item that is never done weighs as much as a hundred that are late or repeated.
+    pub fn gravity(&self, state: &State) -> f64 {
+        self.amount(state) * if matches!(self, Harm::Unfinished(..)) { 100.0 } else { 1.0 }
+    }
+
+    /// The amount of this kind of harm, over all sources and fates.
+    pub fn overall(&self, state: &State) -> f64 {
+        match self {
+            Harm::Unfinished(..) => state.all.all_unfinished(),
+            Harm::Backlog(_) => state.all.backlog,
+            _ => self.amount(state),
+        }
+    }
+
+    /// The share of it that a change removes. What the change only moves elsewhere is not removed.
+    pub fn relief(&self, before: &State, after: &State) -> f64 {
+        let (had, has) = (self.amount(before), self.amount(after));
+        let added = |before: Items, after: Items| after.all_unfinished() - before.all_unfinished();
+        let removed = match self {
+            _ if after.outcome.stopped.is_some() || had == 0.0 => return 0.0,
+            Harm::Stopped => had,
+            Harm::Unfinished(source, _) => {
+                let (from, to) = (before.items(source), after.items(source));
+                let newly_waiting = (to.waiting - to.stuck()) - (from.waiting - from.stuck());
+                // Unless more completed, the items that seem to have gone may be those.
+                let completed = to.completed - from.completed;
+                let own = (-added(from, to)).min((-added(from, to) - newly_waiting).max(completed));
+                let others = added(before.all, after.all) - added(from, to);
+                (had - has).min(own) - others.max(0.0)
+            }
+            // A backlog is relieved by being smaller, or by being cleared sooner.
+            Harm::Backlog(source) => {
+                let [slow, quick] =
+                    [before, after].map(|it| it.get(&format!("{source}.latency.p99")));
+                let is_cleared = after.items(source).stuck() == 0.0 && slow > 0.0;
+                let has = if is_cleared { has.min(had * quick / slow) } else { has };
+                had - has - added(before.all, after.all).max(0.0)
+            }
+            _ if self.is_count() => had - has - added(before.all, after.all).max(0.0),
+            _ if moves_items(before, after) => 0.0,
+            Harm::Delay => return f64::from(delay(before, after).is_some()),
+            _ => had - has,
+        };
+        removed / had
+    }
+
+    /// The metric that best shows a change's effect on it.
+    pub(super) fn evidence(&self, before: &State, after: &State, may_be_total: bool) -> String {
+        let scoped = |source: &str, stats: &[&str]| -> Vec<String> {
+            let both = |stat: &&str| {
+                let own = format!("{source}.{stat}");
+                let is_whole = before.get(stat) == before.get(&own)
+                    || may_be_total && before.get(stat) > before.get(&own);
+                is_whole.then(|| (*stat).to_owned()).into_iter().chain([own])
+            };
+            stats.iter().flat_map(both).collect()
+        };
+        let first =
+            |all: Vec<(&str, f64)>, stat| all.iter().map(|it| format!("{}.{stat}", it.0)).collect();
+        let metrics = match self {
+            Harm::Stopped => vec!["time".to_owned()],
+            Harm::Missed(_, metrics) => metrics.clone(),
+            Harm::Unfinished(source, 3) => {
+                [scoped(source, &["pending"]), vec!["deadlocked".into()]].concat()
+            }
+            Harm::Unfinished(source, fate) => scoped(source, &[FATES[*fate]]),
+            Harm::Backlog(source) => scoped(source, &["pending.max", "latency.p99", "latency.max"]),
+            Harm::Depth(queue) => vec![format!("{queue}.depth.max")],
+            Harm::Duplicates => vec!["duplicates".to_owned()],
+            Harm::OutOfOrder => vec!["out_of_order".to_owned()],
+            Harm::Deaths => first(before.deaths(), "kills"),
+            Harm::Blocked => first(before.each("host", "blocked_time"), "blocked_time"),
+            Harm::Bill => vec!["cost".to_owned(), "cost.projected".to_owned()],
+            Harm::Delay => delay(before, after).map(String::from).into_iter().collect(),
+        };
+        let halves = |it: &&String| after.get(it) <= before.get(it) / 2.0 && before.get(it) > 0.0;
+        let moves = |it: &&String| after.get(it) != before.get(it);
+        let best = metrics.iter().find(halves).or(metrics.iter().find(moves));
+        best.or(metrics.first()).cloned().unwrap_or_else(|| "completed".to_owned())
+    }
+}
+
+/// Whether a change leaves many more items unfinished, or puts them in another unfinished state.
+fn moves_items(before: &State, after: &State) -> bool {
+    let changes =
+        before.all.unfinished.iter().zip(after.all.unfinished).map(|(from, to)| to - from);
+    let (rise, fall) =
+        changes.fold((0.0, 0.0), |(rise, fall), it: f64| (rise + it.max(0.0), fall - it.min(0.0)));
+    rise > before.all.offered / 100.0 || (fall > 0.0 && rise >= fall / 2.0)
+}
+
+/// The latency that was clearly higher before: the p99 by half, or the longest tenfold, if that is
+/// a noticeable part of the run.
+fn delay(before: &State, after: &State) -> Option<&'static str> {
+    let exceeds = |metric, factor: f64| {
+        after.outcome.metric(metric).is_some_and(|it| before.get(metric) > factor * it)
+    };
+    let is_long = before.get("latency.max") >= before.get("time") / 100.0;
+    let tail = exceeds("latency.p99", 1.5).then_some("latency.p99");
+    tail.or((is_long && exceeds("latency.max", 10.0)).then_some("latency.max"))
 }

@@ -4,10 +4,11 @@ use super::bottleneck::strain;
 use super::deaths::explain_redeliveries;
 use super::evidence::{Evidence, Measured};
 use super::finding::{Finding, Mechanism};
+use super::pressure::backed_up;
 use super::wiring::{self, consumers, queues, steps};
 use super::words::{list, times};
 use crate::metric::*;
-use crate::plan::{Outcome, Part, Step, Test, Verb};
+use crate::plan::{Outcome, Part, Role, Step, Test, Verb};
 use crate::units::format::{count, counted, duration, figures, share};
 use crate::units::*;
 
@@ -18,21 +19,29 @@ pub fn fan_outs(e: &Evidence) -> Vec<Finding> {
     let factor = |id| e.get(id, WebhookStat::Deliveries) / e.get(id, WebhookStat::Events);
     let wide = e.plan.webhooks.ids().filter(|&id| factor(id) >= 2.0);
     let finding = |id: WebhookId| {
+        let subscriber = subscriber(e, id);
         let text = format!(
             "{} delivers each event once for every live subscription, which multiplied deliveries \
              by {}.{}",
             e.path(id),
             figures(factor(id)),
-            subscriber(e, id).unwrap_or_default(),
+            subscriber.as_ref().map_or("", |it| &it.1),
         );
-        let reach = e.get(id, WebhookStat::Redundant);
-        Finding::new(Mechanism::FanOut, e.path(id), reach, text).amplified(factor(id))
+        // Every key is subscribed once, so that no event goes undelivered for want of the step.
+        let once = ["count=unlimited", "from=0", "each=1"]
+            .map(|it| format!("{}.subscribed.{it}", e.path(id)));
+        let test = subscriber.map(|(step, _)| {
+            let off = format!("{}.enabled=false", e.path(step));
+            (Role::Defect, Part::Step(step), [off].into_iter().chain(once).collect())
+        });
+        let finding = Finding::new(Mechanism::FanOut, e.path(id), text).amplified(factor(id));
+        Finding { test, ..finding.about(e.path(id), "dedupe") }
     };
     Evidence::top(wide, |id| e.get(id, WebhookStat::Redundant)).into_iter().map(finding).collect()
 }
 
 /// The step that piled the subscriptions up, and why it keeps on.
-fn subscriber(e: &Evidence, id: WebhookId) -> Option<String> {
+fn subscriber(e: &Evidence, id: WebhookId) -> Option<(StepId, String)> {
     let subscribes = |step: &Step| step.verb == Verb::Subscribe && step.webhook == id;
     let makers = e.plan.steps.ids().filter(|&step| subscribes(&e.plan.steps[step]));
     let maker = *Evidence::top(makers, |step| e.get(step, StepStat::Runs)).first()?;
@@ -44,11 +53,14 @@ fn subscriber(e: &Evidence, id: WebhookId) -> Option<String> {
         None => String::new(),
     };
     let most = count(e.get(id, WebhookStat::SubscriptionsMax));
-    Some(format!(" {most} subscriptions piled up: {} subscribes again{why}.", e.path(maker)))
+    Some((
+        maker,
+        format!(" {most} subscriptions piled up: {} subscribes again{why}.", e.path(maker)),
+    ))
 }
 
 /// The step whose ending so is a condition of this one.
-fn guarded_by(e: &Evidence, id: StepId, ending: Outcome) -> Option<StepId> {
+pub(super) fn guarded_by(e: &Evidence, id: StepId, ending: Outcome) -> Option<StepId> {
     let step = &e.plan.steps[id];
     let flag = step.guards.iter().find_map(|guard| match (guard.test, guard.negated, ending) {
         (Test::Step(flag, outcome), false, _) if outcome == ending => Some(flag),
@@ -73,8 +85,20 @@ pub fn cycles(e: &Evidence) -> Vec<Finding> {
             lap.join(" → "),
             figures(factor(busiest))
         );
-        let reach = e.get(busiest, QueueStat::Sends);
-        Finding::new(Mechanism::Cycle, e.path(busiest), reach, text).amplified(factor(busiest))
+        let finding =
+            Finding::new(Mechanism::Cycle, e.path(busiest), text).amplified(factor(busiest));
+        // The step that closes the ring is the one that sends to where items enter it.
+        let is_entry = |to: &Part| {
+            wiring::wires(e.plan).iter().any(|it| it.to == *to && !ring.contains(&it.from))
+        };
+        let closing = e.plan.steps.entries().filter(|(_, step)| {
+            ring.contains(&Part::Worker(step.worker))
+                && wiring::targets(e.plan, step).iter().any(|it| ring.contains(it) && is_entry(it))
+        });
+        match Evidence::top(closing.map(|(id, _)| id), |id| e.get(id, StepStat::Runs)).first() {
+            Some(&step) => finding.tested(e, Role::Amplifier, Part::Step(step), &["enabled=false"]),
+            None => finding,
+        }
     };
     Evidence::top(queues(&ring), factor).first().map(finding).into_iter().collect()
 }
@@ -92,7 +116,9 @@ pub fn evictions(e: &Evidence) -> Vec<Finding> {
             e.plan.steps[failing].name,
             share(misses / e.get(table, TableStat::Reads)),
         );
-        (misses >= 10.0).then(|| Finding::new(Mechanism::EvictionLoop, e.path(id), misses, text))
+        let finding = Finding::new(Mechanism::EvictionLoop, e.path(id), text);
+        (misses >= 10.0)
+            .then(|| finding.tested(e, Role::Defect, Part::Step(id), &["enabled=false"]))
     };
     Evidence::top(deletes, |id| e.get(id, StepStat::Runs)).into_iter().filter_map(finding).collect()
 }
@@ -107,9 +133,11 @@ pub fn redeliveries(e: &Evidence) -> Vec<Finding> {
         let workers = list(consumers(e.plan, id).map(|worker| e.path(worker)));
         let ended = sum(WorkerStat::Finished) + sum(WorkerStat::Errors);
         let abandoned = e.get(id, QueueStat::Deliveries) - ended - e.get(id, QueueStat::InFlight);
-        let why = if sum(WorkerStat::Kills) > 0.0 && abandoned >= again / 2.0 {
+        let has_died = sum(WorkerStat::Kills) > 0.0 && abandoned >= again / 2.0;
+        let has_lapsed = !has_died && expired > 2.0 * sum(WorkerStat::Errors);
+        let why = if has_died {
             format!("{workers} died {} with work in hand", times(sum(WorkerStat::Kills)))
-        } else if expired > 2.0 * sum(WorkerStat::Errors) {
+        } else if has_lapsed {
             let (lease, run) =
                 (e.plan.queues[id].lease, sum(WorkerStat::BusyTime) / sum(WorkerStat::Runs));
             format!(
@@ -124,7 +152,10 @@ pub fn redeliveries(e: &Evidence) -> Vec<Finding> {
             e.path(id),
             figures(factor(id))
         );
-        Finding::new(Mechanism::RedeliveryLoop, e.path(id), again, text).amplified(factor(id))
+        let finding =
+            Finding::new(Mechanism::RedeliveryLoop, e.path(id), text).amplified(factor(id));
+        let finding = finding.about(e.path(id), "max_deliveries");
+        if has_lapsed { finding.about(e.path(id), "lease") } else { finding }
     };
     let worst = Evidence::top(repeating, |id| e.get(id, QueueStat::Redeliveries));
     worst.into_iter().filter(|&id| !explain_redeliveries(e, id)).map(finding).collect()
@@ -147,14 +178,16 @@ pub fn retries(e: &Evidence) -> Vec<Finding> {
             },
             figures(all / first),
         );
-        text.extend(queues(&route.targets).find_map(|queue| feedback(e, queue)));
-        Some(Finding::new(Mechanism::RetryLoop, sender, all - first, text).amplified(all / first))
+        text.extend(queues(&route.targets).find_map(|queue| feedback(e, id, queue)));
+        let finding =
+            Finding::new(Mechanism::RetryLoop, sender.clone(), text).amplified(all / first);
+        Some(finding.about(sender, "retry.attempts"))
     };
     Evidence::top(retrying, |id| extra(id).unwrap_or(0.0)).into_iter().filter_map(finding).collect()
 }
 
 /// A route's attempts, and how many of them were first attempts.
-fn tries(e: &Evidence, id: RouteId) -> Option<(f64, f64)> {
+pub(super) fn tries(e: &Evidence, id: RouteId) -> Option<(f64, f64)> {
     let (all, first) = match e.plan.routes[id].owner {
         Part::Source(id) if e.plan.measured == (Time::ZERO..Time::ZERO + e.plan.duration) => {
             (e.get(id, ItemStat::Attempts), e.get(id, ItemStat::Offered))
@@ -176,9 +209,14 @@ fn tries(e: &Evidence, id: RouteId) -> Option<(f64, f64)> {
 }
 
 /// How retries to this queue bring on more retries.
-fn feedback(e: &Evidence, queue: QueueId) -> Option<String> {
+fn feedback(e: &Evidence, route: RouteId, queue: QueueId) -> Option<String> {
     let wasted = |id| e.get(id, WorkerStat::Wasted) / e.get(id, WorkerStat::Runs);
-    if let Some(worker) = consumers(e.plan, queue).find(|&id| wasted(id) >= 0.05) {
+    let retries_timeouts =
+        e.plan.routes[route].retry_on.as_ref().is_none_or(|it| it.contains(&Code::TIMEOUT));
+    let has_queued = retries_timeouts
+        && backed_up(e, queue)
+        && e.moment_of(Part::Route(route), MomentKind::TimedOut).is_some();
+    if let Some(worker) = consumers(e.plan, queue).find(|&id| has_queued && wasted(id) >= 0.05) {
         return Some(format!(
             " That is a feedback loop: retries lengthen the wait, so more calls time out, and {} \
              of the runs of {} were wasted on callers who had gone.",

@@ -1,12 +1,12 @@
-//! What fills up or locks up: unread queues, full hosts and deadlocks.
+//! What fills up or locks up: unread queues, full hosts and deadlocks; and what overtakes.
 
 use super::evidence::Evidence;
 use super::finding::{Finding, Mechanism};
-use super::harm::is_backlog;
 use super::wiring::{self, consumers};
 use super::words::{items, list, times};
-use crate::metric::{HostStat, ItemStat, MomentKind, QueueStat, ResourceStat, WorkerStat};
-use crate::plan::{DeadLetter, Part, Plan, Route};
+use crate::metric::{HostStat, MomentKind, QueueStat, ResourceStat, WorkerStat};
+use crate::plan::{DeadLetter, Part, Plan, Role, Route, Step, Verb};
+use crate::study::items::is_backlog;
 use crate::units::format::{counted, duration};
 use crate::units::*;
 
@@ -25,33 +25,79 @@ pub fn deadlocks(e: &Evidence) -> Vec<Finding> {
     let text =
         format!("Deadlock: {} of {} {wait} for {wanted}.", counted(slots, "slot"), list(&workers));
     let root = workers.into_iter().next().unwrap_or_default();
-    vec![Finding::new(Mechanism::Deadlock, root, e.total(ItemStat::Offered), text)]
+    let finding = Finding::new(Mechanism::Deadlock, root, text);
+    let finding = pools.iter().fold(finding, |it, &pool| it.about(e.path(pool), "enabled"));
+    vec![match pools.first().and_then(|&pool| nested_acquire(e.plan, pool)) {
+        Some(step) => {
+            let text =
+                format!("{} {} takes a second while it holds one.", finding.text, e.path(step));
+            Finding { text, ..finding }.tested(
+                e,
+                Role::Defect,
+                Part::Step(step),
+                &["enabled=false"],
+            )
+        }
+        None => finding,
+    }]
+}
+
+/// A step that takes from a pool, straight after another that did and has not given it back.
+fn nested_acquire(plan: &Plan, pool: ResourceId) -> Option<StepId> {
+    plan.workers.ids().find_map(|worker| {
+        let uses = wiring::steps(plan, worker).filter(|(_, it)| {
+            matches!(it.verb, Verb::Acquire | Verb::Release) && it.resource == pool
+        });
+        let uses: Vec<_> = uses.collect();
+        uses.windows(2).find(|it| it.iter().all(|it| it.1.verb == Verb::Acquire)).map(|it| it[1].0)
+    })
 }
 
 /// Whether the queue grew beyond the ordinary swing of a busy one.
 pub fn backed_up(e: &Evidence, id: QueueId) -> bool {
     let get = |stat| e.get(id, stat);
-    is_backlog(get(QueueStat::DepthMax), get(QueueStat::DepthMean), get(QueueStat::Sends))
+    is_backlog(get(QueueStat::DepthMax), get(QueueStat::DepthMean), get(QueueStat::Sends), 0.0)
 }
 
-/// Whether the queue had no consumer for most of the run, as against one that was slow or down.
+/// Whether an item is pending while its copy waits here, as it is not in an optional queue or among
+/// dead letters.
+pub(super) fn holds_items(plan: &Plan, id: QueueId) -> bool {
+    !plan.queues[id].optional && (plan.queues[id].redrive || !is_dead_letter_queue(plan, id))
+}
+
+fn is_dead_letter_queue(plan: &Plan, id: QueueId) -> bool {
+    plan.queues.iter().any(|it| it.dead_letter == Some(DeadLetter::Queue(id)))
+}
+
+/// Whether the queue has no consumer, as against one that was slow, down or scaled away.
 pub(super) fn is_unread(e: &Evidence, id: QueueId) -> bool {
     let idle = e.get(id, QueueStat::Deliveries) < 0.9 * e.get(id, QueueStat::Sends);
     let serves = |plan: &Plan| {
         consumers(plan, id).any(|id| plan.workers[id].enabled && plan.workers[id].replicas > 0)
     };
     let scaled_up = || consumers(e.plan, id).any(|it| e.get(it, WorkerStat::Replicas) > 0.0);
-    idle && !scaled_up() && !serves(&e.plan_at(e.end()))
+    idle && !scaled_up() && !serves(e.plan)
 }
 
 pub fn unread_queues(e: &Evidence) -> Vec<Finding> {
-    let parks = |id| e.plan.queues.iter().any(|it| it.dead_letter == Some(DeadLetter::Queue(id)));
-    let deep = e.plan.queues.ids().filter(|&id| backed_up(e, id));
-    let deep = Evidence::top(deep, |id| e.get(id, QueueStat::DepthMax));
-    let unread = deep.into_iter().filter(|&id| is_unread(e, id) && !parks(id));
+    let is_suspect = |&id: &QueueId| {
+        let can_harm = holds_items(e.plan, id) || e.plan.queues[id].host.is_some();
+        can_harm && is_unread(e, id) && !is_dead_letter_queue(e.plan, id)
+    };
+    let unread =
+        Evidence::top(e.plan.queues.ids().filter(is_suspect), |id| e.get(id, QueueStat::DepthMax));
     let finding = |id: QueueId| {
         let wires = wiring::wires(e.plan).into_iter();
-        let senders = wires.filter(|it| it.to == Part::Queue(id)).map(|it| e.plan.path(it.from));
+        let senders: Vec<Part> =
+            wires.filter(|it| it.to == Part::Queue(id)).map(|it| it.from).collect();
+        // A topic skips a disabled queue. Any other sender would be refused.
+        let skips =
+            |it: &Part| matches!(it, Part::Topic(id) if e.plan.topics[*id].queues.len() > 1);
+        let test: &[&str] = match senders.iter().all(skips) {
+            true => &["enabled=false"],
+            false => &["optional=true", "ttl=1ms"],
+        };
+        let senders = senders.iter().map(|&it| e.plan.path(it));
         let peak = e.get(id, QueueStat::DepthMax);
         let mut text = format!(
             "Nothing consumes {}, yet it still receives from {}. It grew to {}",
@@ -63,9 +109,37 @@ pub fn unread_queues(e: &Evidence) -> Vec<Finding> {
             Some(filled) => text += &format!(" and filled {filled}."),
             None => text += ".",
         }
-        Finding::new(Mechanism::UnreadQueue, e.path(id), peak, text)
+        Finding::new(Mechanism::UnreadQueue, e.path(id), text).tested(
+            e,
+            Role::Defect,
+            Part::Queue(id),
+            test,
+        )
     };
-    unread.map(finding).collect()
+    unread.into_iter().map(finding).collect()
+}
+
+/// Queues that let several items of one key run at once, on the way to a step that needs them in order.
+pub fn overtaking(e: &Evidence) -> Vec<Finding> {
+    if e.outcome.metric("out_of_order") <= Some(0.0) {
+        return Vec::new();
+    }
+    let graph = wiring::Graph::of(&[e.plan]);
+    let ordered: Vec<&Step> = e.plan.steps.iter().filter(|it| it.ordered).collect();
+    let finding = |id: QueueId| {
+        let reach = graph.reach(Part::Queue(id));
+        let step = ordered.iter().find(|it| reach.contains(&Part::Worker(it.worker)))?;
+        let text = format!(
+            "{} has no partitions, so items of one key overtake each other before step {} of {}.",
+            e.path(id),
+            step.name,
+            e.path(step.worker)
+        );
+        let finding = Finding::new(Mechanism::Overtaking, e.path(id), text);
+        Some(finding.tested(e, Role::Defect, Part::Queue(id), &["partitions=unlimited"]))
+    };
+    let unkeyed = e.plan.queues.ids().filter(|&id| e.plan.queues[id].partitions.is_none());
+    unkeyed.filter(|&id| e.get(id, QueueStat::Deliveries) > 0.0).filter_map(finding).collect()
 }
 
 pub fn full_hosts(e: &Evidence) -> Vec<Finding> {
@@ -85,7 +159,7 @@ pub fn full_hosts(e: &Evidence) -> Vec<Finding> {
             None => format!("The memory of {}", list(workers.iter().map(|&id| e.path(id)))),
         };
         let text = format!("{filler} filled {}.", filled(e, host)?);
-        Some(Finding::new(Mechanism::FullHost, e.path(host), e.total(ItemStat::Offered), text))
+        Some(Finding::new(Mechanism::FullHost, e.path(host), text).about(e.path(host), "memory"))
     };
     hosts.into_iter().filter_map(finding).collect()
 }

@@ -43,6 +43,38 @@ pub fn wires(plan: &Plan) -> IndexSet<Wire> {
     wires
 }
 
+/// What each component leads to or depends on.
+pub(super) struct Graph(IndexMap<Part, IndexSet<Part>>);
+
+impl Graph {
+    /// With the wiring of any of these states of one plan.
+    pub fn of(plans: &[&Plan]) -> Graph {
+        let mut next = IndexMap::<Part, IndexSet<Part>>::new();
+        let mut add = |from, to| _ = next.entry(from).or_default().insert(to);
+        plans.iter().flat_map(|plan| wires(plan)).for_each(|wire| add(wire.from, wire.to));
+        let plan = plans[0];
+        let workers = plan.workers.entries().map(|(id, it)| (Part::Worker(id), it.host));
+        let queues = plan.queues.entries().map(|(id, it)| (Part::Queue(id), it.host));
+        for (part, host) in workers.chain(queues) {
+            host.inspect(|&host| add(part, Part::Host(host)));
+        }
+        for (id, supervisor) in plan.supervisors.entries() {
+            supervisor.children.iter().for_each(|&child| add(child, Part::Supervisor(id)));
+        }
+        Graph(next)
+    }
+
+    /// A part, and all that can be reached from it.
+    pub fn reach(&self, from: Part) -> IndexSet<Part> {
+        let (mut found, mut visited) = (IndexSet::from([from]), 0);
+        while let Some(part) = found.get_index(visited) {
+            found.extend(self.0.get(part).into_iter().flatten().copied());
+            visited += 1;
+        }
+        found
+    }
+}
+
 /// Where a `send` or `call` goes.
 pub(super) fn targets<'a>(plan: &'a Plan, step: &Step) -> &'a [Part] {
     match step.verb {

@@ -1,5 +1,6 @@
 //! Small pieces of English.
 
+use crate::metric::{Moment, MomentKind};
 use crate::units::format;
 
 /// How many things a sentence names before it counts the rest.
@@ -31,4 +32,29 @@ pub fn times(count: f64) -> String {
 
 pub fn items(count: f64) -> String {
     format::counted(count, "item")
+}
+
+/// What follows a component's name, to say that this happened to it.
+pub fn happened(moment: &Moment) -> &'static str {
+    match moment.kind {
+        MomentKind::Began => "began",
+        MomentKind::Ended => "ended",
+        MomentKind::Killed => "was killed",
+        MomentKind::OutOfMemory => "ran out of memory",
+        MomentKind::Crashed => "crashed",
+        MomentKind::GaveUp => "gave up and restarted everything in it",
+        MomentKind::Full => "was full",
+        MomentKind::Expired => "let an item expire",
+        MomentKind::DeadLettered => "dead-lettered an item",
+        MomentKind::LeaseExpired => "had a lease run out",
+        MomentKind::Blocked => "blocked its publishers",
+        MomentKind::Unblocked => "stopped blocking",
+        // Its requests may have been refused at once, with no wait to time out.
+        MomentKind::TimedOut if moment.component.starts_with("resource.") => {
+            "turned a request away"
+        }
+        MomentKind::TimedOut => "timed out",
+        MomentKind::BreakerOpened => "opened its breaker",
+        MomentKind::Disabled => "was switched off",
+    }
 }

@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 use std::sync::Arc;
 
-use super::dice::Dice;
+use super::rng::SearchRng;
 use crate::engine::{self, Limits, Options};
 use crate::metric::{Metric, QueueStat, WorkerStat};
 use crate::plan::{Part, Plan, Probe, Window};
@@ -44,7 +44,7 @@ pub fn moments(
     scope: &Scope,
     wanted: impl Fn(&str) -> bool,
     count: usize,
-    dice: &mut Dice,
+    rng: &mut SearchRng,
 ) -> Moments {
     let plan = scope.plan;
     let workers = plan.workers.ids().map(|id| {
@@ -63,14 +63,14 @@ pub fn moments(
 
     let mut moments = Moments::new();
     for _ in 0..MOST_ZOOMS {
-        lenses.retain_mut(|lens| lens.divide(dice));
+        lenses.retain_mut(|lens| lens.divide(rng));
         if lenses.is_empty() {
             break;
         }
         let mut readings = measure(scope, &lenses).into_iter();
         lenses.retain_mut(|lens| {
             let readings: Vec<_> = readings.by_ref().take(lens.cuts.len() - 1).collect();
-            let Some(chosen) = lens.choose(&readings, dice) else { return false };
+            let Some(chosen) = lens.choose(&readings, rng) else { return false };
             lens.cuts = lens.cuts[chosen..=chosen + 1].to_vec();
             let [_, level] = readings[chosen];
             if level > 0.0 {
@@ -84,18 +84,18 @@ pub fn moments(
 
 impl Lens {
     /// Cuts at random, so as not to beat with a regular source. False if there is no room.
-    fn divide(&mut self, dice: &mut Dice) -> bool {
+    fn divide(&mut self, rng: &mut SearchRng) -> bool {
         let (from, until) = (self.cuts[0], self.cuts[1]);
         if until.saturating_sub(from) < 2 {
             return false;
         }
-        self.cuts.extend((1..PARTS).map(|_| dice.roll(from + 1..until)));
+        self.cuts.extend((1..PARTS).map(|_| rng.roll(from + 1..until)));
         self.cuts.sort_unstable();
         self.cuts.dedup();
         true
     }
 
-    fn choose(&self, readings: &[[f64; 2]], dice: &mut Dice) -> Option<usize> {
+    fn choose(&self, readings: &[[f64; 2]], rng: &mut SearchRng) -> Option<usize> {
         let is_mean = matches!(self.part, Part::Queue(_));
         let running =
             readings.iter().zip(self.cuts.windows(2)).scan(0.0, |sum, ([amount, _], ends)| {
@@ -103,7 +103,7 @@ impl Lens {
                 Some(*sum)
             });
         let running: Vec<f64> = running.collect();
-        let mark = running.last()? * f64::from(dice.roll(0..u32::MAX)) / f64::from(u32::MAX);
+        let mark = running.last()? * f64::from(rng.roll(0..u32::MAX)) / f64::from(u32::MAX);
         running.iter().position(|&sum| sum > mark)
     }
 }

@@ -7,7 +7,7 @@ use proptest::strategy::ValueTree;
 
 use super::Fault;
 use super::aim::Moments;
-use super::dice::Dice;
+use super::rng::SearchRng;
 use super::space::{STRENGTHS, Space};
 use crate::units::Span;
 
@@ -41,7 +41,7 @@ impl<'a> Draft<'a> {
         moments: &'a Moments,
         actions: Range<u32>,
         most: usize,
-        dice: &mut Dice,
+        rng: &mut SearchRng,
     ) -> Draft<'a> {
         // A third are at their worst, since shrinking will find how little is enough.
         let up_to = |count: usize| prop_oneof![1 => Just(0), 3 => 0..count as u32, 2 => Just(count as u32 - 1)];
@@ -60,7 +60,7 @@ impl<'a> Draft<'a> {
             strength,
             all_replicas,
         });
-        let genes = dice.tree(prop::collection::vec(gene, 1..=most));
+        let genes = rng.tree(prop::collection::vec(gene, 1..=most));
         let leader = genes.current().remove(0);
         Draft { space, moments, leader, genes: Box::new(genes), aimed: None }
     }

@@ -1,10 +1,10 @@
 //! The smallest set of faults that breaks an expectation.
 
 mod aim;
-mod dice;
 mod draft;
 mod file;
 mod result;
+mod rng;
 mod space;
 mod trial;
 
@@ -22,9 +22,9 @@ use crate::study::setup::check_runs;
 use crate::study::{Piece, Result, Shard, Study};
 use crate::units::Span;
 use aim::{Moments, Scope};
-use dice::Dice;
 use draft::Draft;
 use file::Template;
+use rng::SearchRng;
 use space::Space;
 use trial::Trial;
 
@@ -161,8 +161,8 @@ impl FaultSearch {
     }
 
     fn usual_moments(&self, seed: u64) -> Moments {
-        let mut dice = Dice::new(seed, u64::MAX);
-        let look = |scope: &Scope| aim::moments(scope, |_| true, FaultSearch::INSTANTS, &mut dice);
+        let mut rng = SearchRng::new(seed, u64::MAX);
+        let look = |scope: &Scope| aim::moments(scope, |_| true, FaultSearch::INSTANTS, &mut rng);
         self.moments(&self.study.scenario, seed, &self.space.bounds.at, look)
     }
 
@@ -177,13 +177,13 @@ impl FaultSearch {
             only if number < (self.schedules / 3).clamp(count, 16 * count) => (only..only + 1, 1),
             _ => (0..count as u32, bounds.count as usize),
         };
-        let mut dice = Dice::new(self.study.first_seed(), number);
-        let mut draft = Draft::new(&self.space, moments, actions, most, &mut dice);
+        let mut rng = SearchRng::new(self.study.first_seed(), number);
+        let mut draft = Draft::new(&self.space, moments, actions, most, &mut rng);
 
         // A fault moves the work about, so the usual moments would miss a rerun after a restart.
-        if let Some((first, target, within)) = draft.aftermath().filter(|_| dice.roll(0..2) == 0) {
+        if let Some((first, target, within)) = draft.aftermath().filter(|_| rng.roll(0..2) == 0) {
             let scenario = self.study.scenario.with_text(&self.template.text(&[first]))?;
-            let look = |scope: &Scope| aim::moments(scope, |path| path == target, 1, &mut dice);
+            let look = |scope: &Scope| aim::moments(scope, |path| path == target, 1, &mut rng);
             if let Some(times) =
                 self.moments(&scenario, self.seed(number), &within, look).get(target)
             {

@@ -5,7 +5,7 @@ use rayon::prelude::*;
 use super::draft::Draft;
 use super::{Fault, FaultSearch};
 use crate::scenario::Variant;
-use crate::study::cast::{Actor, Cast};
+use crate::study::run_set::{RunSet, VariantRunner};
 use crate::study::{Check, Result, Shard};
 
 /// What one schedule did.
@@ -32,9 +32,9 @@ impl FaultSearch {
         let mut limits = self.study.options.limits;
         limits.max_hops = limits.max_hops.min((20_000.0 + 10.0 * items) as _);
         let study = self.study.on(scenario).seed(seed).seeds(1).limits(limits);
-        let is_searched = |actor: &Actor| self.searched.contains(&actor.variant.name);
-        let (searched, others) = study.actors()?.into_iter().partition(is_searched);
-        let partial = Cast::new(&study, searched, others)?.play(Shard::WHOLE)?;
+        let is_searched = |runner: &VariantRunner| self.searched.contains(&runner.variant.name);
+        let (searched, others) = study.runners()?.into_iter().partition(is_searched);
+        let partial = RunSet::new(&study, searched, others)?.run(Shard::WHOLE)?;
         let stopped = partial.stop().cloned();
         let report = partial.report();
         let misses = report

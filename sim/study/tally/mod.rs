@@ -1,30 +1,32 @@
 //! From runs to a report. A tally is what is kept of the runs: it does not grow with the seeds, and
 //! tallies merge in any order to the same result.
 
-mod doubts;
-mod exact;
-mod judge;
+mod expectation;
 pub mod outline;
-mod sample;
 pub mod summary;
-pub mod verdict;
+mod warnings;
 
 use std::cmp::Reverse;
 
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 
-use self::judge::Judging;
-use self::outline::{Outline, Role};
-use self::sample::Sample;
+use self::expectation::ExpectationTally;
+use self::outline::{Outline, VariantOutline};
 use crate::engine::Run;
 use crate::kernel::Map;
 use crate::metric::{Catalog, Metric, Moment, Series};
-use crate::study::cast::Round;
+use crate::plan::History;
+use crate::scenario::Reading;
+use crate::study::Waiting;
+use crate::study::explain::words::list;
+use crate::study::run_set::Round;
+use crate::study::sample::Sample;
+use crate::study::verdict::{Comparison, Judgement};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Tally {
-    /// One for each role.
+    /// One for each variant.
     pub totals: Vec<Totals>,
 }
 
@@ -41,10 +43,25 @@ pub struct Totals {
     /// By the keys of [`gists`]: where it stood among its run's warnings, and its words.
     pub warnings: IndexMap<String, Earliest<(usize, String)>>,
     /// One for each expectation.
-    pub judging: Vec<Judging>,
+    pub judging: Vec<ExpectationTally>,
+    /// The same for each requirement of the goal, and the goal's objective.
+    #[serde(default)]
+    pub required: Vec<ExpectationTally>,
+    #[serde(default)]
+    pub objective: Sample,
+    /// For each source, the fields of a [`Waiting`].
+    #[serde(default)]
+    pub waiting: Vec<[Sample; 4]>,
+    #[serde(default)]
+    pub comparison: Comparison,
+    /// Set where the verdict rests on more than `comparison`.
+    #[serde(default)]
+    pub judgement: Option<Judgement>,
     pub worst: Option<(Badness, Reverse<u64>)>,
     /// Of the first seed.
     pub story: Option<(Vec<Moment>, IndexMap<String, Series>)>,
+    #[serde(skip)]
+    pub history: History,
 }
 
 /// On how many seeds something happened, and how it looked on the lowest.
@@ -66,10 +83,12 @@ pub struct Badness {
 
 impl Tally {
     pub fn new(outline: &Outline) -> Tally {
-        let totals = |role: &Role| Totals {
+        let totals = |role: &VariantOutline| Totals {
             metrics: vec![Sample::default(); role.metrics.len()],
             deltas: vec![Sample::default(); role.metrics.len()],
-            judging: role.expectations.iter().map(Judging::new).collect(),
+            judging: role.expectations.iter().map(ExpectationTally::new).collect(),
+            required: role.requirements().iter().map(ExpectationTally::new).collect(),
+            waiting: vec![Default::default(); role.sources.len()],
             ..Totals::default()
         };
         Tally { totals: outline.roles.iter().map(totals).collect() }
@@ -79,16 +98,27 @@ impl Tally {
         for (index, (totals, role)) in self.totals.iter_mut().zip(&outline.roles).enumerate() {
             let run = &round.runs[index];
             totals.record_figures(role, round.seed, run, &round.runs[0]);
-            totals.record_warnings(round.seed, &run.warnings);
+            let mut warnings = run.warnings.clone();
+            if (1..outline.shown).contains(&index) {
+                let runs = [0, index].map(|index| (round.set.plan(index), &round.runs[index]));
+                let unpriced = totals.comparison.record(round.set.cost, runs);
+                warnings.extend((!unpriced.is_empty()).then(|| {
+                    let unpriced = list(unpriced);
+                    format!("no meter prices {unpriced}, so moving work there counts as no saving")
+                }));
+            }
+            totals.record_warnings(round.seed, &warnings);
+            totals.record_goal(role, &round, index);
             let mut misses = 0;
-            for (judging, expectation) in totals.judging.iter_mut().zip(&role.expectations) {
-                let missed = judging.record(expectation, round.seed, |it| round.read(index, it));
-                misses += usize::from(missed);
+            for (tally, expectation) in totals.judging.iter_mut().zip(&role.expectations) {
+                let read = |it: &Reading| round.read_for_condition(index, it);
+                misses += usize::from(tally.record(expectation, round.seed, read));
             }
             totals.consider_worst(Some((Badness::new(run, misses), Reverse(round.seed))));
         }
         if round.seed == outline.heading.seed {
             for (totals, run) in self.totals.iter_mut().zip(round.runs) {
+                totals.history = run.history;
                 totals.story = Some((run.timeline, named(run.series, &run.metrics.catalog)));
             }
         }
@@ -101,7 +131,7 @@ impl Tally {
 }
 
 impl Totals {
-    fn record_figures(&mut self, role: &Role, seed: u64, run: &Run, baseline: &Run) {
+    fn record_figures(&mut self, role: &VariantOutline, seed: u64, run: &Run, baseline: &Run) {
         self.fingerprint = self.fingerprint.wrapping_add(run.fingerprint);
         self.events += run.events;
         let values = &run.metrics.values;
@@ -109,6 +139,11 @@ impl Totals {
             return self.stopped.record(seed, || (reason.clone(), values.clone()));
         }
         self.metrics.iter_mut().zip(values).for_each(|(sample, &value)| sample.add(value));
+        for (samples, census) in self.waiting.iter_mut().zip(run.census.iter()) {
+            let Waiting { at_end, overdue, most, most_working } = census.into();
+            let counts = [at_end, overdue, most, most_working];
+            samples.iter_mut().zip(counts).for_each(|(sample, count)| sample.add(Some(count)));
+        }
         if baseline.stopped.is_none() {
             for ((sample, &value), at) in
                 self.deltas.iter_mut().zip(values).zip(role.metrics.values())
@@ -116,6 +151,25 @@ impl Totals {
                 let before = at.and_then(|at| baseline.metrics.values[at]);
                 sample.add(value.zip(before).map(|(after, before)| after - before));
             }
+        }
+    }
+
+    fn record_goal(&mut self, role: &VariantOutline, round: &Round, index: usize) {
+        for (tally, condition) in self.required.iter_mut().zip(role.requirements()) {
+            tally.record(condition, round.seed, |it| round.read_for_condition(index, it));
+        }
+        if let Some(objective) = role.goal.as_ref().and_then(|goal| goal.objective.as_ref()) {
+            self.objective.add(objective.expr.value(
+                &mut |reading| match reading.metric.as_str() {
+                    "cost" => {
+                        round.read(
+                            index,
+                            &Reading { metric: round.set.cost.into(), ..reading.clone() },
+                        )
+                    }
+                    _ => round.read(index, reading),
+                },
+            ));
         }
     }
 
@@ -135,6 +189,12 @@ impl Totals {
         let samples = self.metrics.iter_mut().chain(&mut self.deltas);
         samples.zip(other.metrics.into_iter().chain(other.deltas)).for_each(|(a, b)| a.merge(b));
         self.judging.iter_mut().zip(other.judging).for_each(|(a, b)| a.merge(b));
+        self.required.iter_mut().zip(other.required).for_each(|(a, b)| a.merge(b));
+        self.objective.merge(other.objective);
+        let waiting = self.waiting.iter_mut().flatten();
+        waiting.zip(other.waiting.into_iter().flatten()).for_each(|(a, b)| a.merge(b));
+        self.comparison.merge(other.comparison);
+        self.judgement = self.judgement.take().or(other.judgement);
         for (gist, warning) in other.warnings {
             self.warnings.entry(gist).or_default().merge(warning);
         }
@@ -142,7 +202,9 @@ impl Totals {
         self.events += other.events;
         self.stopped.merge(other.stopped);
         self.consider_worst(other.worst);
-        self.story = self.story.take().or(other.story);
+        if self.story.is_none() {
+            (self.story, self.history) = (other.story, other.history);
+        }
     }
 }
 

@@ -6,28 +6,34 @@ use indexmap::{IndexMap, IndexSet};
 use serde::{Deserialize, Serialize};
 
 use crate::metric::{Metric, WorkerStat};
-use crate::plan::{Formula, Plan};
-use crate::scenario::{Expectation, Variant};
-use crate::study::cast::Cast;
+use crate::plan::{Formula, Part, Plan};
+use crate::scenario::{Expectation, GOAL_MET, Goal, Variant};
+use crate::study::run_set::RunSet;
+use crate::study::verdict::cost::PROJECTED;
 use crate::study::{FORMAT, Report};
 use crate::units::{Dimension, List, WorkerId};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Outline {
     pub heading: Report,
-    /// One for each actor.
-    pub roles: Vec<Role>,
+    /// One for each variant that runs.
+    pub roles: Vec<VariantOutline>,
     pub shown: usize,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Role {
+pub struct VariantOutline {
     pub name: String,
     pub about: String,
     pub what_if: bool,
     /// Its metrics, each with where it stands among the baseline's.
     pub metrics: IndexMap<String, Option<usize>>,
     pub expectations: Vec<Expectation>,
+    #[serde(default)]
+    pub goal: Option<Goal>,
+    /// The path of each source.
+    #[serde(default)]
+    pub sources: Vec<String>,
     /// Each worker, and whether a meter prices its replicas.
     pub workers: Vec<(String, bool)>,
     /// The arguments that run it on the first seed alone.
@@ -37,13 +43,13 @@ pub struct Role {
 }
 
 impl Outline {
-    pub fn new(cast: &Cast) -> Outline {
-        let baseline = &cast.actors[0].variant.plan;
+    pub fn new(set: &RunSet) -> Outline {
+        let baseline = &set.runners[0].variant.plan;
         let role = |(index, variant): (usize, &Variant)| {
             let plan = &variant.plan;
             let placed = |name: &String| (name.clone(), baseline.catalog.get_index_of(name));
             let workers = plan.workers.iter().map(|worker| worker.name.clone());
-            Role {
+            VariantOutline {
                 name: variant.name.clone(),
                 about: variant.about.clone(),
                 what_if: variant.what_if,
@@ -52,20 +58,27 @@ impl Outline {
                 expectations: variant
                     .expectations
                     .iter()
-                    .filter(|_| index < cast.shown)
+                    .filter(|_| index < set.shown)
                     .cloned()
                     .collect(),
+                goal: variant.goal.clone(),
+                sources: plan.sources.ids().map(|id| plan.path(Part::Source(id))).collect(),
                 workers: workers.zip(priced(plan).iter().copied()).collect(),
-                replay: cast.study.arguments_alone(&variant.name),
+                replay: set.study.arguments_alone(&variant.name),
                 plan: Some(plan.clone()),
             }
         };
-        let roles = cast.actors.iter().map(|actor| &actor.variant).enumerate().map(role).collect();
-        Outline { heading: heading(cast), roles, shown: cast.shown }
+        let roles =
+            set.runners.iter().map(|runner| &runner.variant).enumerate().map(role).collect();
+        Outline { heading: heading(set), roles, shown: set.shown }
     }
 }
 
-impl Role {
+impl VariantOutline {
+    pub fn requirements(&self) -> &[Expectation] {
+        self.goal.as_ref().map_or(&[], |goal| &goal.require)
+    }
+
     pub fn position(&self, metric: &str) -> Option<usize> {
         self.metrics.get_index_of(metric)
     }
@@ -80,8 +93,8 @@ impl Role {
 }
 
 /// The report, with no variants yet.
-pub fn heading(cast: &Cast) -> Report {
-    let (study, scenario) = (cast.study, &cast.study.scenario);
+pub fn heading(set: &RunSet) -> Report {
+    let (study, scenario) = (set.study, &set.study.scenario);
     let mut report = Report {
         format: FORMAT,
         scenario: scenario.name().to_owned(),
@@ -89,19 +102,20 @@ pub fn heading(cast: &Cast) -> Report {
         about: scenario.about().to_owned(),
         seed: study.first_seed(),
         seeds: study.seeds,
-        duration: cast.actors[0].variant.plan.duration.as_seconds(),
+        duration: set.runners[0].variant.plan.duration.as_seconds(),
         replay: study.arguments("run"),
         warnings: scenario.warnings().to_vec(),
+        projected: set.cost == PROJECTED,
         ..Report::default()
     };
     let mut custom = IndexSet::new();
-    for variant in cast.actors[..cast.shown].iter().map(|actor| &actor.variant) {
+    for variant in set.runners[..set.shown].iter().map(|runner| &runner.variant) {
         for (name, &metric) in variant.plan.catalog.iter() {
             let dimension = variant.plan.dimension(metric);
             if dimension != Dimension::COUNT {
                 report.dimensions.insert(name.clone(), dimension);
             }
-            if matches!(metric, Metric::Custom(_)) && custom.insert(name) {
+            if matches!(metric, Metric::Custom(_)) && name != GOAL_MET && custom.insert(name) {
                 report.custom_metrics.push(name.clone());
             }
         }

@@ -3,22 +3,55 @@
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 
-use super::outline::{Outline, Role};
-use super::sample::Sample;
-use super::verdict::{Difference, Figures, differences, verdict};
-use super::{Tally, Totals, doubts};
-use crate::study::{Interval, Outcome, Report, Stop, Verdict, Worst};
+use super::expectation::ExpectationTally;
+use super::outline::{Outline, VariantOutline};
+use super::{Tally, Totals, warnings};
+use crate::scenario::{Expectation, Goal};
+use crate::study::explain::Diagnosis;
+use crate::study::sample::Sample;
+use crate::study::verdict::Judgement;
+use crate::study::*;
 
 /// A study of which some seeds, or all, have run.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Partial {
     pub outline: Outline,
     pub tally: Tally,
+    /// In the shard that ran a study's only seed.
+    #[serde(default)]
+    pub diagnosis: Option<Diagnosis>,
+}
+
+/// A variant's figures by name.
+#[derive(Clone, Copy)]
+pub struct Figures<'a> {
+    pub outline: &'a VariantOutline,
+    pub totals: &'a Totals,
+}
+
+impl<'a> Figures<'a> {
+    pub fn sample(self, metric: &str) -> Option<&'a Sample> {
+        Some(&self.totals.metrics[self.outline.position(metric)?])
+    }
+
+    pub fn mean(self, metric: &str) -> Option<f64> {
+        self.sample(metric)?.mean()
+    }
+
+    pub fn finished(self) -> bool {
+        self.totals.stopped.first.is_none()
+    }
 }
 
 impl Partial {
     pub fn merged(self, other: Partial) -> Partial {
-        Partial { outline: self.outline, tally: self.tally.merged(other.tally) }
+        let diagnosis = self.diagnosis.or(other.diagnosis);
+        Partial { outline: self.outline, tally: self.tally.merged(other.tally), diagnosis }
+    }
+
+    pub fn figures(&self) -> Vec<Figures<'_>> {
+        let pairs = self.outline.roles.iter().zip(&self.tally.totals);
+        pairs.map(|(outline, totals)| Figures { outline, totals }).collect()
     }
 
     /// Why a run stopped, if any did, even of a variant that is only read.
@@ -29,50 +62,42 @@ impl Partial {
 
     /// Every seed must have run.
     pub fn report(self) -> Report {
-        let Outline { heading: mut report, roles, shown } = self.outline;
-        let pairs = roles.iter().zip(&self.tally.totals);
-        let all: Vec<Figures> = pairs.map(|(role, totals)| Figures { role, totals }).collect();
-        let warnings = doubts::warnings(&report, &all, shown);
+        let (all, shown) = (self.figures(), self.outline.shown);
+        let judgements: Vec<_> = (0..shown).map(|index| judge(&all, index)).collect();
+        let warnings = warnings::warnings(&self.outline.heading, &all, &judgements);
+        let Outline { heading: mut report, roles, .. } = self.outline;
         report.warnings.extend(warnings);
-        let rankings: Vec<_> = (0..shown).map(|index| rank(&all, index, report.seeds)).collect();
-
-        for ((role, totals), (verdict, differences)) in
-            roles.into_iter().zip(self.tally.totals).zip(rankings)
+        report.inquiry = self.diagnosis.map(Into::into).unwrap_or_default();
+        for ((role, totals), judgement) in roles.into_iter().zip(self.tally.totals).zip(judgements)
         {
-            let names = |better| {
-                let alike = differences.iter().filter(move |it| it.better == better);
-                alike.map(|it| it.metric.to_owned()).collect()
-            };
+            let Judgement { verdict, improved, worsened, unconfirmed, figures: compared, .. } =
+                judgement;
             let outcome = outcome(role, totals, report.seeds);
-            report.variants.push(Outcome {
-                verdict,
-                improved: names(true),
-                worsened: names(false),
-                ..outcome
-            });
+            let judged = Outcome { verdict, improved, worsened, unconfirmed, compared, ..outcome };
+            report.variants.push(judged);
         }
         report
     }
 }
 
 /// A what-if has no verdict, but its differences are still given.
-fn rank(all: &[Figures], index: usize, seeds: u64) -> (Verdict, Vec<Difference>) {
+fn judge(all: &[Figures], index: usize) -> Judgement {
     let (variant, baseline) = (all[index], all[0]);
-    let mut differences = differences(variant, baseline, seeds);
-    differences.retain(|difference| difference.sure && variant.finished() && baseline.finished());
-    let verdict = if !variant.finished() {
-        Verdict::Stopped
+    let unjudged = |verdict| Judgement { verdict, ..Judgement::default() };
+    if !variant.finished() {
+        return unjudged(Verdict::Stopped);
     } else if index == 0 {
-        Verdict::Baseline
-    } else if variant.role.what_if || !baseline.finished() {
-        Verdict::WhatIf
-    } else {
-        verdict(differences.iter())
-    };
-    (verdict, differences)
+        return unjudged(Verdict::Baseline);
+    } else if !baseline.finished() {
+        return unjudged(Verdict::WhatIf);
+    }
+    let totals = variant.totals;
+    let judgement = totals.judgement.clone().unwrap_or_else(|| totals.comparison.judge());
+    let verdict = if variant.outline.what_if { Verdict::WhatIf } else { judgement.verdict };
+    Judgement { verdict, ..judgement }
 }
 
-fn outcome(role: Role, totals: Totals, seeds: u64) -> Outcome {
+fn outcome(role: VariantOutline, totals: Totals, seeds: u64) -> Outcome {
     let names = || role.metrics.keys().cloned();
     let intervals = |samples: &[Sample]| -> IndexMap<String, Option<Interval>> {
         names().zip(samples.iter().map(Sample::interval)).take_while(|_| seeds > 1).collect()
@@ -82,7 +107,26 @@ fn outcome(role: Role, totals: Totals, seeds: u64) -> Outcome {
         _ => totals.metrics.iter().map(Sample::mean).collect(),
     };
     let stops = totals.stopped.seeds;
-    let checks = totals.judging.into_iter().zip(&role.expectations);
+    let checks = |tallies: Vec<ExpectationTally>, conditions: &[Expectation]| -> Vec<Check> {
+        let both = tallies.into_iter().zip(conditions);
+        both.map(|(tally, condition)| tally.check(condition, seeds, stops == 0)).collect()
+    };
+    let goal = |goal: &Goal| {
+        let require = checks(totals.required, &goal.require);
+        let objective = goal.objective.as_ref().map(|it| Score {
+            expression: it.text.clone(),
+            maximize: it.maximize,
+            value: totals.objective.mean().filter(|_| totals.objective.count == seeds),
+            dimension: it.dimension,
+        });
+        let met = stops == 0 && require.iter().all(|check| check.status == Status::Held);
+        GoalCheck { met, require, objective }
+    };
+    let waiting = role.sources.iter().zip(&totals.waiting).filter_map(|(path, samples)| {
+        let [at_end, overdue, most, most_working] = samples.each_ref().map(Sample::mean);
+        let (at_end, overdue, most, most_working) = (at_end?, overdue?, most?, most_working?);
+        Some((path.clone(), Waiting { at_end, overdue, most, most_working }))
+    });
     let worst = totals.worst.filter(|_| seeds > 1).map(|(_, seed)| seed.0);
     let (timeline, series) = totals.story.unwrap_or_default();
     Outcome {
@@ -97,9 +141,12 @@ fn outcome(role: Role, totals: Totals, seeds: u64) -> Outcome {
         }),
         intervals: intervals(&totals.metrics),
         deltas: intervals(&totals.deltas),
-        expectations: checks.map(|(judging, it)| judging.check(it, seeds, stops == 0)).collect(),
+        expectations: checks(totals.judging, &role.expectations),
+        goal: role.goal.as_ref().map(goal),
+        waiting: waiting.collect(),
         worst: worst.map(|seed| Worst { seed, replay: role.replay_on(seed) }),
         timeline,
+        history: totals.history,
         series,
         plan: role.plan,
         metrics: role.metrics.into_keys().zip(metrics).collect(),

@@ -25,7 +25,15 @@ fn saved_results_compare_as_their_scenarios_do() {
     let folder = changed();
     folder.sim("run s.toml --out s.json");
     folder.sim("run new.toml --out new.json");
-    assert_eq!(folder.sim("diff s.json new.json").out, folder.sim("diff s.toml new.toml").out);
+    let csv = |files: &str| folder.sim(&format!("diff {files} --format csv")).out;
+    assert_eq!(csv("s.json new.json"), csv("s.toml new.toml"));
+    let saved = flat(&folder.sim("diff s.json new.json").out);
+    assert_says(
+        &saved,
+        "failed rises from 0 to 100 and latency.p99 goes from 300ms to -. That is unconfirmed",
+    );
+    assert_says(&saved, "+$2.00 (+200%), unconfirmed");
+    assert!(!folder.sim("diff s.toml new.toml").out.contains("unconfirmed"));
 
     // As PowerShell's `>` saves it.
     let utf16 = format!("\u{feff}{}", folder.read("s.json"));
@@ -94,4 +102,34 @@ fn a_report_for_people_is_refused_with_what_to_save() {
     let folder = changed();
     folder.sim("run s.toml --out s.md");
     folder.refuses("diff s.md new.toml", "--format json");
+}
+
+#[test]
+fn a_change_that_only_redraws_is_within_noise_in_the_headline_and_the_table() {
+    let folder = Folder::with(&[BROWNOUT]);
+    folder.write("renamed.toml", &BROWNOUT.replace("charge", "authorize"));
+    folder.write("slower.toml", &BROWNOUT.replace("factor = 3", "factor = 6"));
+    for flags in ["--seed 1", "--seed 2", "--seeds 10"] {
+        let ran = folder.sim(&format!("diff s.toml renamed.toml {flags}"));
+        assert_says(flat(&ran.out), "differ by no more than chance");
+        assert!(
+            ran.out
+                .lines()
+                .filter(|it| it.contains(" duplicates "))
+                .all(|it| it.contains("within noise"))
+        );
+        assert_says(
+            flat(&folder.sim(&format!("diff s.toml slower.toml {flags}")).out),
+            "duplicates rises",
+        );
+    }
+}
+
+#[test]
+fn a_result_that_lacks_later_metrics_has_not_changed() {
+    let folder = Folder::with(&[include_str!("../../saved/tiny.toml")]);
+    folder.write("old.json", include_str!("../../saved/run.json"));
+    let changes = folder.sim("diff old.json s.toml --seeds 3 --format json").json();
+    let changes = changes["scenarios"][0]["changes"].as_array().unwrap();
+    assert!(changes.iter().all(|it| !it["old"].is_null()), "{changes:?}");
 }

@@ -87,7 +87,7 @@ fn assert_incident(name: &str, mechanism: Mechanism, component: &str, words: &[&
     let words: Vec<String> = words.iter().map(renamed).collect();
     let words: Vec<&str> = words.iter().map(String::as_str).collect();
     assert_cause(&explanation, mechanism, &disguise.text(component), &words);
-    assert!(text(&explanation).lines().count() <= 45, "{}", text(&explanation));
+    assert!(text(&explanation).lines().count() <= 55, "{}", text(&explanation));
 }
 
 #[test]
@@ -98,7 +98,12 @@ fn the_oom_loop_is_a_few_items_that_kill_their_worker() {
         "Kills do not count",
         "TB moved: {large-videos}:",
     ];
-    assert_incident("oom-retry-loop", Mechanism::CrashLoop, "worker.uploader", &words);
+    assert_incident(
+        "oom-retry-loop",
+        Mechanism::CrashLoop,
+        "worker.uploader.steps.download",
+        &words,
+    );
 }
 
 #[test]
@@ -107,7 +112,7 @@ fn the_storm_is_subscriptions_whose_expiry_is_never_stored() {
         "{worker.refresher.steps.watch} subscribes again whenever {table.expiry} misses, and nothing ever writes",
         "{fault.safeguard-dropped} it mattered",
     ];
-    assert_incident("webhook-storm", Mechanism::FanOut, "webhook.google", &words);
+    assert_incident("webhook-storm", Mechanism::FanOut, "worker.refresher.steps.watch", &words);
 }
 
 #[test]
@@ -125,7 +130,12 @@ fn the_restarts_are_a_blocking_call_to_one_slow_process() {
         "{supervisor.pipeline} allows no restarts",
         "{queue.buffer} is not durable",
     ];
-    assert_incident("blocking-schema-call", Mechanism::Crashes, "worker.processor", &words);
+    assert_incident(
+        "blocking-schema-call",
+        Mechanism::Crashes,
+        "worker.processor.steps.check",
+        &words,
+    );
 }
 
 #[test]
@@ -155,7 +165,7 @@ fn a_loop_has_its_amplification_and_its_dearest_item() {
         "1 of 9 items made 92.6% of the 5.4GB moved: large:0",
         "charged $5.40",
     ];
-    assert_cause(&explanation, Mechanism::CrashLoop, "worker.w", &words);
+    assert_cause(&explanation, Mechanism::CrashLoop, "worker.w.steps.fetch", &words);
     assert_eq!(explanation.cause.unwrap().amplification, Some(2.0));
 }
 
@@ -186,8 +196,9 @@ fn a_retry_storm_stays_down_and_a_plain_backlog_does_not() {
     };
     let words =
         ["feedback loop", "stays down after its trigger has gone: fault.blip ended at 1m10s"];
-    assert_cause(&storm(3), Mechanism::RetryLoop, "source.s", &words);
-    assert_cause(&storm(1), Mechanism::Bottleneck, "fault.blip", &["paused worker.api"]);
+    assert_cause(&storm(3), Mechanism::Fault, "fault.blip", &words);
+    assert!(storm(3).findings.iter().any(|it| it.mechanism == Mechanism::RetryLoop));
+    assert_cause(&storm(1), Mechanism::Fault, "fault.blip", &["paused worker.api"]);
     assert_eq!(storm(1).stays_down, None);
 }
 
@@ -227,23 +238,28 @@ fn other_mechanisms_are_told_apart() {
         ),
         (
             Cycle,
-            "queue.w",
+            "worker.w.steps.2",
             "round a loop",
-            "worker.w = { concurrency = 500, steps = [{ work = '1s' }, { send = 'w', chance = '90%' }] }",
+            "meter.m = { usage = 'worker.w.runs', price = '$1' }\nworker.w = { concurrency = 500, steps = [{ work = '1s' }, { send = 'w', chance = '90%' }] }",
         ),
         (
             FullHost,
             "host.h",
             "then blocked worker.w for",
-            "host.h = { memory = '9MB', at_limit = 'block' }\ntopic.t.queues = ['q']\nqueue.q = { host = 'h', overhead = '100kB' }\nworker.q.steps = [{ work = '9s' }]\nworker.w.steps = [{ send = 't' }]",
+            "host.h = { memory = '9MB', at_limit = 'block' }\ntopic.t.queues = ['q']\nqueue.q = { host = 'h', overhead = '100kB', optional = true }\nworker.q = { concurrency = 999, steps = [{ work = '500s' }] }\nworker.w.steps = [{ send = 't' }]",
         ),
         (
-            Bottleneck,
+            Fault,
             "fault.f",
-            "From 2m",
+            "paused worker.w at 2m",
             "fault.f = { at = '2m', pause = 'worker.w' }\nworker.w.steps = []",
         ),
-        (Deadlock, "worker.w", "Deadlock", "worker.w.steps = [{ call = 'w' }]"),
+        (
+            Deadlock,
+            "worker.w.steps.2",
+            "takes a second while it holds one",
+            "resource.pool.capacity = 1\nworker.w.steps = [{ acquire = 'pool' }, { acquire = 'pool' }]",
+        ),
         (
             Errors,
             "worker.w.steps.check",
@@ -252,7 +268,7 @@ fn other_mechanisms_are_told_apart() {
         ),
         (
             Crashes,
-            "worker.w",
+            "worker.w.steps.die",
             "at step die",
             "queue.w = {}\nworker.w.steps = [{ name = 'die', crash = true, chance = '2%' }]",
         ),
@@ -299,8 +315,11 @@ fn a_fault_is_told_with_its_value_and_with_how_it_did_harm() {
         worker.api.concurrency = 9
         worker.api.steps = [{ name = 'connect', acquire = 'db', timeout = '0s' }, { work = '1ms' }]
         fault.f = { at = '10s', for = '20s', set.worker.api.steps.2.work = '1.5s' }";
-    let words = "work to 1.5s. worker.api.steps.connect could not get resource.db 10 times.";
-    assert_cause(&explain(&[pooled]), Mechanism::Fault, "fault.f", &[words]);
+    let words =
+        ["work to 1.5s at 10s, for 20s. Without it, failed 10 → 0.", "resource.db has only 1"];
+    let explanation = explain(&[pooled]);
+    assert_cause(&explanation, Mechanism::Fault, "fault.f", &words);
+    assert!(!text(&explanation).contains("timed out"), "a refusal is no timeout");
 }
 
 #[test]
@@ -320,8 +339,7 @@ fn leases_that_run_out_on_the_dead_are_not_the_cause() {
         queue.w.lease = '30s'
         worker.w = { concurrency = 10, steps = [{ work = '5s' }] }
         fault.f = { every = '30s', kill = 'worker.w' }";
-    let words = ["because worker.w died 19 times with work in hand"];
-    assert_cause(&explain(&[killed]), Mechanism::RedeliveryLoop, "queue.w", &words);
+    assert_cause(&explain(&[killed]), Mechanism::Fault, "fault.f", &["killed worker.w 19 times"]);
 }
 
 #[test]
@@ -332,8 +350,8 @@ fn a_backlog_at_the_start_is_explained_by_what_slowed_its_draining() {
     assert_cause(&explain(&[backlog, slow]), Mechanism::Bottleneck, "worker.w", &words);
     let paused = "worker.w.steps = [{ work = '1s' }]
         fault.blip = { at = '20s', kill = 'worker.w' }
-        fault.stall = { at = '10s', for = '100s', pause = 'worker.w' }";
-    assert_cause(&explain(&[backlog, paused]), Mechanism::Bottleneck, "fault.stall", &["paused"]);
+        fault.stall = { at = '10s', for = '500s', pause = 'worker.w' }";
+    assert_cause(&explain(&[backlog, paused]), Mechanism::Fault, "fault.stall", &["paused"]);
 }
 
 #[test]
@@ -346,11 +364,6 @@ fn a_worker_that_a_formula_scales_is_not_said_to_have_the_slots_in_the_file() {
             rule.r = {{ at = '10s', set.worker.w.replicas = '= {to}' }}"
         )])
     };
-    assert_cause(&scaled(0), Mechanism::UnreadQueue, "queue.w", &["Nothing consumes"]);
-    assert_cause(
-        &scaled(2),
-        Mechanism::Bottleneck,
-        "worker.w",
-        &["rule.r scaled it, averaged 2 runs"],
-    );
+    assert_cause(&scaled(0), Mechanism::Fault, "rule.r", &["set worker.w.replicas"]);
+    assert_cause(&scaled(2), Mechanism::Fault, "rule.r", &["rule.r scaled it, averaged 2 runs"]);
 }

@@ -41,8 +41,8 @@ fn text_leads_with_the_harm_and_then_sorts_the_mitigations() {
     for words in [
         "What went wrong - The bill came to $5.40. - 1 of 9 items was dead-lettered (100% of source.large).",
         "What works stream Write as it arrives cost $5.40 → $1.40, dead-lettered 1 → 0",
-        "What works at a price give-up cost $5.40 → $4.50, but dead-lettered 1 → 9",
         "What only looks like a fix placebo no effect",
+        "give-up worse, with completed 8 → 0, dead-lettered 1 → 9",
         "dearer worse, with cost $5.40 → $10.80",
         "Figures",
         "Warnings",

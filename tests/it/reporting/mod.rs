@@ -53,6 +53,15 @@ usage = "link.net.bytes"
 price = "$1/GB"
 "#;
 
+/// A slowdown makes a few dozen calls time out and be made again. How many is a matter of luck.
+const BROWNOUT: &str = r#"
+duration = "4m"
+source.users = { rate = "30/s", call = "shop" }
+worker.shop = { concurrency = 60, steps = [{ call = "psp", timeout = "2s", retry = { attempts = 3, backoff = "100ms" } }] }
+worker.psp = { concurrency = 40, steps = [{ name = "charge", work = { median = "200ms", p99 = "900ms" } }] }
+fault.brownout = { at = "1m", for = "1m", slow = "worker.psp", factor = 3 }
+"#;
+
 /// With single spaces, so that wrapping and padding do not matter.
 fn flat(text: &str) -> String {
     text.split_whitespace().collect::<Vec<_>>().join(" ")

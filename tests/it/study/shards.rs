@@ -121,7 +121,12 @@ fn shards_of_an_earlier_layout_merge_as_they_did() {
     let folder = saved();
     for command in ["run", "sweep"] {
         let merged = folder.sim(&format!("merge {command}-0.json {command}-1.json --format json"));
-        assert!(merged.out == folder.read(&format!("{command}.json")), "{}", merged.err);
+        let mut saved: serde_json::Value = folder.read(&format!("{command}.json")).parse().unwrap();
+        // The one key that has been added since, for a verdict that the warnings call doubtful.
+        if command == "run" {
+            saved["variants"][1]["unconfirmed"] = ["latency.p99"].into();
+        }
+        assert_eq!(merged.json(), saved, "{}", merged.err);
     }
     assert!(folder.sim("diff run.json run.json").out.contains("No change"));
 }

@@ -22,7 +22,7 @@ fn cost_counts_above_one_percent_and_latency_above_ten() {
 }
 
 #[test]
-fn a_backlog_counts_above_a_thousandth_of_what_was_offered() {
+fn an_item_counts_as_unfinished_once_it_is_plainly_overdue() {
     let paused_at = |at| verdict(&format!("add.fault.f = {{ at = '{at}', pause = 'worker.w' }}"));
     assert_eq!(paused_at("998.5s"), Verdict::NoEffect);
     assert_eq!(paused_at("997.5s"), Verdict::Worse);
@@ -32,9 +32,10 @@ fn a_backlog_counts_above_a_thousandth_of_what_was_offered() {
 fn saving_money_by_doing_no_work_never_wins() {
     let report = mitigated("set.worker.w.replicas = 0");
     let outcome = &report.variants[1];
-    assert_eq!(outcome.verdict, Verdict::TradeOff);
-    assert_eq!(outcome.improved, ["cost"]);
-    assert_eq!(outcome.worsened, ["completed", "pending"]);
+    assert_eq!((outcome.verdict, outcome.improved.len()), (Verdict::Worse, 0));
+    assert_says(&report, "completed 1,000 → 0");
+    // A fifth of the work is still done.
+    assert_eq!(verdict("set.worker.w.steps.job.work = '5s'"), Verdict::TradeOff);
 }
 
 #[test]
@@ -75,7 +76,8 @@ fn padding_a_short_run_decides_no_verdict() {
     "#]);
     assert_eq!(report.metric("twice", "cost"), Some(0.0));
     assert!(report.variants[1].worsened.contains(&"cost".to_owned()));
-    assert_says(report.warnings.join("\n"), "$16.00 against the baseline's $8.00");
+    assert_says(&report, "projected cost $8.00 → $16.00");
+    assert_says(report.warnings.join("\n"), "the verdicts compare projected bills");
 }
 
 #[test]

@@ -8,7 +8,6 @@ use super::census::{Life, census};
 use crate::engine::{Engine, Fate, Happening, Item, Options, Progress, Trace};
 use crate::plan::{Part, Plan};
 use crate::scenario::Variant;
-use crate::study::cast::{Actor, Cast};
 use crate::study::error::refuse;
 use crate::study::explain::words::list;
 use crate::study::{Result, Study};
@@ -39,7 +38,7 @@ impl Study {
         }
         let variant =
             Variant { expectations: Vec::new(), ..self.scenario.variant(self.subject()?)?.clone() };
-        Cast::new(self, vec![Actor { variant: variant.clone(), runner: None }], Vec::new())?;
+        self.run_set_of(&variant.name, |it| it.expectations.clear())?;
         Ok(Subject { variant, seed: self.first_seed(), options: self.options.clone() })
     }
 }

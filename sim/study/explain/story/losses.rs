@@ -3,7 +3,7 @@
 use crate::metric::{QueueStat, StepStat, WebhookStat, WorkerStat};
 use crate::plan::{Ack, DeadLetter, OnError, Verb};
 use crate::study::explain::evidence::Evidence;
-use crate::study::explain::harm::LOSSES;
+use crate::study::explain::symptoms::LOSSES;
 use crate::study::explain::words::items;
 use crate::units::format::count;
 use crate::units::{QueueId, UNLIMITED};

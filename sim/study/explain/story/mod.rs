@@ -14,11 +14,10 @@ pub use census::item_name;
 pub use follow::{Subject, Whom};
 pub use timeline::TurningPoint;
 
-use super::finding::findings;
-use super::{Evidence, Finding, cause, harm, stays_down};
+use super::{Cause, Evidence, Finding, Reruns};
 use crate::plan::{Origin, Part, Plan};
 use crate::scenario::Variant;
-use crate::study::cast::{Actor, Cast};
+use crate::study::run_set::{RunSet, VariantRunner};
 use crate::study::{FORMAT, Outcome, Report, Result, Shard, Study, Watch};
 use crate::units::TriggerId;
 
@@ -31,8 +30,10 @@ pub struct Explanation {
     /// Whether nothing went wrong.
     pub healthy: bool,
     pub harm: Vec<String>,
+    /// What reruns confirmed, the strongest first.
+    pub causes: Vec<Cause>,
+    /// The mechanism of the first of them, and those of the rest.
     pub cause: Option<Finding>,
-    /// The other loops and bottlenecks.
     pub findings: Vec<Finding>,
     pub stays_down: Option<String>,
     pub timeline: Vec<TurningPoint>,
@@ -61,45 +62,43 @@ impl Study {
         let subject = self.one_run()?;
         let without = faults(subject.plan()).map(|id| without(&subject.variant, id));
         let variants = [subject.variant.clone()].into_iter().chain(without);
-        let actors = variants.map(|variant| Actor { variant, runner: None }).collect();
+        let runners = variants.map(|variant| VariantRunner { variant, live: None }).collect();
         let study = self.clone().watching(Watch::Charts);
-        let mut report = Cast::new(&study, actors, Vec::new())?.play(Shard::WHOLE)?.report();
+        let set = RunSet::new(&study, runners, study.runners()?)?;
+        let mut partial = set.run(Shard::WHOLE)?;
+        set.confirm(&mut partial)?;
+        let mut report = partial.report();
         report.replay = self.arguments("explain");
+        let diagnosis = self.diagnose(&report, Reruns::All)?;
+        report.inquiry = diagnosis.clone().into();
 
         let outcome = &report.variants[0];
         let e = Evidence::of(outcome).expect("a fresh outcome has its plan");
-        let faults: Vec<Removal> = report.variants[1..].iter().map(Removal::of).collect();
-        let mut harm = harm(outcome);
-        if harm.is_empty() && faults.iter().any(|fault| fault.mattered) {
-            harm.push("Every item was safe, but a fault made the run slower or dearer.".to_owned());
-        }
-        let cause = cause(&e, &harm);
-        let healthy = harm.is_empty() && cause.is_none() && outcome.stopped.is_none();
-        let all = if healthy { Vec::new() } else { findings(&e) };
+        let harm = report.harm();
+        let (causes, mut findings): (Vec<_>, Vec<_>) = diagnosis.causes.into_iter().unzip();
+        let handful = bill::handful(&e, &findings, &subject);
         Ok(Explanation {
             format: FORMAT,
             scenario: report.scenario.clone(),
             variant: outcome.name.clone(),
             seed: report.seed,
-            healthy,
+            healthy: harm.is_empty(),
             harm,
-            stays_down: stays_down(&e),
-            timeline: timeline::timeline(&e),
+            stays_down: diagnosis.stays_down,
+            timeline: timeline::timeline(&e, &causes),
             losses: losses::losses(&e),
-            bill: bill::meters(&e).into_iter().chain(bill::handful(&e, &all, &subject)).collect(),
-            findings: all
-                .into_iter()
-                .filter(|it| it.is_structural() && Some(it) != cause.as_ref())
-                .collect(),
-            cause,
-            faults,
+            bill: bill::meters(&e).into_iter().chain(handful).collect(),
+            causes,
+            cause: (!findings.is_empty()).then(|| findings.remove(0)),
+            findings,
+            faults: report.variants[1..].iter().map(Removal::of).collect(),
             report,
         })
     }
 
     /// About how many runs [`explain`](Self::explain) takes.
     pub fn runs_to_explain(&self) -> u64 {
-        self.one_run().map_or(0, |subject| 2 + faults(subject.plan()).count() as u64)
+        self.one_run().map_or(0, |subject| 8 + 2 * faults(subject.plan()).count() as u64)
     }
 }
 

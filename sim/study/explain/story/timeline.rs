@@ -4,10 +4,11 @@ use indexmap::IndexMap;
 use serde::Serialize;
 
 use crate::metric::{ItemStat, Metric, Moment, MomentKind, QueueStat};
+use crate::study::explain::Cause;
 use crate::study::explain::evidence::{Evidence, Measured};
 use crate::study::explain::faults::deed;
-use crate::study::explain::pressure::backed_up;
-use crate::study::explain::words::{items, list, times};
+use crate::study::explain::pressure::{backed_up, holds_items};
+use crate::study::explain::words::{happened, items, list, times};
 use crate::units::{QueueId, Time};
 
 /// The most that fit on a screen with the rest of the story.
@@ -20,10 +21,14 @@ pub struct TurningPoint {
     pub text: String,
 }
 
-pub fn timeline(e: &Evidence) -> Vec<TurningPoint> {
-    let deep = Evidence::top(e.plan.queues.ids().filter(|&id| backed_up(e, id)), |id| {
-        e.get(id, QueueStat::DepthMax)
-    });
+/// A queue in which no item waits is left out, unless it is among the `causes`.
+pub fn timeline(e: &Evidence, causes: &[Cause]) -> Vec<TurningPoint> {
+    let matters =
+        |id| holds_items(e.plan, id) || causes.iter().any(|it| it.component == e.path(id));
+    let deep =
+        Evidence::top(e.plan.queues.ids().filter(|&id| backed_up(e, id) && matters(id)), |id| {
+            e.get(id, QueueStat::DepthMax)
+        });
     let (mut points, mishaps) = (triggers(e), mishaps(e));
     points.truncate(MOST - mishaps.len());
     points.extend(mishaps);
@@ -59,8 +64,9 @@ fn triggers(e: &Evidence) -> Vec<(Time, String)> {
 fn mishaps(e: &Evidence) -> Vec<(Time, String)> {
     let mut together: IndexMap<(Time, &str), Vec<&Moment>> = IndexMap::new();
     for moment in &e.outcome.timeline {
-        if let Some(words) = words(moment.kind) {
-            together.entry((moment.first, words)).or_default().push(moment);
+        // Whatever did the killing is told instead.
+        if !matches!(moment.kind, MomentKind::Began | MomentKind::Ended | MomentKind::Killed) {
+            together.entry((moment.first, happened(moment))).or_default().push(moment);
         }
     }
     let tell = |((at, words), moments): ((Time, &str), Vec<&Moment>)| {
@@ -72,25 +78,6 @@ fn mishaps(e: &Evidence) -> Vec<(Time, String)> {
     let mut told: Vec<_> = together.into_iter().take(MOST / 2).collect();
     told.sort_by_key(|(_, moments)| moments[0].kind == MomentKind::GaveUp);
     told.into_iter().map(tell).collect()
-}
-
-fn words(kind: MomentKind) -> Option<&'static str> {
-    Some(match kind {
-        // Whatever did the killing is told instead.
-        MomentKind::Began | MomentKind::Ended | MomentKind::Killed => return None,
-        MomentKind::OutOfMemory => "ran out of memory",
-        MomentKind::Crashed => "crashed",
-        MomentKind::GaveUp => "gave up and restarted everything in it",
-        MomentKind::Full => "was full",
-        MomentKind::Expired => "let an item expire",
-        MomentKind::DeadLettered => "dead-lettered an item",
-        MomentKind::LeaseExpired => "had a lease run out",
-        MomentKind::Blocked => "blocked its publishers",
-        MomentKind::Unblocked => "stopped blocking",
-        MomentKind::TimedOut => "timed out",
-        MomentKind::BreakerOpened => "opened its breaker",
-        MomentKind::Disabled => "was switched off",
-    })
 }
 
 fn backlog(e: &Evidence, id: QueueId) -> Option<Vec<(Time, String)>> {

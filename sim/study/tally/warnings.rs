@@ -2,14 +2,16 @@
 
 use indexmap::IndexMap;
 
-use super::verdict::{Figures, difference, differences, verdict};
+use super::summary::Figures;
 use crate::study::Report;
-use crate::units::format::{count, money};
+use crate::study::verdict::Judgement;
+use crate::units::format::count;
 
-/// The warnings for a report whose variants are the first of `all`.
-pub fn warnings(report: &Report, all: &[Figures], shown: usize) -> Vec<String> {
+/// The warnings for a report whose variants are the first of `all`, one for each judgement.
+pub fn warnings(report: &Report, all: &[Figures], judgements: &[Judgement]) -> Vec<String> {
+    let shown = judgements.len();
     let baseline = all[0];
-    let ranked = |variant: &Figures| !variant.role.what_if && variant.finished();
+    let ranked = |variant: &Figures| !variant.outline.what_if && variant.finished();
     let mut sayers = IndexMap::<String, Vec<&str>>::new();
     for (index, &variant) in all[..shown].iter().enumerate() {
         let mut own = from_runs(variant, report.seeds);
@@ -20,10 +22,11 @@ pub fn warnings(report: &Report, all: &[Figures], shown: usize) -> Vec<String> {
         if index > 0 && baseline.finished() && ranked(&variant) {
             own.extend(differing_load(variant, baseline));
             own.extend(free_replicas(variant, baseline));
-            own.extend(doubtful_cost(variant, baseline, report.seeds));
-            own.extend(noise(variant, baseline, report.seeds));
+            own.extend(half_priced(variant, baseline));
+            own.extend(noise(&judgements[index], report.seeds));
         }
-        own.into_iter().for_each(|text| sayers.entry(text).or_default().push(&variant.role.name));
+        own.into_iter()
+            .for_each(|text| sayers.entry(text).or_default().push(&variant.outline.name));
     }
 
     let mut warnings = Vec::new();
@@ -32,6 +35,12 @@ pub fn warnings(report: &Report, all: &[Figures], shown: usize) -> Vec<String> {
             warnings.push("the baseline stopped at a limit, so no mitigation is ranked".to_owned());
         } else if all[..shown].iter().all(|variant| variant.mean("cost").is_none()) {
             warnings.push("unpriced: there is no meter, so the verdicts ignore cost".to_owned());
+        } else if report.projected {
+            warnings.push(
+                "the run is shorter than a billing period with an allowance, a fee, tiers or a \
+                 percentile, so the verdicts compare projected bills"
+                    .to_owned(),
+            );
         }
     }
     warnings.extend(all[shown..].iter().filter_map(|&variant| unread(variant)));
@@ -72,7 +81,7 @@ fn gaps(report: &Report, variant: Figures) -> Vec<String> {
 
 fn unread(variant: Figures) -> Option<String> {
     let (_, (reason, _)) = variant.totals.stopped.first.as_ref()?;
-    let name = &variant.role.name;
+    let name = &variant.outline.name;
     Some(format!("{name}: it stopped, so expectations that read it miss: {reason}"))
 }
 
@@ -98,8 +107,9 @@ fn free_replicas(variant: Figures, baseline: Figures) -> Option<String> {
     let replicas = |of: Figures, worker: &str| {
         of.mean(&format!("worker.{worker}.replicas.max")).unwrap_or_default()
     };
-    let total = |of: Figures| of.role.workers.iter().map(|(it, _)| replicas(of, it)).sum::<f64>();
-    let free: Vec<String> = (variant.role.workers.iter())
+    let total =
+        |of: Figures| of.outline.workers.iter().map(|(it, _)| replicas(of, it)).sum::<f64>();
+    let free: Vec<String> = (variant.outline.workers.iter())
         .filter(|(worker, priced)| {
             !priced && replicas(variant, worker) > replicas(baseline, worker)
         })
@@ -110,35 +120,21 @@ fn free_replicas(variant: Figures, baseline: Figures) -> Option<String> {
     })
 }
 
-fn doubtful_cost(variant: Figures, baseline: Figures, seeds: u64) -> Option<String> {
-    let (ours, theirs) = match (variant.mean("cost.unpadded"), baseline.mean("cost.unpadded")) {
-        (Some(ours), Some(theirs)) => (money(ours), money(theirs)),
-        (None, None) => return None,
-        _ => {
-            return Some(
-                "either it or the baseline is unpriced, so the verdict ignores cost".into(),
-            );
-        }
-    };
-    let direction = |metric| difference(metric, variant, baseline, seeds).map(|it| it.better);
-    (direction("cost") != direction("cost.unpadded")).then(|| {
-        format!(
-            "cost pads the unfinished billing period as idle, so the verdict uses the projected \
-             bill: {ours} against the baseline's {theirs}"
-        )
-    })
+fn half_priced(variant: Figures, baseline: Figures) -> Option<String> {
+    (variant.mean("cost").is_some() != baseline.mean("cost").is_some())
+        .then(|| "either it or the baseline is unpriced, so the verdict ignores cost".to_owned())
 }
 
 /// Differences that would change the verdict if more seeds bore them out.
-fn noise(variant: Figures, baseline: Figures, seeds: u64) -> Option<String> {
-    let all = differences(variant, baseline, seeds);
-    let unsure: Vec<&str> = all.iter().filter(|it| !it.sure).map(|it| it.metric).collect();
-    let hinted = verdict(all.iter());
-    (hinted != verdict(all.iter().filter(|it| it.sure))).then(|| {
-        format!(
-            "the difference in {} is within the noise; more seeds may make the verdict `{}`",
-            unsure.join(", "),
-            hinted.word()
-        )
+fn noise(judgement: &Judgement, seeds: u64) -> Option<String> {
+    let metrics = Some(judgement.unconfirmed.join(", ")).filter(|it| !it.is_empty())?;
+    Some(match seeds {
+        1 => format!(
+            "other seeds do not bear out the difference in {metrics}; it is within the noise"
+        ),
+        _ => format!(
+            "the difference in {metrics} is within the noise; more seeds may make the verdict `{}`",
+            judgement.if_confirmed.word()
+        ),
     })
 }

@@ -95,16 +95,48 @@ impl Sample {
 
     /// Student's 95% interval for the mean. One value has none.
     pub fn interval(&self) -> Option<Interval> {
-        let mean = self.mean().filter(|_| self.count > 1)?;
-        let Values::Varied(sums) = &self.values else { return Some([mean; 2]) };
+        let (mean, error) = (self.mean()?, self.standard_error()?);
+        let margin = critical_value(self.count - 1) * error;
+        Some([mean - margin, mean + margin])
+    }
+
+    /// How often a mean this far from zero would come by chance, by Student's test.
+    pub fn p_value(&self) -> Option<f64> {
+        let (mean, error) = (self.mean()?, self.standard_error()?);
+        Some(if mean == 0.0 { 1.0 } else { both_tails((mean / error).abs(), self.count - 1) })
+    }
+
+    pub fn is_constant(&self) -> bool {
+        matches!(self.values, Values::Alike(_))
+    }
+
+    fn standard_error(&self) -> Option<f64> {
+        let sums = match &self.values {
+            _ if self.count < 2 => return None,
+            Values::Alike(_) => return Some(0.0),
+            Values::Varied(sums) => sums,
+        };
         let count = self.count as f64;
         let mut spread = Exact::default();
         spread.add_scaled(&sums.squares, count);
         spread.subtract_square(&sums.values);
-        let error = (spread.value().max(0.0) / (count - 1.0)).sqrt() / count;
-        let margin = critical_value(self.count - 1) * error;
-        Some([mean - margin, mean + margin])
+        Some((spread.value().max(0.0) / (count - 1.0)).sqrt() / count)
     }
+}
+
+/// The chance that Student's t is beyond `t` on either side (Abramowitz and Stegun 26.7.3, 26.7.4).
+fn both_tails(t: f64, degrees: u64) -> f64 {
+    // By then it is the normal distribution, to three figures.
+    let degrees = degrees.min(2000);
+    let angle = libm::atan(t / (degrees as f64).sqrt());
+    let (sine, cosine) = libm::sincos(angle);
+    let is_odd = degrees % 2 == 1;
+    let (mut term, mut sum) = (if is_odd { cosine } else { 1.0 }, 0.0);
+    for power in (degrees % 2..degrees - 1).step_by(2) {
+        sum += term;
+        term *= cosine * cosine * (power + 1) as f64 / (power + 2) as f64;
+    }
+    1.0 - if is_odd { (angle + sine * sum) * std::f64::consts::FRAC_2_PI } else { sine * sum }
 }
 
 /// The 97.5th percentile of Student's t.
@@ -158,6 +190,15 @@ mod tests {
     fn equal_values_have_no_spread() {
         assert_eq!(sample(&[0.1; 3]).interval(), Some([0.1, 0.1]));
         assert_eq!(sample(&[0.1]).interval(), None);
+    }
+
+    #[test]
+    fn a_critical_value_has_a_chance_of_one_in_twenty() {
+        for degrees in [1, 2, 3, 4, 9, 30, 61, 1000] {
+            assert!((both_tails(critical_value(degrees), degrees) - 0.05).abs() < 1e-7);
+        }
+        assert!(sample(&[3.0; 2]).p_value() < Some(1e-9));
+        assert_eq!(sample(&[-1.0, 1.0]).p_value(), Some(1.0));
     }
 
     #[test]

@@ -3,14 +3,14 @@
 use proptest::strategy::{Strategy, ValueTree};
 use proptest::test_runner::{Config, RngAlgorithm, TestRng, TestRunner};
 
-pub struct Dice(TestRunner);
+pub struct SearchRng(TestRunner);
 
-impl Dice {
+impl SearchRng {
     /// Each `stream` is independent, so any machine can make schedule number N by itself.
-    pub fn new(seed: u64, stream: u64) -> Dice {
+    pub fn new(seed: u64, stream: u64) -> SearchRng {
         let key = [seed, stream, 0, 0].map(u64::to_le_bytes).concat();
         let rng = TestRng::from_seed(RngAlgorithm::ChaCha, &key);
-        Dice(TestRunner::new_with_rng(Config::default(), rng))
+        SearchRng(TestRunner::new_with_rng(Config::default(), rng))
     }
 
     /// A value, with the ways to shrink it.

@@ -3,9 +3,10 @@
 use serde::{Deserialize, Serialize};
 
 use super::Earliest;
-use super::sample::Sample;
 use crate::metric::Expr;
 use crate::scenario::{Expectation, Reading, Term};
+use crate::study::run_set::WORST;
+use crate::study::sample::Sample;
 use crate::study::{Check, Status};
 
 /// A value for each term of an expectation, in order.
@@ -13,7 +14,7 @@ type Terms = Vec<Option<f64>>;
 
 /// What the seeds have shown about one expectation.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Judging {
+pub struct ExpectationTally {
     held: Earliest<Terms>,
     missed: Earliest<Terms>,
     /// One for each term, if any is a mean.
@@ -23,10 +24,10 @@ pub struct Judging {
     waiting: Vec<(u64, Terms)>,
 }
 
-impl Judging {
-    pub fn new(expectation: &Expectation) -> Judging {
+impl ExpectationTally {
+    pub fn new(expectation: &Expectation) -> ExpectationTally {
         let count = if expectation.has_mean() { expectation.expr.terms().len() } else { 0 };
-        Judging { means: vec![Sample::default(); count], ..Judging::default() }
+        ExpectationTally { means: vec![Sample::default(); count], ..ExpectationTally::default() }
     }
 
     /// Returns whether this seed is already known to miss.
@@ -58,7 +59,7 @@ impl Judging {
         holds
     }
 
-    pub fn merge(&mut self, mut other: Judging) {
+    pub fn merge(&mut self, mut other: ExpectationTally) {
         self.held.merge(other.held);
         self.missed.merge(other.missed);
         self.means.iter_mut().zip(other.means).for_each(|(ours, theirs)| ours.merge(theirs));
@@ -77,7 +78,11 @@ impl Judging {
         };
         let (_, values) = self.missed.first.or(self.held.first).unwrap_or_default();
         let side = |index: usize| match &expectation.expr {
-            Expr::Binary(_, sides) => sides[index].value(&mut reader(expectation, &values)),
+            Expr::Binary(_, sides) => {
+                let value = sides[index].value(&mut reader(expectation, &values));
+                // What stood in for a null is shown as one.
+                value.filter(|value| value.abs() < WORST.sqrt())
+            }
             _ => None,
         };
         Check {

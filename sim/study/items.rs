@@ -1,0 +1,111 @@
+//! What became of each source's items: which are unfinished, and whether they piled up.
+
+use std::iter::Sum;
+
+use super::{Outcome, Waiting};
+use crate::engine::Run;
+use crate::metric::Census;
+use crate::plan::Plan;
+
+/// The ways of being unfinished, as the names of their metrics.
+pub const FATES: [&str; 4] = ["failed", "lost", "dead_lettered", "pending"];
+
+/// The figures of one source, or the sums of several.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Items {
+    pub offered: f64,
+    pub completed: f64,
+    /// By [`FATES`]. The pending ones leave out what is merely in progress at the end.
+    pub unfinished: [f64; 4],
+    /// Pending at the end and not being worked on, whether or not that is ordinary.
+    pub waiting: f64,
+    /// The most that waited at once, or zero if that was the ordinary swing of a busy system.
+    pub backlog: f64,
+}
+
+impl Items {
+    /// `get` gives the source's own metrics, and `time` is the length of the run.
+    fn new(get: impl Fn(&str) -> f64, waiting: Waiting, time: f64) -> Items {
+        let (offered, completed, longest) = (get("offered"), get("completed"), get("latency.max"));
+        // Little's law on the median, which a backlog for part of the run does not move.
+        let usual = get("throughput") * get("latency.p50") - waiting.most_working;
+        let backlog = |level| match is_backlog(level, usual, offered, waiting.most_working) {
+            true => level,
+            false => 0.0,
+        };
+        // Only many completions show how long an item can take.
+        let patience = if completed >= 100.0 { 10.0 * longest } else { f64::INFINITY };
+        let is_overdue = get("pending.oldest") > patience.min(0.1 * time).max(2.0 * longest);
+        let stuck = backlog(waiting.at_end).max(if is_overdue { waiting.overdue } else { 0.0 });
+        Items {
+            offered,
+            completed,
+            unfinished: [get("failed"), get("lost"), get("dead_lettered"), stuck],
+            waiting: waiting.at_end.max(stuck),
+            backlog: backlog(waiting.most),
+        }
+    }
+
+    /// Each source of a run, in the plan's order.
+    pub fn of_run(plan: &Plan, run: &Run) -> impl Iterator<Item = Items> {
+        let time = run.metrics.get("time").unwrap_or(0.0);
+        plan.sources.iter().zip(run.census.iter()).map(move |(source, census)| {
+            let get = |stat: &str| run.metrics.get(&format!("source.{}.{stat}", source.name));
+            Items::new(|stat| get(stat).unwrap_or(0.0), census.into(), time)
+        })
+    }
+
+    /// Each source of a result, by its path.
+    pub fn of_outcome(outcome: &Outcome) -> impl Iterator<Item = (&str, Items)> {
+        let names = outcome.metrics.keys().filter(|name| name.starts_with("source."));
+        names.filter_map(|name| name.strip_suffix(".offered")).map(|path| {
+            let get = |stat: &str| outcome.metric(&format!("{path}.{stat}")).unwrap_or(0.0);
+            let unknown = || Waiting { overdue: get("pending"), ..Waiting::default() };
+            let waiting = outcome.waiting.get(path).copied().unwrap_or_else(unknown);
+            (path, Items::new(get, waiting, outcome.metric("time").unwrap_or(0.0)))
+        })
+    }
+
+    pub fn all_unfinished(&self) -> f64 {
+        self.unfinished.iter().sum()
+    }
+
+    pub fn stuck(&self) -> f64 {
+        self.unfinished[3]
+    }
+}
+
+/// Whether so many waiting are an incident, where `usual` wait as a rule and `working` are in
+/// progress. A queue at full load, which never settles, peaks near 1.8 times the square root of its
+/// `arrivals`. A stable one peaks at about ln(arrivals) times its usual length.
+pub fn is_backlog(waiting: f64, usual: f64, arrivals: f64, working: f64) -> bool {
+    let unsettled = (3.0 * arrivals.sqrt()).min(30.0 + 1.2 * arrivals.sqrt());
+    let chance = unsettled.min(30.0 * (usual.max(0.0) + 1.0) + working);
+    // Half of the items found a long queue, and it was not one of a fixed length.
+    let is_standing =
+        usual >= (0.2 * arrivals.sqrt()).max(15.0) && waiting >= 1.3 * usual + working;
+    waiting >= 20.0 && waiting >= chance + working || is_standing
+}
+
+impl Sum for Items {
+    fn sum<I: Iterator<Item = Items>>(all: I) -> Items {
+        all.fold(Items::default(), |sum, it| Items {
+            offered: sum.offered + it.offered,
+            completed: sum.completed + it.completed,
+            unfinished: std::array::from_fn(|fate| sum.unfinished[fate] + it.unfinished[fate]),
+            waiting: sum.waiting + it.waiting,
+            backlog: sum.backlog + it.backlog,
+        })
+    }
+}
+
+impl From<&Census> for Waiting {
+    fn from(census: &Census) -> Waiting {
+        Waiting {
+            at_end: census.waiting as f64,
+            overdue: census.overdue as f64,
+            most: census.most_waiting as f64,
+            most_working: census.most_working as f64,
+        }
+    }
+}

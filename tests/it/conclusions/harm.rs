@@ -1,0 +1,100 @@
+//! Harm is found wherever items wait, and nowhere else.
+
+use super::*;
+
+/// Five items a second, for ten minutes, and a worker with time to spare.
+const SYSTEM: &str = "duration = '20m'
+    source.s = { every = '200ms', send = 'q' }
+    queue.q = {}
+    resource.db.capacity = 100
+    link.net.bandwidth = '1Gbps'
+    worker.w.consume = 'q'
+    worker.w.steps = [{ acquire = 'db' }, { transfer = 'net', size = '1kB' }, { work = '50ms' }]";
+
+/// Each stall lasts 200 s, in which 1,000 items arrive, and none of them lies in the queue.
+#[test]
+fn a_backlog_is_seen_wherever_its_items_wait() {
+    let stalls = [
+        ("pause = 'worker.w'", "'queue.q.capacity=0', 'queue.q.overflow=block'"),
+        ("slow = 'worker.w', factor = 4000", "'worker.w.prefetch=unlimited'"),
+        ("set.resource.db.capacity = 0", "'worker.w.concurrency=unlimited'"),
+        ("cut = 'link.net'", "'worker.w.concurrency=unlimited', 'resource.db.capacity=unlimited'"),
+        ("error = 'worker.w'", "'queue.q.redeliver=200s'"),
+    ];
+    for (stall, settings) in stalls {
+        let fault = format!("fault.f = {{ at = '1m', for = '200s', {stall} }}");
+        let report = run(&[&format!("set = [{settings}]"), SYSTEM, &fault]);
+        assert!(report.metric("baseline", "queue.q.depth.max") < Some(20.0));
+        let peak = report.metric("baseline", "pending.max").unwrap();
+        assert!((1000.0..=1002.0).contains(&peak), "{peak}");
+        assert_says(text(&report), "What went wrong - A backlog of 1,00");
+        assert_says(text(&report), "Why: fault.f");
+    }
+}
+
+#[test]
+fn work_in_progress_is_no_backlog_however_much_there_is() {
+    let wide = "set = ['worker.w.concurrency=unlimited', 'resource.db.capacity=unlimited'";
+    for more in [
+        ", 'worker.w.steps.3.work=5m']",
+        ", 'source.s.every=5m', 'source.s.batch=2000', 'worker.w.steps.2.enabled=false']",
+    ] {
+        let report = run(&[&[wide, more].concat(), SYSTEM]);
+        assert!(report.metric("baseline", "pending.max") >= Some(1500.0));
+        assert_says(&report, "Nothing went wrong");
+    }
+}
+
+#[test]
+fn an_optional_queue_that_nobody_reads_harms_no_item() {
+    let audit = "set = ['worker.w.steps.3.send=audit']\nqueue.audit.optional = true";
+    assert_says(run(&[audit, SYSTEM]), "Nothing went wrong");
+    let required = run(&[&audit.replace("true", "false"), SYSTEM]);
+    assert_says(text(&required), "Why: Nothing consumes queue.audit");
+}
+
+#[test]
+fn a_background_source_comes_to_harm_too() {
+    let billing = "source.billing = { every = '1m', send = 'b', background = true }
+        worker.b.steps = [{ name = 'check', fail = '500' }]";
+    let told = text(&run(&[SYSTEM, billing]));
+    assert_says(&told, "Of the 20 items of source.billing, which the totals leave out, 20 failed.");
+    assert_says(&told, "source.billing.failed 20 → 0");
+}
+
+#[test]
+fn a_bill_is_a_harm_only_if_something_raised_it_or_it_misses_its_mark() {
+    let meter = "meter.m = { usage = 'worker.w.busy_time', price = '$1/s' }";
+    assert_says(
+        text(&run(&[SYSTEM, meter])),
+        "Nothing went wrong - 6,000 of 6,000 items completed",
+    );
+    // Half of the items take twice as long, and nothing waits.
+    let slow = "fault.f = { at = '10m', slow = 'worker.w', factor = 2 }";
+    let told = text(&run(&[SYSTEM, meter, slow]));
+    assert_says(&told, "What went wrong - The bill came to $450.05.");
+    assert_says(&told, "cost $450.05 → $300.05");
+    for mark in ["expect.baseline = ['cost < $100']", "goal.require = ['cost < $100']"] {
+        let told = text(&run(&[SYSTEM, meter, mark]));
+        assert_says(told.split_once("What went wrong").unwrap().1, "- The bill came to $300.05.");
+    }
+}
+
+#[test]
+fn a_fault_that_only_slows_items_is_told_of() {
+    let slow = "fault.f = { at = '10m', for = '1m', slow = 'worker.w', factor = 3 }";
+    assert_says(text(&run(&[SYSTEM, slow])), "a fault held some up: latency.p99 was 150ms");
+    assert_says(run(&[SYSTEM, &slow.replace("factor = 3", "factor = 1.2")]), "Nothing went wrong");
+}
+
+#[test]
+fn response_time_is_shown_beside_latency_where_they_differ() {
+    let front = "source.u = { every = '1s', call = 'api' }
+        worker.api.steps = [{ work = '10ms' }, { name = 'emit', send = 'events' }]
+        worker.events.steps = [{ work = '700ms' }]";
+    let told = text(&run(&["duration = '1m'", front]));
+    assert_says(&told, "The p99 latency was 710ms. The p99 response time was 10ms.");
+    assert_says(&told, "1/s 10ms 710ms");
+    let alike = run(&["duration = '1m'\nset = ['worker.api.steps.emit.enabled=false']", front]);
+    assert!(!text(&alike).contains("response"));
+}
