@@ -1,205 +1,182 @@
-//! The passing of time: which event is next, and who handles it.
+//! The passing of time: which comes next of events, readings and faults.
 
-use super::flow::{Account, Blocker, ReplicaId, SlotId};
-use super::{Engine, Fate};
-use crate::kernel::Epoch;
-use crate::model::backlog::RequestId;
-use crate::plan::Direction;
+use std::sync::atomic::Ordering::Relaxed;
+
+use super::limit::Stop;
+use super::observe::View;
+use super::{Engine, Progress};
 use crate::units::*;
-
-/// What a timer stands for, unless it is a slot's.
-#[derive(Clone, Copy, Debug)]
-pub enum Event {
-    Arrival(SourceId),
-    Timeout(RouteId),
-    Backoff(RouteId),
-    /// A source starts or stops, or its burst or curve moves on.
-    Shape(SourceId),
-    Thought(SourceId),
-    Ttl(QueueId),
-    Idle(QueueId),
-    Lease(QueueId),
-    Redeliver(QueueId),
-    Deadline(WorkerId),
-    Poll(WorkerId),
-    /// A replica's restart or grace is over.
-    Replica(ReplicaId),
-    HostUp(HostId),
-    SupervisorUp(SupervisorId),
-    Pipe(LinkId, Direction),
-    Token(ResourceId),
-    Evict(TableId),
-    Fanout(WebhookId),
-    Lapse(WebhookId),
-}
-
-/// What must happen at this instant, once the present call has returned.
-#[derive(Clone, Copy, Debug)]
-pub enum Action {
-    Run(SlotId),
-    Wake(QueueId),
-    Retry(RequestId, Epoch),
-    /// With how its call ended.
-    Forget(RequestId, Epoch, Fate),
-    Unblock(Blocker),
-    /// An account, and how often its owner had died.
-    OutOfMemory(Account, u32),
-    /// Draws the event loop's attention to a run that has stopped.
-    Halt,
-}
 
 /// Limits and progress are looked at after at most this many events.
 const BATCH: u64 = 1 << 16;
 
-impl Engine<'_> {
+impl<'a> Engine<'a> {
     pub fn now(&self) -> Time {
-        self.now
+        self.system.cx.now
     }
 
     /// Whether the run has reached its end or a limit.
     pub fn is_over(&self) -> bool {
-        self.stopped.is_some() || self.now >= self.end()
+        self.system.cx.is_over()
     }
 
     /// When something will next happen, or else the end of the run.
     pub fn next_time(&mut self) -> Time {
-        let due = self.next_event().min(self.next_control());
-        if self.deferred.is_empty() { due.min(self.end()) } else { self.now }
+        let (control, cx) = (self.next_control(), &mut self.system.cx);
+        if cx.has_deferred() { cx.now } else { cx.next_event().min(control).min(cx.end()) }
     }
 
     /// Handles everything that is due up to and including `until`, but stops short as soon as
     /// there is a notice for live code.
     pub fn run_until(&mut self, until: Time) {
-        let until = until.clamp(self.now, self.end());
-        let limit = (until + Span(1)).min(self.end());
-        while self.stopped.is_none() {
+        let end = self.system.cx.end();
+        let until = until.clamp(self.now(), end);
+        let limit = (until + Span(1)).min(end);
+        let is_stepwise = self.system.cx.is_traced() || self.system.compute.has_handlers();
+        while !self.system.cx.is_stopped() {
             let control = self.next_control();
-            if control > self.now {
-                self.settle();
-                self.trace_decisions();
+            if control > self.now() {
+                self.system.settle();
+                self.system.flush_trace();
             }
-            if !self.outside.notices.is_empty() {
+            if self.system.live.has_notices() {
                 return;
             }
-            let event = self.next_event();
+            let event = self.system.cx.next_event();
             let next = control.min(event);
-            if self.stopped.is_some() || next > self.now && self.watch(next.min(until)) {
+            if self.system.cx.is_stopped() {
+                return;
+            }
+            if let Some(changed) = (next > self.now()).then(|| self.look(next.min(until))).flatten()
+            {
+                self.note_conditions(changed);
                 continue;
             }
             if next >= limit {
-                self.now = until;
+                self.system.cx.now = until;
                 return;
             }
-            let most = if self.tracer.is_some() || self.is_live { 1 } else { BATCH };
             if control <= event {
-                self.now = control;
+                self.system.cx.now = control;
                 self.run_control(event.min(limit));
             } else {
-                self.run_events(control.min(limit), most);
+                self.run_events(control.min(limit), if is_stepwise { 1 } else { BATCH });
             }
             self.report_progress();
         }
     }
 
-    pub(super) fn end(&self) -> Time {
-        Time::ZERO + self.plan.duration
+    fn next_control(&self) -> Time {
+        self.observer.next_time().min(self.system.control.next_time())
     }
 
-    #[inline]
-    pub(super) fn next_event(&mut self) -> Time {
-        self.calendar.next_turn().time.min(self.slot_timers.next_turn().time)
+    /// Takes the readings due now, and then lets faults and rules act. No event is due before
+    /// `quiet_until`.
+    fn run_control(&mut self, quiet_until: Time) {
+        let (control, now) = (&self.system.control, self.now());
+        self.observe(if control.conditions_drift() {
+            now
+        } else {
+            quiet_until.min(control.next_time())
+        });
+        if self.system.control.next_time() == now {
+            self.run_agenda();
+        }
+    }
+
+    pub(super) fn observe(&mut self, quiet_until: Time) {
+        let windows = self.observer.observe(&self.system, quiet_until);
+        self.system.cx.count_events(windows);
     }
 
     /// The loop in which nearly all time is spent.
     #[inline(never)]
     fn run_events(&mut self, limit: Time, most: u64) {
-        let quota = most.min(self.options.limits.max_events.saturating_sub(self.events));
+        let guard = &self.system.cx.guard;
+        let quota = most.min(guard.limits.max_events.saturating_sub(guard.events));
         if quota == 0 {
-            return self.stop_for_events();
+            return self.system.cx.stop(Stop::MaxEvents);
         }
         // A countdown is all that an event pays for limits and conditions.
-        let stride = if self.is_watching() { 1 } else { quota };
-        let (mut left, end) = (stride, self.events + quota);
+        let is_watching = self.system.control.is_watching() || self.observer.awaits_recovery();
+        let stride = if is_watching { 1 } else { quota };
+        let (mut left, end) = (stride, guard.events + quota);
         loop {
-            let (step, event) = (self.slot_timers.next_turn(), self.calendar.next_turn());
+            let system = &mut self.system;
+            let (step, event) = (system.cx.task_timers.next_turn(), system.cx.calendar.next_turn());
             if step.is_before(event) {
                 if step.time >= limit {
                     break;
                 }
-                self.now = step.time;
-                let slot = self.slot_timers.fire(step);
-                self.on_step(slot);
+                system.cx.now = step.time;
+                let task = system.cx.task_timers.fire(step);
+                system.on_task_timer(task);
             } else {
                 if event.time >= limit {
                     break;
                 }
-                self.now = event.time;
-                match self.calendar.fire(event) {
-                    Event::Arrival(source) => self.on_arrival(source),
-                    rarer => self.handle(rarer),
-                }
+                system.cx.now = event.time;
+                let event = system.cx.calendar.fire(event);
+                system.on_event(event);
             }
             left -= 1;
-            if !self.deferred.is_empty() && !self.settle() {
-                break;
+            if system.cx.has_deferred() {
+                system.settle();
+                if system.cx.is_stopped() {
+                    break;
+                }
             }
             if left == 0 {
-                self.events += stride;
-                if self.events >= end || self.has_news(limit) {
+                system.cx.guard.events += stride;
+                if system.cx.guard.events >= end || self.has_news(limit) {
                     return;
                 }
                 left = stride;
             }
         }
-        self.events += stride - left;
+        self.system.cx.guard.events += stride - left;
     }
 
+    /// Whether a condition has changed, if the instant is over.
     #[inline(never)]
-    fn handle(&mut self, event: Event) {
-        match event {
-            Event::Arrival(_) => unreachable!("handled by the caller"),
-            Event::Timeout(route) => self.on_timeout(route),
-            Event::Backoff(route) => self.on_backoff(route),
-            Event::Shape(source) => self.sync_source(source),
-            Event::Thought(source) => self.on_thought(source),
-            Event::Ttl(queue) => self.on_ttl(queue),
-            Event::Idle(queue) => self.on_idle(queue),
-            Event::Lease(queue) => self.on_lease(queue),
-            Event::Redeliver(queue) => self.on_redeliver(queue),
-            Event::Deadline(worker) => self.on_deadline(worker),
-            Event::Poll(worker) => self.on_poll(worker),
-            Event::Replica(replica) => self.on_replica_timer(replica),
-            Event::HostUp(host) => self.end_outage(crate::plan::Part::Host(host)),
-            Event::SupervisorUp(id) => self.end_outage(crate::plan::Part::Supervisor(id)),
-            Event::Pipe(link, direction) => self.on_pipe((link, direction)),
-            Event::Token(resource) => self.on_token(resource),
-            Event::Evict(table) => self.on_evict(table),
-            Event::Fanout(webhook) => self.on_fanout(webhook),
-            Event::Lapse(webhook) => self.on_lapse(webhook),
+    fn has_news(&mut self, limit: Time) -> bool {
+        let next = self.system.cx.next_event();
+        (next > self.now() && next < limit) && self.look(next).is_some()
+    }
+
+    /// The instant is over, and nothing happens before `next`. Notes a recovery, and finds a time
+    /// up to `next` by which a watched condition has changed.
+    #[inline(always)]
+    fn look(&mut self, next: Time) -> Option<Time> {
+        self.observer.look_for_recovery(&self.system);
+        self.view().change_by(next)
+    }
+
+    /// Moves time to the first change of a condition, which is no later than `by`.
+    fn note_conditions(&mut self, by: Time) {
+        self.system.cx.now = self.view().first_change(by);
+        let watched = self.system.control.watched().iter();
+        let states: Vec<_> = watched.map(|&id| (id, self.view().conditions_hold(id))).collect();
+        for (id, holds) in states {
+            self.system.control.note_condition(self.system.cx.now, id, holds);
         }
     }
 
     #[inline(always)]
-    pub(super) fn defer(&mut self, action: Action) {
-        self.deferred.push_back(action);
+    pub(super) fn view(&self) -> View<'_, 'a> {
+        View::new(&self.system, &self.observer)
     }
 
-    /// Does all that was deferred, and says whether the run goes on.
-    #[inline(never)]
-    pub(super) fn settle(&mut self) -> bool {
-        while self.stopped.is_none()
-            && let Some(action) = self.deferred.pop_front()
-        {
-            match action {
-                Action::Run(slot) => self.run_slot(slot),
-                Action::Wake(queue) => self.wake(queue),
-                Action::Retry(request, epoch) => self.retry_at_once(request, epoch),
-                Action::Forget(id, epoch, ending) => self.forget_if_unanswered(id, epoch, ending),
-                Action::Unblock(blocker) => self.unblock(blocker),
-                Action::OutOfMemory(account, deaths) => self.out_of_memory(account, deaths),
-                Action::Halt => {}
-            }
+    pub(super) fn report_progress(&mut self) {
+        let (Some(progress), cx) = (&self.options.progress, &mut self.system.cx) else { return };
+        let share = if cx.is_over() { 1.0 } else { cx.now.0 as f64 / cx.end().0 as f64 };
+        let done = (share * Progress::PER_RUN as f64) as u64;
+        if done > self.progress {
+            progress.done.fetch_add(done - self.progress, Relaxed);
+            self.progress = done;
         }
-        self.stopped.is_none()
+        if progress.cancelled.load(Relaxed) && !cx.is_over() {
+            cx.stop(Stop::Other("the run was interrupted".into()));
+        }
     }
 }

@@ -1,132 +1,130 @@
-//! Stops a run that would never end or would not fit in memory, and says why.
+//! Stops a run that would never end or would not fit in memory.
 
-use std::sync::atomic::Ordering::Relaxed;
-
-use super::clock::Action;
-use super::flow::ReplicaId;
-use super::{Engine, Item, Progress, StageId};
+use super::context::Context;
+use super::event::Action;
+use super::{Item, Limits, ReplicaId, StageId};
 use crate::kernel::Map;
 use crate::plan::Part;
-use crate::units::{Span, Time, format};
+use crate::units::{Time, format};
 
 /// All items and replicas together may make this many times the hops that one may.
 const CROWD: u64 = 100;
 
 /// Something that could go round and round while no time passes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Hopper {
+pub enum Mover {
     Item(Item),
     Replica(ReplicaId),
     Part(Part),
 }
 
+/// Why a run was cut short.
+#[derive(Clone, Debug)]
+pub enum Stop {
+    MaxEvents,
+    MaxLive,
+    Other(String),
+}
+
 #[derive(Debug, Default)]
-pub struct Hops {
+pub struct Guard {
+    pub limits: Limits,
+    pub events: u64,
+    pub stopped: Option<Stop>,
+    /// The latest instant with a hop, and how many it has had.
     instant: Time,
-    count: u64,
-    /// Kept only once `count` is suspicious.
-    by_hopper: Map<Hopper, u64>,
+    hops: u64,
+    /// Kept only once `hops` is suspicious.
+    by_mover: Map<Mover, u64>,
     cycle: Map<Part, ()>,
 }
 
-impl Engine<'_> {
-    #[inline]
-    pub(super) fn hop_item(&mut self, stage: StageId, at: Part) {
-        self.hop(Hopper::Item(self.ledger[stage].item()), at);
+impl Guard {
+    pub fn new(limits: Limits) -> Guard {
+        Guard { limits, ..Guard::default() }
     }
+}
 
-    /// Counts a move that may take no time, and so could be part of an endless loop.
-    #[inline]
-    pub(super) fn hop(&mut self, hopper: Hopper, at: Part) {
-        let same_instant = std::mem::replace(&mut self.hops.instant, self.now) == self.now;
-        self.hops.count = if same_instant { self.hops.count + 1 } else { 1 };
-        if self.hops.count > self.options.limits.max_hops {
-            self.suspect_loop(hopper, at);
-        }
-        if self.ledger.live() > self.options.limits.max_live {
-            self.stop_for_live();
-        }
+impl Context<'_> {
+    #[inline(always)]
+    pub fn is_stopped(&self) -> bool {
+        self.guard.stopped.is_some()
     }
 
     #[cold]
-    fn suspect_loop(&mut self, hopper: Hopper, at: Part) {
-        let (hops, most) = (&mut self.hops, self.options.limits.max_hops);
-        if hops.count == most + 1 {
-            hops.by_hopper.clear();
-            hops.cycle.clear();
-        }
-        let count = hops.by_hopper.entry(hopper).or_default();
-        *count += 1;
-        let left =
-            most.saturating_sub(*count).min(most.saturating_mul(CROWD).saturating_sub(hops.count));
-        // The cycle is named from the last hops alone.
-        if left <= most / 100 {
-            hops.cycle.insert(at, ());
-        }
-        if left == 0 {
-            let mut cycle: Vec<_> = hops.cycle.keys().map(|&part| self.plan.path(part)).collect();
-            cycle.sort();
-            cycle.dedup();
-            self.stop(format!(
-                "a loop that takes no time, or a fan-out that keeps growing, made over {} hops at \
-                 one instant, in the cycle through {}; give it some work, a backoff or a limit",
-                format::count(most as f64),
-                cycle.join(", ")
-            ));
+    pub fn stop(&mut self, reason: Stop) {
+        self.guard.stopped.get_or_insert(reason);
+        self.defer(Action::Halt);
+    }
+
+    /// For events outside the event loop, which counts its own.
+    pub fn count_events(&mut self, events: u64) {
+        self.guard.events += events;
+        if self.guard.events > self.guard.limits.max_events {
+            self.stop(Stop::MaxEvents);
         }
     }
 
     #[inline(always)]
-    pub(super) fn check_live(&mut self) {
-        if self.ledger.copies() > self.options.limits.max_live {
+    pub fn check_copies(&mut self) {
+        self.check_live(self.ledger.copies());
+    }
+
+    #[inline(always)]
+    pub fn check_live(&mut self, count: u64) {
+        if count > self.guard.limits.max_live {
             self.stop_for_live();
         }
     }
 
     #[cold]
-    pub(super) fn stop_for_live(&mut self) {
-        if self.stopped.is_some() {
-            return;
+    #[inline(never)]
+    fn stop_for_live(&mut self) {
+        self.stop(Stop::MaxLive);
+    }
+
+    #[inline]
+    pub fn hop_item(&mut self, stage: StageId, at: Part) {
+        self.hop(Mover::Item(self.ledger[stage].item()), at);
+    }
+
+    /// Counts a move that may take no time, and so could be part of an endless loop.
+    #[inline]
+    pub fn hop(&mut self, mover: Mover, at: Part) {
+        let guard = &mut self.guard;
+        let same_instant = std::mem::replace(&mut guard.instant, self.now) == self.now;
+        guard.hops = if same_instant { guard.hops + 1 } else { 1 };
+        if guard.hops > guard.limits.max_hops {
+            self.suspect_loop(mover, at);
         }
-        let queues = self.queues.entries().map(|(id, it)| (it.holding(), Part::Queue(id)));
-        let tables = self.tables.entries().map(|(id, it)| (it.rows.entries(), Part::Table(id)));
-        let routes = self.requests_by_route().into_iter().map(|(id, n)| (n, Part::Route(id)));
-        let fullest = queues.chain(tables).chain(routes).max_by_key(|(held, _)| *held);
-        let place = fullest.map(|(_, part)| format!("; most are in {}", self.plan.path(part)));
-        self.stop(format!(
-            "more than {} items and copies were live at once (--max-live){}",
-            self.options.limits.max_live,
-            place.unwrap_or_default()
-        ));
+        self.check_live(self.ledger.live());
     }
 
     #[cold]
-    pub(super) fn stop_for_events(&mut self) {
-        let busiest = self.plan.components().max_by_key(|&part| self.activity(part));
-        let place = busiest.map(|part| format!("; the busiest part is {}", self.plan.path(part)));
-        self.stop(format!(
-            "the run passed {} events (--max-events){}",
-            self.options.limits.max_events,
-            place.unwrap_or_default()
-        ));
-    }
-
-    #[cold]
-    pub(super) fn stop(&mut self, reason: String) {
-        self.stopped.get_or_insert_with(|| format!("at {}, {reason}", Span(self.now.0)));
-        self.defer(Action::Halt);
-    }
-
-    pub(super) fn report_progress(&mut self) {
-        let Some(progress) = &self.options.progress else { return };
-        let share = if self.is_over() { 1.0 } else { self.now.0 as f64 / self.end().0 as f64 };
-        let done = (share * Progress::PER_RUN as f64) as u64;
-        if done > self.control.progress {
-            progress.done.fetch_add(done - self.control.progress, Relaxed);
-            self.control.progress = done;
+    fn suspect_loop(&mut self, mover: Mover, at: Part) {
+        let Guard { limits: Limits { max_hops: most, .. }, hops, .. } = self.guard;
+        let Guard { by_mover, cycle, .. } = &mut self.guard;
+        if hops == most + 1 {
+            by_mover.clear();
+            cycle.clear();
         }
-        if progress.cancelled.load(Relaxed) && !self.is_over() {
-            self.stop("the run was interrupted".into());
+        let count = by_mover.entry(mover).or_default();
+        *count += 1;
+        let left = most.saturating_sub(*count).min(most.saturating_mul(CROWD).saturating_sub(hops));
+        // The cycle is named from the last hops alone.
+        if left <= most / 100 {
+            cycle.insert(at, ());
+        }
+        if left == 0 {
+            let mut cycle: Vec<_> = cycle.keys().map(|&part| self.plan.path(part)).collect();
+            cycle.sort();
+            cycle.dedup();
+            self.stop(Stop::Other(format!(
+                "a loop that takes no time, or a fan-out that keeps growing, made over {} hops at \
+                 one instant, in the cycle through {}; give it some work, a backoff or a limit",
+                format::count(most as f64),
+                cycle.join(", ")
+            )));
         }
     }
 }

@@ -1,8 +1,11 @@
 //! An account of a run as it happens, for whoever asks.
 
-use super::{Engine, Fate, Item, Need, StageId};
+use std::collections::BTreeSet;
+
+use super::context::Context;
+use super::{Fate, Item, Need, StageId};
 use crate::plan::Part;
-use crate::units::{Bytes, Code, Span, Time, WorkerId};
+use crate::units::{Bytes, Code, QueueId, Span, Time, WorkerId};
 
 pub type Tracer<'a> = dyn FnMut(Trace) + Send + 'a;
 
@@ -15,13 +18,13 @@ pub struct Trace {
     pub item: Option<Item>,
     /// An id is used again once its stage is over; `Born` and `Branched` begin each use.
     pub stage: Option<StageId>,
-    pub what: Happening,
+    pub what: TraceEvent,
 }
 
 /// A `slot` is unique in the run, and runs one item at a time. A `replica` counts from zero within
 /// its worker.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Happening {
+pub enum TraceEvent {
     Born {
         size: Bytes,
         key: u32,
@@ -51,7 +54,7 @@ pub enum Happening {
         error: Option<Code>,
     },
     /// A refused `send` was passed over, so this stage is owed a copy that it does not have.
-    Forsaken {
+    Unsent {
         need: Need,
     },
     /// A queue handed a copy over, for the `delivery`th time.
@@ -116,40 +119,53 @@ pub enum Happening {
     Ended,
 }
 
-impl Engine<'_> {
+pub struct Tracing<'a> {
+    tracer: &'a mut Tracer<'a>,
+    /// Those whose depth the tracer has yet to hear.
+    queues: BTreeSet<QueueId>,
+}
+
+impl<'a> Tracing<'a> {
+    pub fn new(tracer: &'a mut Tracer<'a>) -> Self {
+        Tracing { tracer, queues: BTreeSet::new() }
+    }
+}
+
+impl Context<'_> {
     #[inline(always)]
-    pub(super) fn trace(&mut self, stage: StageId, part: Part, what: Happening) {
-        if self.tracer.is_some() {
-            self.emit_trace(Some(stage), part, what);
+    pub fn is_traced(&self) -> bool {
+        self.tracing.is_some()
+    }
+
+    #[inline(always)]
+    pub fn trace(&mut self, stage: StageId, part: Part, what: TraceEvent) {
+        if self.is_traced() {
+            self.emit(Some(stage), part, what);
         }
     }
 
-    pub(super) fn trace_part(&mut self, part: Part, what: Happening) {
-        self.emit_trace(None, part, what);
+    pub fn trace_part(&mut self, part: Part, what: TraceEvent) {
+        self.emit(None, part, what);
     }
 
     #[cold]
-    fn emit_trace(&mut self, stage: Option<StageId>, part: Part, what: Happening) {
+    fn emit(&mut self, stage: Option<StageId>, part: Part, what: TraceEvent) {
         let item = stage.map(|stage| self.ledger[stage].item());
-        if let Some(tracer) = &mut self.tracer {
-            if let Part::Queue(id) = part {
-                self.traced_queues.insert(id);
-            }
+        if let Some(Tracing { tracer, queues }) = &mut self.tracing {
+            queues.extend(part.queue());
             tracer(Trace { time: self.now, part, item, stage, what });
         }
     }
 
-    /// Passes on what the ledger decided during the last event, and the depths that it left.
-    pub(super) fn trace_decisions(&mut self) {
-        let (Some(tracer), Some(decisions)) = (&mut self.tracer, &mut self.ledger.decisions) else {
-            return;
-        };
-        while let Some(id) = self.traced_queues.pop_first() {
-            let what = Happening::Depth { waiting: self.queues[id].depth.level() };
+    /// Passes on the depths that the last event left, and what the ledger decided during it.
+    pub fn flush_trace(&mut self, depth: impl Fn(QueueId) -> u64) {
+        let Some(Tracing { tracer, queues }) = &mut self.tracing else { return };
+        while let Some(id) = queues.pop_first() {
+            let what = TraceEvent::Depth { waiting: depth(id) };
             tracer(Trace { time: self.now, part: Part::Queue(id), item: None, stage: None, what });
         }
-        for (item, fate) in decisions.drain(..) {
-            let (part, what) = (Part::Source(item.source), Happening::Decided { fate });
+        for (item, fate) in self.ledger.decisions.iter_mut().flat_map(|all| all.drain(..)) {
+            let (part, what) = (Part::Source(item.source), TraceEvent::Decided { fate });
             tracer(Trace { time: self.now, part, item: Some(item), stage: None, what });
         }
     }

@@ -11,7 +11,7 @@ mod wheel;
 pub use calendar::{Calendar, Phase, Timer};
 pub use draw::{Draw, Lineage, Purpose, Site, mix};
 pub use lane::{Epoch, Lane};
-pub use sample::whole;
+pub use sample::{Zipf, whole};
 pub use slab::Slab;
 
 /// A hash map whose order is the same on every machine.

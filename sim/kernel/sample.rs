@@ -99,27 +99,59 @@ impl Draw {
         }
     }
 
-    /// A rank from `0..count`, with weight `1 / (rank + 1)^exponent`, by rejection from the
-    /// continuous power law (Hörmann and Derflinger, 1996).
-    pub fn zipf(&mut self, count: u64, exponent: f64) -> u64 {
-        let rise = 1.0 - exponent;
-        let area = |x: f64| match rise {
-            0.0 => libm::log(x),
-            _ => libm::expm1(rise * libm::log(x)) / rise,
-        };
-        let position = |area: f64| match rise {
-            0.0 => libm::exp(area),
-            _ => libm::exp(libm::log1p((rise * area).max(-1.0)) / rise),
-        };
-        let (low, high) = (area(1.5) - 1.0, area(count as f64 + 0.5));
+    /// A rank from `0..count`, by rejection from the continuous power law (Hörmann and Derflinger,
+    /// 1996).
+    pub fn zipf(&mut self, law: &Zipf) -> u64 {
         loop {
-            let point = low + self.unit() * (high - low);
-            let x = position(point);
-            let rank = (x + 0.5).floor().clamp(1.0, count as f64);
-            if rank == 1.0 || rank <= x || point >= area(rank + 0.5) - libm::pow(rank, -exponent) {
+            let point = law.low + self.unit() * (law.high - law.low);
+            let x = law.position(point);
+            let rank = (x + 0.5).floor().clamp(1.0, law.count as f64);
+            if rank == 1.0 || rank - x <= law.squeeze || point >= law.least_area(rank) {
                 return rank as u64 - 1;
             }
         }
+    }
+}
+
+/// Ranks from `0..count`, with weight `1 / (rank + 1)^exponent`.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Zipf {
+    count: u64,
+    exponent: f64,
+    low: f64,
+    high: f64,
+    /// A position no further than this below its rank is accepted, whatever the rank.
+    squeeze: f64,
+}
+
+impl Zipf {
+    pub fn new(count: u64, exponent: f64) -> Zipf {
+        let law = Zipf { count, exponent, ..Zipf::default() };
+        let (low, high) = (law.area(1.5) - 1.0, law.area(count as f64 + 0.5));
+        Zipf { low, high, squeeze: (2.0 - law.position(law.least_area(2.0))).max(0.0), ..law }
+    }
+
+    pub fn is_for(&self, count: u64, exponent: f64) -> bool {
+        (self.count, self.exponent) == (count, exponent)
+    }
+
+    fn area(&self, x: f64) -> f64 {
+        match 1.0 - self.exponent {
+            0.0 => libm::log(x),
+            rise => libm::expm1(rise * libm::log(x)) / rise,
+        }
+    }
+
+    fn position(&self, area: f64) -> f64 {
+        match 1.0 - self.exponent {
+            0.0 => libm::exp(area),
+            rise => libm::exp(libm::log1p((rise * area).max(-1.0)) / rise),
+        }
+    }
+
+    /// Where the points that are accepted for a rank begin.
+    fn least_area(&self, rank: f64) -> f64 {
+        self.area(rank + 0.5) - libm::pow(rank, -self.exponent)
     }
 }
 

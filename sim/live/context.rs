@@ -11,7 +11,7 @@ use rand::Rng;
 
 use super::world::Shared;
 use super::{Download, Memory, Permit, Result};
-use crate::engine::{JobId, Operation, OperationId, Terms, Yield};
+use crate::engine::{JobId, Operation, OperationId, OperationOptions, OperationOutput};
 use crate::plan::{Direction, Verb};
 use crate::units::{Bytes, Span};
 
@@ -41,7 +41,7 @@ pub struct Item {
 #[derive(Clone)]
 pub struct Context {
     scope: Arc<Scope>,
-    terms: Terms,
+    options: OperationOptions,
 }
 
 pub(super) struct Scope {
@@ -51,7 +51,7 @@ pub(super) struct Scope {
 
 impl Drop for Scope {
     fn drop(&mut self) {
-        self.world.turn(|world| world.engine.drop_job(self.job));
+        self.world.turn(|world| world.engine.system().drop_job(self.job));
     }
 }
 
@@ -129,7 +129,7 @@ impl Context {
     /// A `rand` generator, keyed by the seed and this try of this item, so that every variant meets
     /// the same numbers. Each call gives a new one.
     pub fn rng(&self) -> impl Rng + Clone + Debug + use<> {
-        let draw = self.scope.world.look(|world| world.engine.draw_for(self.scope.job));
+        let draw = self.scope.world.look(|world| world.engine.system().draw_for(self.scope.job));
         draw.expect("a context is used within its run")
     }
 
@@ -143,22 +143,26 @@ impl Context {
     /// A context whose sends, calls, transfers and writes have this many bytes, in place of the
     /// item's own.
     pub fn sized(&self, bytes: u64) -> Context {
-        Context { terms: Terms { size: Some(Bytes(bytes)), ..self.terms }, ..self.clone() }
+        Context {
+            options: OperationOptions { size: Some(Bytes(bytes)), ..self.options },
+            ..self.clone()
+        }
     }
 
     /// A context whose sends and calls are message `number` of this item to their target, from 0.
     /// Otherwise each is the next message, or the retry of one that has failed.
     pub fn part(&self, number: u32) -> Context {
-        Context { terms: Terms { part: Some(number), ..self.terms }, ..self.clone() }
+        Context { options: OperationOptions { part: Some(number), ..self.options }, ..self.clone() }
     }
 
     pub(super) fn new(world: Shared, job: JobId) -> Context {
-        Context { scope: Arc::new(Scope { world, job }), terms: Terms::default() }
+        Context { scope: Arc::new(Scope { world, job }), options: OperationOptions::default() }
     }
 
     pub(super) fn open(&self, what: Operation) -> Open {
         let Scope { world, job } = &*self.scope;
-        let id = world.turn(|world| world.engine.begin_operation(*job, what, self.terms));
+        let id =
+            world.turn(|world| world.engine.system().begin_operation(*job, what, self.options));
         Open { scope: Arc::clone(&self.scope), id: id.flatten() }
     }
 
@@ -169,11 +173,12 @@ impl Context {
         let outcome = poll_fn(|cx| {
             world.poll(|world| {
                 if let Some(what) = what.take() {
-                    open.id = world.turn(|it| it.engine.begin_operation(*job, what, self.terms));
+                    open.id = world
+                        .turn(|it| it.engine.system().begin_operation(*job, what, self.options));
                 }
                 let outcome = world.collect(*job, open.id?, cx.waker())?;
                 let id = open.id.take()?;
-                world.turn(|world| world.engine.end_operation(*job, id));
+                world.turn(|world| world.engine.system().end_operation(*job, id));
                 Some(outcome)
             })
         });
@@ -202,7 +207,7 @@ pub(super) struct Done {
 }
 
 impl Done {
-    fn new(Yield { is_hit, loan, left }: Yield, world: &Shared) -> Done {
+    fn new(OperationOutput { is_hit, loan, left }: OperationOutput, world: &Shared) -> Done {
         Done { is_hit, memory: Memory(loan.map(|loan| (world.clone(), loan))), left }
     }
 }
@@ -218,7 +223,7 @@ impl Open {
 impl<S: Deref<Target = Scope>> Drop for Open<S> {
     fn drop(&mut self) {
         if let Some(id) = self.id {
-            self.scope.world.turn(|world| world.engine.end_operation(self.scope.job, id));
+            self.scope.world.turn(|world| world.engine.system().end_operation(self.scope.job, id));
         }
     }
 }

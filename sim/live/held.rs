@@ -35,7 +35,7 @@ impl fmt::Debug for Memory {
 impl Drop for Memory {
     fn drop(&mut self) {
         if let Some((world, loan)) = &self.0 {
-            world.turn(|world| world.engine.repay(loan));
+            world.turn(|world| world.engine.system().repay(loan));
         }
     }
 }

@@ -28,10 +28,10 @@
 #![cfg_attr(not(madsim), allow(dead_code))]
 
 mod context;
-mod crew;
 mod error;
 mod handler;
 mod held;
+mod pool;
 #[cfg(madsim)]
 mod replica;
 #[cfg(madsim)]

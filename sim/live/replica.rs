@@ -1,4 +1,4 @@
-//! The tasks of one replica: the first starts it up, and spawns the hands that call the handler.
+//! The tasks of one replica: the first starts it up, and spawns the tasks that call the handler.
 
 use std::any::Any;
 use std::future::{pending, poll_fn};
@@ -7,8 +7,8 @@ use std::pin::pin;
 use std::rc::Rc;
 use std::task::Poll;
 
-use super::crew::HandId;
 use super::handler::{Body, Serve};
+use super::pool::PoolTaskId;
 use super::world::{Shared, World};
 use super::{Context, Error, Result};
 use crate::engine::{JobId, Process};
@@ -42,10 +42,11 @@ impl Replica {
         let _witness = Witness(self.clone());
         let Some(serve) = self.start_up(body).await else { return pending().await };
         loop {
-            let recruit = poll_fn(|cx| {
-                self.world.poll(|world| world.crews.get_mut(&self.process)?.recruit(cx.waker()))
+            let next_to_spawn = poll_fn(|cx| {
+                self.world
+                    .poll(|world| world.pools.get_mut(&self.process)?.next_to_spawn(cx.waker()))
             });
-            madsim::task::spawn_local(self.clone().serve(recruit.await, Rc::clone(&serve)));
+            madsim::task::spawn_local(self.clone().serve(next_to_spawn.await, Rc::clone(&serve)));
         }
     }
 
@@ -54,7 +55,7 @@ impl Replica {
             Body::Stateless(handle) => return Some(Rc::new(move |item, cx| handle(item, cx))),
             Body::Started(start) => start,
         };
-        let job = self.if_alive(|world| world.crews[&self.process].startup.take())??;
+        let job = self.if_alive(|world| world.pools[&self.process].startup.take())??;
         let cx = Context::new(self.world.clone(), job);
         let (serve, ending) = match self.attend(job, None, async { start(cx).await }).await {
             Ending::Returned(Ok(serve)) => (Some(serve), Ending::Returned(Ok(()))),
@@ -66,20 +67,20 @@ impl Replica {
         serve
     }
 
-    async fn serve(self, hand: HandId, serve: Serve) {
+    async fn serve(self, task: PoolTaskId, serve: Serve) {
         loop {
             let pick_up = poll_fn(|cx| {
                 self.world.poll(|world| {
-                    let crew = world.crews.get_mut(&self.process)?;
-                    let (job, parcel) = crew.pick_up(hand, cx.waker())?;
-                    Some((job, world.item(parcel)))
+                    let pool = world.pools.get_mut(&self.process)?;
+                    let (job, job_item) = pool.pick_up(task, cx.waker())?;
+                    Some((job, world.item(job_item)))
                 })
             });
             let (job, item) = pick_up.await;
             let cx = Context::new(self.world.clone(), job);
-            let ending = self.attend(job, Some(hand), async { serve(item, cx).await }).await;
+            let ending = self.attend(job, Some(task), async { serve(item, cx).await }).await;
             self.if_alive(|world| {
-                if world.crews[&self.process].stand_down(hand) {
+                if world.pools[&self.process].release(task) {
                     self.conclude(world, job, ending);
                 }
             });
@@ -90,12 +91,12 @@ impl Replica {
     async fn attend<T>(
         &self,
         job: JobId,
-        hand: Option<HandId>,
+        task: Option<PoolTaskId>,
         code: impl Future<Output = Result<T>>,
     ) -> Ending<T> {
         let may_go_on = |world: &mut World| {
-            let is_cancelled = hand.is_some_and(|it| world.crews[&self.process].is_cancelled(it));
-            !is_cancelled && world.engine.note_turn(job)
+            let is_cancelled = task.is_some_and(|it| world.pools[&self.process].is_cancelled(it));
+            !is_cancelled && world.engine.system().note_turn(job)
         };
         let mut code = pin!(code);
         poll_fn(|cx| match self.if_alive(may_go_on) {
@@ -118,7 +119,7 @@ impl Replica {
 
     /// A task runs on to its next `await` after its node has been killed.
     fn if_alive<T>(&self, act: impl FnOnce(&mut World) -> T) -> Option<T> {
-        self.world.turn(|world| world.crews.contains_key(&self.process).then(|| act(world)))?
+        self.world.turn(|world| world.pools.contains_key(&self.process).then(|| act(world)))?
     }
 }
 

@@ -7,10 +7,10 @@ use std::sync::{Arc, Mutex};
 use std::task::{Poll, Waker};
 use std::time::Duration;
 
-use super::crew::{Crew, HandId};
+use super::pool::{PoolTaskId, TaskPool};
 use super::{Error, Item, Result};
 use crate::engine::Run;
-use crate::engine::{Engine, JobId, Notice, OperationId, Parcel, Process, Yield};
+use crate::engine::{Engine, JobId, JobItem, Notice, OperationId, OperationOutput, Process};
 use crate::kernel::Map;
 use crate::plan::{Part, Plan};
 use crate::units::format::counted;
@@ -38,10 +38,10 @@ pub struct Shared(Arc<Mutex<Option<World>>>);
 pub struct World {
     pub engine: Engine<'static>,
     pub plan: Arc<Plan>,
-    pub crews: Map<Process, Crew>,
+    pub pools: Map<Process, TaskPool>,
     pub executor: Box<dyn Executor>,
-    /// The hand that each job was last assigned to.
-    hands: Vec<HandId>,
+    /// The task that each job was last assigned to.
+    tasks: Vec<PoolTaskId>,
     /// Ids are used again, so an entry is kept for the next operation.
     waiters: Map<OperationId, Option<Waker>>,
     sources: List<SourceId, Arc<str>>,
@@ -58,8 +58,8 @@ impl Shared {
         *self.0.lock().expect(SOUND) = Some(World {
             engine,
             plan: Arc::clone(plan),
-            crews: Map::default(),
-            hands: Vec::new(),
+            pools: Map::default(),
+            tasks: Vec::new(),
             waiters: Map::default(),
             executor,
             sources: plan.sources.iter().map(|source| source.name.as_str().into()).collect(),
@@ -113,32 +113,37 @@ impl World {
     }
 
     /// An operation's outcome. With none yet, the task is woken once there is.
-    pub fn collect(&mut self, job: JobId, id: OperationId, waker: &Waker) -> Option<Result<Yield>> {
-        let outcome = self.engine.collect(job, id);
+    pub fn collect(
+        &mut self,
+        job: JobId,
+        id: OperationId,
+        waker: &Waker,
+    ) -> Option<Result<OperationOutput>> {
+        let outcome = self.engine.system().collect(job, id);
         if outcome.is_none() {
             *self.waiters.entry(id).or_default() = Some(waker.clone());
         }
         Some(outcome?.map_err(|failure| Error::of(failure, &self.plan)))
     }
 
-    pub fn item(&self, parcel: Parcel) -> Item {
+    pub fn item(&self, job_item: JobItem) -> Item {
         Item {
             // What start-up work sends has no source.
-            source: self.sources.get(parcel.item.source.0 as usize).cloned().unwrap_or_default(),
-            number: parcel.item.ordinal,
-            key: parcel.key,
-            size: parcel.size.0,
-            born: Duration::from_nanos(parcel.born.0),
-            deliveries: parcel.deliveries.into(),
+            source: self.sources.get(job_item.item.source.0 as usize).cloned().unwrap_or_default(),
+            number: job_item.item.ordinal,
+            key: job_item.key,
+            size: job_item.size.0,
+            born: Duration::from_nanos(job_item.born.0),
+            deliveries: job_item.deliveries.into(),
         }
     }
 
     pub fn finish_job(&mut self, process: Process, job: JobId, result: Result) {
         match result.map_err(|error| error.failure(&self.plan).ok_or(error)) {
-            Ok(()) => self.engine.finish_job(job, Ok(())),
-            Err(Ok(failure)) => self.engine.finish_job(job, Err(failure)),
+            Ok(()) => self.engine.system().finish_job(job, Ok(())),
+            Err(Ok(failure)) => self.engine.system().finish_job(job, Err(failure)),
             // No `retry.on` or metric could have been told of this code.
-            Err(Err(code)) => self.engine.halt(
+            Err(Err(code)) => self.engine.system().halt(
                 process.worker,
                 &format!(
                     "failed with the code `{code}`, which the scenario does not have; declare it \
@@ -151,13 +156,12 @@ impl World {
     pub fn crash(&mut self, process: Process, panic: &str) {
         let first = || (0, self.engine.now(), panic.to_owned());
         self.panics.entry(process.worker).or_insert_with(first).0 += 1;
-        self.engine.crash_process(process);
+        self.engine.system().crash_process(process);
     }
 
     pub fn finish(mut self) -> Run {
-        self.crews.keys().for_each(|&process| self.executor.kill(process));
-        self.engine.end_live();
-        let unheeded = self.engine.unheeded_changes();
+        self.pools.keys().for_each(|&process| self.executor.kill(process));
+        let unheeded = self.engine.system().end_live();
         let mut run = self.engine.finish();
         run.warnings.extend(unheeded);
         run.warnings.extend(self.panics.iter().map(|(&worker, (count, time, message))| {
@@ -180,7 +184,7 @@ impl World {
 
     #[inline]
     fn pass_on_notices(&mut self, now: Time) {
-        while let Some(notice) = self.engine.next_notice() {
+        while let Some(notice) = self.engine.system().next_notice() {
             self.last_turn = now;
             self.pass_on(notice);
         }
@@ -188,37 +192,37 @@ impl World {
 
     fn pass_on(&mut self, notice: Notice) {
         match notice {
-            Notice::Starting(process, job) => self.crew(process).startup = Some(job),
-            Notice::Assigned(process, job, parcel) => {
-                let hand = self.crew(process).assign(job, parcel);
-                self.hands.resize(self.hands.len().max(job.index() + 1), hand);
-                self.hands[job.index()] = hand;
+            Notice::Starting(process, job) => self.pool(process).startup = Some(job),
+            Notice::Assigned(process, job, job_item) => {
+                let task = self.pool(process).assign(job, job_item);
+                self.tasks.resize(self.tasks.len().max(job.index() + 1), task);
+                self.tasks[job.index()] = task;
             }
             Notice::Cancelled(process, job) => {
-                if let Some(&hand) = self.hands.get(job.index()) {
-                    self.crews.entry(process).and_modify(|crew| crew.cancel(hand, job));
+                if let Some(&task) = self.tasks.get(job.index()) {
+                    self.pools.entry(process).and_modify(|pool| pool.cancel(task, job));
                 }
             }
             Notice::Concluded(id) => {
                 self.waiters.get_mut(&id).and_then(Option::take).into_iter().for_each(Waker::wake)
             }
             Notice::Frozen(process, is_frozen) => self.executor.freeze(process, is_frozen),
-            Notice::Died(process) => self.bury(process),
+            Notice::Died(process) => self.on_death(process),
         }
     }
 
     /// A replica gets its node with its first job.
-    fn crew(&mut self, process: Process) -> &mut Crew {
-        self.crews.entry(process).or_insert_with(|| {
+    fn pool(&mut self, process: Process) -> &mut TaskPool {
+        self.pools.entry(process).or_insert_with(|| {
             self.executor.start(process);
-            Crew::default()
+            TaskPool::default()
         })
     }
 
-    fn bury(&mut self, process: Process) {
-        if let Some(crew) = self.crews.swap_remove(&process) {
+    fn on_death(&mut self, process: Process) {
+        if let Some(pool) = self.pools.swap_remove(&process) {
             self.executor.kill(process);
-            crew.disband().into_iter().for_each(|job| self.engine.drop_job(job));
+            pool.into_unstarted().into_iter().for_each(|job| self.engine.system().drop_job(job));
         }
     }
 

@@ -11,7 +11,7 @@ use crate::units::{Optional, Time, ids};
 
 ids! {
     /// A send or call under way.
-    RequestId,
+    CallId,
 }
 
 /// One copy of an item. Packed, so that with its ledger record it takes 60 bytes.
@@ -22,7 +22,7 @@ pub struct Message {
     pub since: Time,
     pub stage: StageId,
     /// The call that it belongs to, which may since have moved on.
-    pub caller: Optional<RequestId>,
+    pub caller: Optional<CallId>,
     /// Tells it from the other copies of its stage, and keys its draws.
     pub salt: u32,
     pub subscription: Subscription,

@@ -1,31 +1,35 @@
 //! Levels, their peaks and their integrals over time.
 
+use std::cell::Cell;
+
 use crate::units::Time;
 
 /// The highest of a series of levels, overall and since the last cut.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Peak {
-    recent: u64,
-    earlier: u64,
+    recent: Cell<u64>,
+    earlier: Cell<u64>,
 }
 
 impl Peak {
     #[inline(always)]
     pub fn note(&mut self, level: u64) {
-        self.recent = self.recent.max(level);
+        self.recent.set(self.recent().max(level));
     }
 
     pub fn overall(&self) -> u64 {
-        self.recent.max(self.earlier)
+        self.recent().max(self.earlier.get())
     }
 
+    #[inline(always)]
     pub fn recent(&self) -> u64 {
-        self.recent
+        self.recent.get()
     }
 
-    /// Starts a new span at the present `level`.
-    pub fn cut(&mut self, level: u64) {
-        *self = Peak { recent: level, earlier: self.overall() };
+    /// Starts a new span at the present `level`. Whoever reads it may, since `overall` stays.
+    pub fn cut(&self, level: u64) {
+        self.earlier.set(self.overall());
+        self.recent.set(level);
     }
 }
 

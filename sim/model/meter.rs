@@ -1,5 +1,7 @@
 //! Turns usage into a bill.
 
+use std::cell::RefCell;
+
 use super::usage::{Term, Usage};
 use crate::plan::{self, Directions};
 use crate::units::{Money, Span, Time};
@@ -25,7 +27,7 @@ pub struct Meter {
     /// The bills of finished periods.
     closed: Money,
     /// Percentiles of the finished samples, by how many are free, since a rule may ask at every event.
-    known_rates: Vec<(usize, f64)>,
+    known_rates: RefCell<Vec<(usize, f64)>>,
 }
 
 impl Meter {
@@ -40,7 +42,7 @@ impl Meter {
             period_start: Time::ZERO,
             sample_start: Time::ZERO,
             closed: Money(0),
-            known_rates: Vec::new(),
+            known_rates: RefCell::default(),
         }
     }
 
@@ -56,7 +58,7 @@ impl Meter {
             let length = now - std::mem::replace(&mut self.sample_start, now);
             for channel in &mut self.channels {
                 let rate = channel.sample(&self.terms, length);
-                rate.inspect(|_| self.known_rates.clear());
+                rate.inspect(|_| self.known_rates.get_mut().clear());
                 channel.busy.extend(rate);
             }
             self.terms.iter_mut().for_each(Term::begin_span);
@@ -65,12 +67,12 @@ impl Meter {
             (self.closed, self.period_start) = (self.cost(now), now);
             self.terms.iter_mut().for_each(Term::begin_span);
             self.channels.iter_mut().for_each(|channel| channel.busy.clear());
-            self.known_rates.clear();
+            self.known_rates.get_mut().clear();
         }
     }
 
     /// The bill so far, with the rest of the period idle.
-    pub fn cost(&mut self, now: Time) -> Money {
+    pub fn cost(&self, now: Time) -> Money {
         let usage = match self.spec.percentile {
             Some(percentile) => self.rate(percentile, self.spec.period, SAMPLE),
             None => self.total(|increase| increase),
@@ -79,7 +81,7 @@ impl Meter {
     }
 
     /// The bill if the period went on as it has so far.
-    pub fn projected(&mut self, now: Time) -> Money {
+    pub fn projected(&self, now: Time) -> Money {
         let elapsed = Span((now - self.period_start).0.max(1));
         let usage = match self.spec.percentile {
             Some(percentile) => self.rate(percentile, elapsed, now - self.sample_start),
@@ -97,12 +99,14 @@ impl Meter {
     }
 
     /// The percentile of the samples in `span`, taking the unfinished one to be `unfinished` long.
-    fn rate(&mut self, percentile: f64, span: Span, unfinished: Span) -> f64 {
+    fn rate(&self, percentile: f64, span: Span, unfinished: Span) -> f64 {
         let (samples, millionths) = (span.0.div_ceil(SAMPLE.0), (percentile * 1e4).round() as u64);
         let free =
             (samples - (millionths * samples).div_ceil(1_000_000).clamp(1, samples)) as usize;
         let is_idle = self.is_idle();
-        if let Some(&(_, rate)) = self.known_rates.iter().find(|it| is_idle && it.0 == free) {
+        if let Some(&(_, rate)) =
+            self.known_rates.borrow().iter().find(|it| is_idle && it.0 == free)
+        {
             return rate;
         }
         let rates = self.channels.iter().map(|channel| {
@@ -115,7 +119,7 @@ impl Meter {
         });
         let is_summed = self.spec.directions == Directions::Sum;
         let rate = if is_summed { rates.sum() } else { rates.fold(0.0, f64::max) };
-        self.known_rates.extend(is_idle.then_some((free, rate)));
+        self.known_rates.borrow_mut().extend(is_idle.then_some((free, rate)));
         rate
     }
 

@@ -1,5 +1,5 @@
-//! Leaf state machines. Each takes the time and returns small values; none calls another, and the
-//! engine routes between them.
+//! Leaf state machines. Each takes the time and returns small values; none calls another, and each
+//! belongs to one of the engine's subsystems.
 
 pub mod backlog;
 pub mod gauge;
@@ -9,6 +9,7 @@ pub mod ledger;
 pub mod marks;
 pub mod memory;
 pub mod meter;
+pub mod outcomes;
 pub mod pace;
 pub mod partitions;
 pub mod pipe;

@@ -72,7 +72,7 @@ const TOKEN: u64 = 1_000_000;
 
 /// What one client remembers of its attempts, to hold back retries or all calls.
 #[derive(Debug, Default)]
-pub struct Restraint {
+pub struct Throttle {
     /// What is missing from a full budget.
     spent: u64,
     first_attempts: u64,
@@ -85,16 +85,16 @@ pub struct Restraint {
 
 /// One for each client: a key, a replica, or all alike as client zero.
 #[derive(Debug, Default)]
-pub struct Restraints(Lookup<u32, Restraint>);
+pub struct Throttles(Lookup<u32, Throttle>);
 
-impl Restraints {
+impl Throttles {
     #[inline(never)]
-    pub fn of(&mut self, client: u32) -> &mut Restraint {
+    pub fn of(&mut self, client: u32) -> &mut Throttle {
         self.0.entry(client).or_default()
     }
 }
 
-impl Restraint {
+impl Throttle {
     pub fn is_needed(route: &Route) -> bool {
         route.budget_ratio.or(route.max_errors).or(route.breaker_errors).is_some()
     }

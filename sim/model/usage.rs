@@ -3,6 +3,8 @@
 //! A sum of totals, each times a factor, is the difference between two readings. Anything else, as
 //! in `max(busy_time, 1h)`, is worked out from what those sums came to within the span.
 
+use std::cell::Cell;
+
 use crate::metric::{Expr, Operator, Shape};
 use crate::plan::Formula;
 
@@ -15,7 +17,7 @@ pub struct Term {
     reading: f64,
     /// The increase since the span began, up to `reading`, and what has been glanced at since.
     accrued: f64,
-    unread: f64,
+    unread: Cell<f64>,
 }
 
 impl Term {
@@ -26,16 +28,16 @@ impl Term {
 
     /// Takes a reading that moved with no usage, because a setting in its formula changed.
     pub fn rebase(&mut self, reading: f64) {
-        (self.reading, self.unread) = (reading, 0.0);
+        (self.reading, self.unread) = (reading, Cell::new(0.0));
     }
 
     /// Takes a reading in a way that leaves no rounding behind, so that asking changes no bill.
-    pub fn glance(&mut self, reading: f64) {
-        self.unread = reading - self.reading;
+    pub fn glance(&self, reading: f64) {
+        self.unread.set(reading - self.reading);
     }
 
     pub fn is_idle(&self) -> bool {
-        !self.accumulates || self.accrued + self.unread == 0.0
+        !self.accumulates || self.accrued + self.unread.get() == 0.0
     }
 
     pub fn begin_span(&mut self) {
@@ -58,7 +60,13 @@ impl Usage {
             }
             _ => {
                 let formula = formula.clone();
-                terms.push(Term { formula, accumulates, reading: 0.0, accrued: 0.0, unread: 0.0 });
+                terms.push(Term {
+                    formula,
+                    accumulates,
+                    reading: 0.0,
+                    accrued: 0.0,
+                    unread: Cell::new(0.0),
+                });
                 Expr::Term(terms.len() - 1)
             }
         })
@@ -67,7 +75,8 @@ impl Usage {
     /// That of the present span, with each increase as `adjust` makes it.
     pub fn value(&self, terms: &[Term], adjust: impl Fn(f64) -> f64) -> f64 {
         let value = self.0.value(&mut |&position| {
-            let Term { accumulates, reading, accrued, unread, .. } = terms[position];
+            let Term { accumulates, reading, accrued, .. } = terms[position];
+            let unread = terms[position].unread.get();
             Some(if accumulates { adjust(accrued + unread) } else { reading + unread })
         });
         value.unwrap_or_default()

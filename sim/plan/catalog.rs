@@ -71,4 +71,29 @@ impl Plan {
             _ => metric.stat().map_or(Dimension::COUNT, |stat| stat.dimension),
         }
     }
+
+    /// Whether a metric changes with time alone.
+    pub fn drifts(&self, metric: Metric) -> bool {
+        match metric {
+            Metric::Custom(id) => {
+                self.custom[id].formula.terms().iter().any(|&&it| self.drifts(it))
+            }
+            Metric::Probe(id) => self.drifts(self.probes[id].metric),
+            Metric::Worker(_, WorkerStat::MemoryMax)
+            | Metric::Host(_, HostStat::Memory | HostStat::MemoryMax) => !self.links.is_empty(),
+            Metric::Items(_, ItemStat::PendingOldest | ItemStat::Throughput)
+            | Metric::Run(
+                RunStat::Cost | RunStat::CostUnpadded | RunStat::CostProjected | RunStat::Elapsed,
+            )
+            | Metric::Queue(_, QueueStat::Age | QueueStat::DepthMean | QueueStat::EmptyPolls)
+            | Metric::Worker(
+                _,
+                WorkerStat::BusyTime | WorkerStat::ReplicaTime | WorkerStat::Utilization,
+            )
+            | Metric::Host(_, HostStat::BlockedTime)
+            | Metric::Link(_, LinkStat::Bytes | LinkStat::BytesIn | LinkStat::BytesOut)
+            | Metric::Meter(..) => true,
+            _ => false,
+        }
+    }
 }

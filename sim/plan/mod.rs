@@ -11,6 +11,7 @@ mod parameters;
 mod route;
 mod source;
 mod step;
+mod topology;
 mod value;
 
 use std::sync::Arc;
@@ -25,6 +26,7 @@ pub use parameters::{Parameters, Term};
 pub use route::*;
 pub use source::*;
 pub use step::*;
+pub use topology::Wire;
 pub use value::{Parameter, Value};
 
 use crate::metric::Catalog;
@@ -92,34 +94,24 @@ impl Part {
     }
 }
 
-/// Borrows the keys of a [`Part`] from anything whose lists are named as the plan's are.
-macro_rules! keys_of {
-    ($owner:expr, $part:expr $(, $spec:ident)?) => {{
-        use $crate::plan::{Keyed, Part};
-        let keys: &mut dyn Keyed = match $part {
-            Part::Source(id) => &mut $owner.sources[id]$(.$spec)?,
-            Part::Queue(id) => &mut $owner.queues[id]$(.$spec)?,
-            Part::Topic(id) => &mut $owner.topics[id]$(.$spec)?,
-            Part::Worker(id) => &mut $owner.workers[id]$(.$spec)?,
-            Part::Supervisor(id) => &mut $owner.supervisors[id]$(.$spec)?,
-            Part::Host(id) => &mut $owner.hosts[id]$(.$spec)?,
-            Part::Link(id) => &mut $owner.links[id]$(.$spec)?,
-            Part::Resource(id) => &mut $owner.resources[id]$(.$spec)?,
-            Part::Table(id) => &mut $owner.tables[id]$(.$spec)?,
-            Part::Webhook(id) => &mut $owner.webhooks[id]$(.$spec)?,
-            Part::Meter(id) => &mut $owner.meters[id]$(.$spec)?,
-            Part::Trigger(id) => &mut $owner.triggers[id]$(.$spec)?,
-            Part::Step(id) => &mut $owner.steps[id]$(.$spec)?,
-            Part::Route(id) => &mut $owner.routes[id]$(.$spec)?,
-        };
-        keys
-    }};
-}
-pub(crate) use keys_of;
-
 impl Plan {
     pub fn keys(&mut self, part: Part) -> &mut dyn Keyed {
-        keys_of!(self, part)
+        match part {
+            Part::Source(id) => &mut self.sources[id],
+            Part::Queue(id) => &mut self.queues[id],
+            Part::Topic(id) => &mut self.topics[id],
+            Part::Worker(id) => &mut self.workers[id],
+            Part::Supervisor(id) => &mut self.supervisors[id],
+            Part::Host(id) => &mut self.hosts[id],
+            Part::Link(id) => &mut self.links[id],
+            Part::Resource(id) => &mut self.resources[id],
+            Part::Table(id) => &mut self.tables[id],
+            Part::Webhook(id) => &mut self.webhooks[id],
+            Part::Meter(id) => &mut self.meters[id],
+            Part::Trigger(id) => &mut self.triggers[id],
+            Part::Step(id) => &mut self.steps[id],
+            Part::Route(id) => &mut self.routes[id],
+        }
     }
 
     /// The parts that items pass through or depend on.

@@ -1,7 +1,9 @@
 //! What a worker does with each item.
 
+use std::sync::LazyLock;
+
 use super::key::{keyed, words};
-use super::{Kind, Lift, Sign};
+use super::{Field, Keyed, Kind, Lift, Sign};
 use crate::units::*;
 
 words! {
@@ -17,7 +19,33 @@ words! {
 impl Verb {
     /// Whether it hands the item on, and so has a route.
     pub fn is_routed(self) -> bool {
-        matches!(self, Verb::Send | Verb::Call)
+        self.sections().contains(&"queue")
+    }
+
+    /// Whether it looks the item's key up in a table, and so hits or misses.
+    pub fn looks_up(self) -> bool {
+        self.sections().contains(&"table")
+    }
+
+    pub fn ends_the_run(self) -> bool {
+        match self {
+            Verb::Done | Verb::Fail | Verb::Crash => true,
+            Verb::Work | Verb::Send | Verb::Call | Verb::Transfer | Verb::Hold => false,
+            Verb::Acquire | Verb::Release | Verb::Read | Verb::Write | Verb::Delete => false,
+            Verb::Subscribe | Verb::Unsubscribe => false,
+        }
+    }
+
+    /// The sections whose components it acts on.
+    pub fn sections(self) -> &'static [&'static str] {
+        match self {
+            Verb::Send | Verb::Call => &["queue", "topic", "webhook"],
+            Verb::Transfer => &["link"],
+            Verb::Acquire | Verb::Release => &["resource"],
+            Verb::Read | Verb::Write | Verb::Delete => &["table"],
+            Verb::Subscribe | Verb::Unsubscribe => &["webhook"],
+            Verb::Work | Verb::Hold | Verb::Done | Verb::Fail | Verb::Crash => &[],
+        }
     }
 }
 
@@ -29,6 +57,10 @@ pub struct Program {
 }
 
 impl Program {
+    pub fn of(step: StepId) -> Program {
+        Program { start: step, end: StepId(step.0 + 1) }
+    }
+
     pub fn contains(self, step: StepId) -> bool {
         (self.start..self.end).contains(&step)
     }
@@ -165,6 +197,12 @@ keyed! {
 }
 
 impl Step {
+    pub fn per_field() -> Field {
+        static FIELD: LazyLock<Option<usize>> =
+            LazyLock::new(|| Step::default().keys().iter().position(|key| key.kind == Kind::Per));
+        Field(FIELD.expect("a step has `per`"))
+    }
+
     /// Whether `work` can grow with `per`: a size needs a time per size, and a count a plain time.
     pub fn per_fits(&self) -> bool {
         self.per.is_none_or(|per| (per == Per::Concurrency) == self.work.each.is_none())

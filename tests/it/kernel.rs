@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
-use incident_sim::kernel::{Calendar, Draw, Lane, Lineage, Phase, Purpose, Site, Timer};
+use incident_sim::kernel::{Calendar, Draw, Lane, Lineage, Phase, Purpose, Site, Timer, Zipf};
 use incident_sim::units::{Dist, Span, Time};
 use proptest::prelude::*;
 
@@ -134,7 +134,7 @@ fn assert_in_proportion(weights: &[f64], choose: impl Fn(Draw) -> u64) {
 fn choices_follow_their_weights() {
     for exponent in [0.5, 1.0, 2.0] {
         let weights: Vec<_> = (1..=6).map(|rank| libm::pow(rank.into(), -exponent)).collect();
-        assert_in_proportion(&weights, |mut draw| draw.zipf(6, exponent));
+        assert_in_proportion(&weights, |mut draw| draw.zipf(&Zipf::new(6, exponent)));
     }
     let weighted = Dist::Weighted([(0.9, Dist::Fixed(0)), (1.0, Dist::Fixed(1))].into());
     assert_in_proportion(&[9.0, 1.0], |mut draw| draw.amount(&weighted));
@@ -174,5 +174,8 @@ fn samples_never_change() {
     ];
     let sums = dists.map(|dist| (0..DRAWS).map(|nth| draw(nth).amount(&dist)).sum::<u64>());
     assert_eq!(sums, [199753110867881, 100003227864764, 226803129315595, 594237584698674]);
-    assert_eq!((0..1000).map(|nth| draw(nth).zipf(1_000_000, 0.9)).sum::<u64>(), 125780215);
+    assert_eq!(
+        (0..1000).map(|nth| draw(nth).zipf(&Zipf::new(1_000_000, 0.9))).sum::<u64>(),
+        125780215
+    );
 }

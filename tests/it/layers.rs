@@ -1,16 +1,20 @@
 //! The library's folders use only those before them.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 const LAYERS: [&str; 10] =
     ["units", "metric", "plan", "scenario", "kernel", "model", "engine", "live", "study", "report"];
 
+fn sources(folder: &Path) -> impl Iterator<Item = PathBuf> {
+    let files = walkdir::WalkDir::new(folder).into_iter().map(|entry| entry.unwrap().into_path());
+    files.filter(|file| file.extension().is_some_and(|it| it == "rs"))
+}
+
 /// Every path in a layer's code that starts at the crate's root, as its file and its names.
 fn imports(layer: &str) -> Vec<(String, Vec<String>)> {
     let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("sim").join(layer);
-    let files = walkdir::WalkDir::new(folder).into_iter().map(|entry| entry.unwrap().into_path());
     let mut imports = Vec::new();
-    for file in files.filter(|file| file.extension().is_some_and(|it| it == "rs")) {
+    for file in sources(&folder) {
         let text = std::fs::read_to_string(&file).unwrap();
         let code = text.lines().filter(|line| !line.trim_start().starts_with("//"));
         for path in code.flat_map(|line| line.split("crate::").skip(1)) {
@@ -50,4 +54,24 @@ fn the_engine_is_told_only_the_plan() {
     let imports: Vec<_> = ["kernel", "model", "engine"].into_iter().flat_map(imports).collect();
     assert!(imports.iter().any(|(_, used)| used[0] == "plan"));
     assert_eq!(imports.iter().find(|(_, used)| used[0] == "scenario"), None);
+}
+
+/// Their fields are private, so this leaves `dispatch` as the only way from one to another.
+#[test]
+fn a_subsystem_of_the_engine_knows_no_other() {
+    let subsystems = ["client", "broker", "compute", "shared", "control", "live"];
+    let above = ["system", "dispatch", "observe", "System", "Engine"];
+    for subsystem in subsystems {
+        let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("sim/engine").join(subsystem);
+        for file in sources(&folder) {
+            let text = std::fs::read_to_string(&file).unwrap();
+            let paths = text.split("engine::").skip(1).chain(text.split("super::").skip(1));
+            for path in paths.map(|it| it.split([';', '(']).next().unwrap()) {
+                let names = path.split(|it: char| !it.is_alphanumeric() && it != '_');
+                let mut others = names.filter(|&name| name != subsystem);
+                let known = others.find(|it| subsystems.contains(it) || above.contains(it));
+                assert_eq!(known, None, "in {}", file.display());
+            }
+        }
+    }
 }

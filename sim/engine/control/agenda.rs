@@ -8,7 +8,7 @@ use crate::plan::Firing;
 use crate::units::{Time, TriggerId};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Task {
+pub enum Due {
     End(Firing),
     Ramp(Firing),
     /// Its `at`, or one of its `every`.
@@ -25,29 +25,30 @@ struct Entry {
     is_after_endings: bool,
     trigger: TriggerId,
     sequence: u64,
-    task: Task,
+    what: Due,
 }
 
 #[derive(Default)]
 pub struct Agenda {
-    tasks: BinaryHeap<Reverse<Entry>>,
+    entries: BinaryHeap<Reverse<Entry>>,
     sequence: u64,
 }
 
 impl Agenda {
-    pub fn add(&mut self, at: Time, trigger: TriggerId, task: Task) {
+    pub fn add(&mut self, at: Time, trigger: TriggerId, what: Due) {
         self.sequence += 1;
-        let (is_after_endings, sequence) = (!matches!(task, Task::End(_)), self.sequence);
-        self.tasks.push(Reverse(Entry { at, is_after_endings, trigger, sequence, task }));
+        let (is_after_endings, sequence) = (!matches!(what, Due::End(_)), self.sequence);
+        self.entries.push(Reverse(Entry { at, is_after_endings, trigger, sequence, what }));
     }
 
     pub fn next_time(&self) -> Time {
-        self.tasks.peek().map_or(Time::NEVER, |Reverse(entry)| entry.at)
+        self.entries.peek().map_or(Time::NEVER, |Reverse(entry)| entry.at)
     }
 
-    /// The next task, if it is due.
-    pub fn pop(&mut self, now: Time) -> Option<(TriggerId, Task)> {
-        let Reverse(entry) = PeekMut::pop(self.tasks.peek_mut().filter(|first| first.0.at == now)?);
-        Some((entry.trigger, entry.task))
+    /// The next entry, if it is due.
+    pub fn pop(&mut self, now: Time) -> Option<(TriggerId, Due)> {
+        let Reverse(entry) =
+            PeekMut::pop(self.entries.peek_mut().filter(|first| first.0.at == now)?);
+        Some((entry.trigger, entry.what))
     }
 }

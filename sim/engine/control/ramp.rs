@@ -1,95 +1,71 @@
 //! Keys on their way from one value to another.
 
-use super::agenda::Task;
-use super::change::allows;
-use crate::engine::Engine;
-use crate::plan::Firing;
-use crate::plan::{self, Field, Kind, Part, Value, Work};
+use super::agenda::Due;
+use super::{Control, KeyId};
+use crate::engine::context::Context;
+use crate::plan::{Firing, Kind, Part, Value, Work};
 use crate::units::*;
 
 const STEPS: u64 = 1000;
 
-pub struct Ramp {
+pub(super) struct Ramp {
     began: Time,
     over: Span,
     steps: u64,
     /// Each key, and the value that it set out from.
-    lines: Vec<((Part, Field), Value)>,
+    lines: Vec<(KeyId, Value)>,
 }
 
 impl Ramp {
-    pub fn new(began: Time, over: Span, lines: Vec<((Part, Field), Value)>) -> Ramp {
-        Ramp { began, over, steps: 0, lines }
+    pub fn new(began: Time, over: Span) -> Ramp {
+        Ramp { began, over, steps: 0, lines: Vec::new() }
+    }
+
+    pub fn is_over(&self) -> bool {
+        self.lines.is_empty() || self.steps > STEPS
     }
 }
 
-impl Engine<'_> {
-    /// Where a change would ramp from, if its trigger ramps.
-    pub(super) fn ramp_start(
-        &mut self,
-        spec: &plan::Trigger,
-        change: &plan::Change,
-    ) -> Option<Value> {
-        let knob = (spec.over > Span::ZERO).then(|| self.knob(change.part, change.field))?;
-        Some(match (knob.value.clone(), knob.key.names[0], change.part) {
-            // The two displace each other, and each stands for the other.
-            (Value::None, name @ ("rate" | "every"), Part::Source(id)) => {
-                let spec = &self.sources[id].spec;
-                let rate = spec.nominal_rate() / spec.batch as f64;
-                match name {
-                    _ if rate == 0.0 => Value::None,
-                    "rate" => Value::Rate(Rate(rate)),
-                    _ => Value::Dist(Dist::Fixed(Span::from_seconds(1.0 / rate).0)),
-                }
+impl Control {
+    /// Has a firing's new override set out from a value, if a line runs between the two. For a
+    /// quantity, none is worth a warning.
+    pub fn start_ramp(&mut self, cx: &Context, firing: Firing, id: KeyId, from: Value) {
+        let (state, active) = (&mut self.settings.keys[&id], &mut self.active[&firing]);
+        let (kind, name, to) =
+            (state.key.kind, state.key.names[0], state.overrides.in_force().value);
+        if partway(kind, &from, &to, 0.5).is_some() {
+            if active.ramp.lines.is_empty() {
+                self.agenda.add(cx.now, active.trigger, Due::Ramp(firing));
             }
-            (value, ..) => value,
-        })
-    }
-
-    /// Whether a line runs to the key's latest override. For a quantity, none is worth a warning.
-    pub(super) fn can_ramp(
-        &mut self,
-        trigger: TriggerId,
-        key: (Part, Field),
-        from: &Value,
-    ) -> bool {
-        let knob = self.knob(key.0, key.1);
-        let (kind, name, to) = (knob.key.kind, knob.key.names[0], knob.overrides.in_force().value);
-        let can_ramp = partway(kind, from, &to, 0.5).is_some();
-        if !can_ramp && kind.is_numeric() && ![from, &Value::None].contains(&&to) {
-            let (trigger, part) = (self.plan.path(Part::Trigger(trigger)), self.plan.path(key.0));
-            let warning = format!(
+            state.overrides.ramp(firing, Some(from.clone()));
+            active.ramp.lines.push((id, from));
+        } else if kind.is_numeric() && ![from, Value::None].contains(&to) {
+            let [trigger, part] = [Part::Trigger(active.trigger), id.0].map(|it| cx.plan.path(it));
+            self.warn(format!(
                 "{trigger} set `{name}` of {part} at once: no line runs between its two values"
-            );
-            self.control.warnings.insert(warning, ());
+            ));
         }
-        can_ramp
     }
 
-    /// Each step holds the value of its own middle, so that a ramp's average is right.
-    pub(super) fn step_ramp(&mut self, firing: Firing) {
-        let Some(mut active) = self.control.active.swap_remove(&firing) else { return };
-        if let Some(mut ramp) = active.ramp.take() {
-            let share = ((ramp.steps as f64 + 0.5) / STEPS as f64).min(1.0);
-            for (key, from) in &ramp.lines {
-                let knob = self.knob(key.0, key.1);
-                let Some(to) = knob.overrides.target(firing) else { continue };
-                let value = partway(knob.key.kind, from, &to, share);
-                if let Some(value) = value.filter(|it| allows(knob.key, it)) {
-                    knob.overrides.ramp(firing, (share < 1.0).then_some(value));
-                    self.set_key(&mut active, *key);
-                }
-            }
-            ramp.steps += 1;
-            if ramp.steps <= STEPS {
-                let next = ramp.began + ramp.over.scaled(ramp.steps as f64 / STEPS as f64);
-                self.control.agenda.add(next, active.trigger, Task::Ramp(firing));
-                active.ramp = Some(ramp);
-            }
+    /// Moves a firing's overrides on, and returns their keys. Each step holds the value of its own
+    /// middle, so that a ramp's average is right.
+    pub fn step_ramp(&mut self, firing: Firing) -> Vec<KeyId> {
+        let Some(active) = self.active.get_mut(&firing) else { return Vec::new() };
+        let ramp = &mut active.ramp;
+        let share = ((ramp.steps as f64 + 0.5) / STEPS as f64).min(1.0);
+        ramp.steps += 1;
+        if !ramp.is_over() {
+            let next = ramp.began + ramp.over.scaled(ramp.steps as f64 / STEPS as f64);
+            self.agenda.add(next, active.trigger, Due::Ramp(firing));
         }
-        if active.ramp.is_some() || !active.stays {
-            self.control.active.insert(firing, active);
-        }
+        let step = |(id, from): &(KeyId, Value)| {
+            let state = &mut self.settings.keys[id];
+            let value = partway(state.key.kind, from, &state.overrides.target(firing)?, share);
+            let value = value.filter(|it| state.allows(it))?;
+            state.overrides.ramp(firing, (share < 1.0).then_some(value));
+            Some(*id)
+        };
+        ramp.lines.iter().filter_map(step).collect()
     }
 }
 

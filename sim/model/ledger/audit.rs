@@ -1,7 +1,7 @@
 //! The check that the ledger agrees with the containers.
 
 use super::stage::Flag;
-use super::{Cover, Fate, Ledger, StageId};
+use super::{Fate, ItemScope, Ledger, StageId};
 use crate::units::{Id, SourceId, Time};
 
 /// A measured item that is pending, as found in a container.
@@ -45,7 +45,7 @@ impl Ledger {
         for (tally, &found) in self.tallies.as_flattened().iter().zip(found.as_flattened()) {
             assert_eq!(found, tally.count(Fate::Pending), "items are unaccounted for");
         }
-        let pending = self.tallies(Cover::All, None).map(|tally| tally.count(Fate::Pending));
+        let pending = self.tallies(ItemScope::All, None).map(|tally| tally.count(Fate::Pending));
         assert_eq!(self.pending(), pending.sum::<u64>(), "the tallies and their total differ");
     }
 }

@@ -1,18 +1,20 @@
 //! The peaks of `pending`, and how many of those items were waiting and not being worked on.
 
+use std::cell::Cell;
+
 use super::stage::Flag;
-use super::{Cover, Fate, Ledger, StageId};
+use super::{Fate, ItemScope, Ledger, StageId};
 use crate::metric::Census;
 use crate::model::gauge::Peak;
 use crate::units::{Id, List, SourceId};
 
 #[derive(Debug, Default)]
 pub(super) struct Backlogs {
-    /// By [`Cover`]: of the totals, and of each source.
+    /// By [`ItemScope`]: of the totals, and of each source.
     total: [Peak; 2],
     peaks: List<SourceId, [Peak; 2]>,
     /// Below this `pending`, neither peak of the totals can have been passed.
-    pub below_total: u64,
+    pub below_total: Cell<u64>,
     census: List<SourceId, Census>,
     /// The `pending` at which each source's items are next counted.
     next_count: List<SourceId, u64>,
@@ -37,8 +39,8 @@ impl Ledger {
     #[inline(always)]
     pub fn may_be_at_peak(&self, source: SourceId) -> bool {
         let tally = &self.tallies[source][1];
-        tally.offered - tally.count(Fate::Completed) >= tally.below_peaks
-            || self.pending[1] >= self.backlogs.below_total
+        tally.offered - tally.count(Fate::Completed) >= tally.below_peaks.get()
+            || self.pending[1] >= self.backlogs.below_total.get()
     }
 
     /// Says whether the source's `pending` has grown enough to [count](Self::count_waiting) again.
@@ -47,20 +49,20 @@ impl Ledger {
         let own = [others.count(Fate::Pending), measured.count(Fate::Pending)];
         let next_count = backlogs.next_count[source];
         let ended = measured.offered - measured.count(Fate::Completed) - own[1];
-        measured.below_peaks = ended + note(&mut backlogs.peaks[source], own).min(next_count);
-        backlogs.below_total = note(&mut backlogs.total, self.pending);
+        measured.below_peaks.set(ended + note(&mut backlogs.peaks[source], own).min(next_count));
+        backlogs.below_total.set(note(&mut backlogs.total, self.pending));
         own[1] >= next_count
     }
 
     /// The record of `pending`'s peak, which the caller may cut, and its present level.
-    pub fn pending_peak(&mut self, cover: Cover, source: Option<SourceId>) -> (&mut Peak, u64) {
-        let level = self.tallies(cover, source).map(|tally| tally.count(Fate::Pending)).sum();
+    pub fn pending_peak(&self, scope: ItemScope, source: Option<SourceId>) -> (&Peak, u64) {
+        let level = self.tallies(scope, source).map(|tally| tally.count(Fate::Pending)).sum();
         match source {
-            Some(id) => self.tallies[id][1].below_peaks = 0,
-            None => self.backlogs.below_total = 0,
+            Some(id) => self.tallies[id][1].below_peaks.set(0),
+            None => self.backlogs.below_total.set(0),
         }
-        let peaks = source.map_or(&mut self.backlogs.total, |id| &mut self.backlogs.peaks[id]);
-        (&mut peaks[cover as usize], level)
+        let peaks = source.map_or(&self.backlogs.total, |id| &self.backlogs.peaks[id]);
+        (&peaks[scope as usize], level)
     }
 
     /// Counts each source's waiting items. `working` has the stage of each run that is at work.
@@ -88,12 +90,12 @@ impl Ledger {
     }
 }
 
-/// Notes the items that are pending, unmeasured and measured, in the peak of each [`Cover`]. Gives
+/// Notes the items that are pending, unmeasured and measured, in the peak of each [`ItemScope`]. Gives
 /// the fewest measured ones that could pass either.
 fn note(peaks: &mut [Peak; 2], [unmeasured, measured]: [u64; 2]) -> u64 {
-    peaks[Cover::Measured as usize].note(measured);
-    peaks[Cover::All as usize].note(measured + unmeasured);
-    let room = (peaks[Cover::All as usize].recent() - unmeasured)
-        .min(peaks[Cover::Measured as usize].recent());
+    peaks[ItemScope::Measured as usize].note(measured);
+    peaks[ItemScope::All as usize].note(measured + unmeasured);
+    let room = (peaks[ItemScope::All as usize].recent() - unmeasured)
+        .min(peaks[ItemScope::Measured as usize].recent());
     room + 1
 }

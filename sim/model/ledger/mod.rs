@@ -12,6 +12,7 @@ mod backlog;
 mod stage;
 mod tally;
 
+use std::cell::RefCell;
 use std::ops::{Index, Range};
 
 pub use audit::Pending;
@@ -19,7 +20,7 @@ use backlog::Backlogs;
 pub use stage::{Branch, Fate, Item, Need, Stage, StageId};
 use stage::{Flag, Links, Stages};
 use tally::Watch;
-pub use tally::{Cover, Tally};
+pub use tally::{ItemScope, Tally};
 
 use super::gauge::Occurrences;
 use crate::kernel::Lookup;
@@ -29,7 +30,7 @@ use crate::units::{Bytes, Id, List, SourceId, Span, Time};
 /// How many of a stage's children, newest first, are found by looking through them.
 const SCANNED: usize = 8;
 
-#[derive(Debug, Default)]
+#[derive(Default)]
 pub struct Ledger {
     stages: Stages,
     /// Beside `stages`, but only as long as the last stage that is part of a tree.
@@ -45,7 +46,7 @@ pub struct Ledger {
     /// and those that are.
     tallies: List<SourceId, [Tally; 2]>,
     backlogs: Backlogs,
-    watches: Vec<Watch>,
+    watches: RefCell<Vec<Watch>>,
     /// Items that failed, were lost or were dead-lettered.
     pub harm: Occurrences,
     /// A digest of each item's fate and its time, whatever their order.
@@ -94,7 +95,7 @@ impl Ledger {
     }
 
     /// Opens a record for work that serves no item, such as a replica's start-up.
-    pub fn chore(&mut self, now: Time, ordinal: u32) -> StageId {
+    pub fn open_without_item(&mut self, now: Time, ordinal: u32) -> StageId {
         let item = Item { source: SourceId::new(self.tallies.len() - 1), ordinal };
         let mut stage = Stage::new(now, item, Bytes::ZERO, 0);
         stage.set(Flag::Optional, true);
@@ -247,7 +248,7 @@ impl Ledger {
     }
 
     /// Notes that a stage should have had a copy, and was not given one.
-    pub fn forsake(&mut self, now: Time, id: StageId, need: Need, ending: Fate) {
+    pub fn note_unsent(&mut self, now: Time, id: StageId, need: Need, ending: Fate) {
         self.accept(now, id, need);
         if self.stages[id].ending() == Fate::Pending {
             self.stages[id].set_ending(ending);
@@ -318,7 +319,7 @@ impl Ledger {
             // A branch, so that the place does not wait for the record.
             std::hint::cold_path();
             // The tests for a peak look only at measured items.
-            self.backlogs.below_total = 0;
+            self.backlogs.below_total.set(0);
             (others, &mut self.pending[0])
         }
     }
@@ -366,7 +367,7 @@ impl Ledger {
         if self.stages[root].has_fate(Fate::Completed) {
             self.decide(now, root, Fate::Pending);
             let root = self.stages[root];
-            self.tally(&root).lineup.clear();
+            self.tally(&root).lineup.take();
             self.note_peaks(root.item().source);
         }
     }
@@ -408,7 +409,7 @@ impl Ledger {
 
     #[inline(always)]
     fn tell_watches(&mut self, root: &Stage, timing: Timing, time: Span) {
-        if !self.watches.is_empty() {
+        if !self.watches.get_mut().is_empty() {
             self.record_in_watches(root.item().source, root.is(Flag::Measured), timing, time);
         }
     }
@@ -433,7 +434,7 @@ impl Ledger {
         if before == Fate::Completed {
             let latency = self.links[root.index()].latency;
             self.tally(&stage).own_responses();
-            self.tally(&stage).latencies.retract(latency);
+            self.tally(&stage).latencies.get_mut().retract(latency);
             self.forget_combined();
         }
     }

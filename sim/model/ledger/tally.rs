@@ -1,5 +1,6 @@
 //! What the ledger has counted.
 
+use std::cell::{Cell, RefCell, RefMut};
 use std::cmp::Reverse;
 use std::ops::Range;
 
@@ -11,57 +12,56 @@ use crate::units::{Id, SourceId, Span, Time};
 
 /// Which items a reading counts.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Cover {
+pub enum ItemScope {
     /// Those born between `measure_from` and `measure_until`, which is what a report gives.
     Measured,
     /// Every one, which is what rules see and meters bill.
     All,
 }
 
-impl Cover {
+impl ItemScope {
     /// Its places among a source's two tallies.
     fn places(self) -> Range<usize> {
-        usize::from(self == Cover::Measured)..2
+        usize::from(self == ItemScope::Measured)..2
     }
 }
 
-/// The outcomes of a source's items: either the measured ones, or the rest.
-#[derive(Debug, Default)]
+/// The outcomes of a source's items: either the measured ones, or the rest. What is in a cell is
+/// sorted or cached when it is read.
+#[derive(Default)]
 pub struct Tally {
     pub in_totals: bool,
     pub offered: u64,
     /// Those of them whose source had to wait for an outcome.
     pub(super) awaited: u64,
     /// Up to this many items that have not completed, no peak of `pending` can have been passed.
-    pub(super) below_peaks: u64,
+    pub(super) below_peaks: Cell<u64>,
     /// By [`Fate`]. Pending items are not counted here.
     decided: [u64; Fate::ALL.len()],
     pub duplicates: u64,
     pub spared: u64,
     pub out_of_order: u64,
-    pub(super) latencies: Latencies,
+    pub(super) latencies: RefCell<Latencies>,
     /// `None` while each answer has completed its item, so that they are the latencies.
-    pub(super) responses: Option<Latencies>,
+    pub(super) responses: Option<RefCell<Latencies>>,
     /// Items that were pending when last looked for, by ordinal, with the oldest last.
-    pub(super) lineup: Vec<(u32, StageId)>,
+    pub(super) lineup: Cell<Vec<(u32, StageId)>>,
 }
 
 impl Tally {
     pub(super) fn new((in_totals, calls): (bool, bool)) -> Tally {
-        Tally { in_totals, responses: (!calls).then(Latencies::default), ..Tally::default() }
+        Tally { in_totals, responses: (!calls).then(RefCell::default), ..Tally::default() }
     }
 
-    pub(super) fn times(&mut self, timing: Timing) -> &mut Latencies {
-        match (timing, &mut self.responses) {
-            (Timing::Response, Some(responses)) => responses,
-            _ => &mut self.latencies,
-        }
+    fn times(&self, timing: Timing) -> RefMut<'_, Latencies> {
+        let responses = self.responses.as_ref().filter(|_| timing == Timing::Response);
+        responses.unwrap_or(&self.latencies).borrow_mut()
     }
 
     /// The response times, kept apart from the latencies from now on.
     #[inline(always)]
     pub(super) fn own_responses(&mut self) -> &mut Latencies {
-        self.responses.get_or_insert_with(|| self.latencies.clone())
+        self.responses.get_or_insert_with(|| self.latencies.clone()).get_mut()
     }
 
     #[inline(always)]
@@ -75,7 +75,7 @@ impl Tally {
     #[inline(always)]
     pub(super) fn complete(&mut self, latency: Span) {
         self.decided[Fate::Completed as usize] += 1;
-        self.latencies.record(latency);
+        self.latencies.get_mut().record(latency);
     }
 
     pub(super) fn reclassify(&mut self, from: Fate, to: Fate) {
@@ -88,7 +88,7 @@ impl Tally {
 #[derive(Debug)]
 pub struct Watch {
     id: usize,
-    cover: Cover,
+    scope: ItemScope,
     source: Option<SourceId>,
     timing: Timing,
     times: Latencies,
@@ -113,64 +113,84 @@ impl Ledger {
         source.is_some() || self.tallies[id][0].in_totals
     }
 
-    pub fn tallies(&self, cover: Cover, source: Option<SourceId>) -> impl Iterator<Item = &Tally> {
-        self.sources(source).flat_map(move |id| &self.tallies[id][cover.places()])
+    pub fn tallies(
+        &self,
+        scope: ItemScope,
+        source: Option<SourceId>,
+    ) -> impl Iterator<Item = &Tally> {
+        self.sources(source).flat_map(move |id| &self.tallies[id][scope.places()])
     }
 
     /// Over the whole run so far.
     pub fn times(
-        &mut self,
-        cover: Cover,
+        &self,
+        scope: ItemScope,
         source: Option<SourceId>,
         timing: Timing,
-    ) -> &mut Latencies {
-        let zeros = self.zeros(cover, source, timing);
+    ) -> RefMut<'_, Latencies> {
         let sole =
             Some(SourceId(0)).filter(|&id| self.tallies.len() == 2 && self.is_among(id, None));
-        let times = if let (Cover::Measured, Some(id)) = (cover, source.or(sole)) {
-            self.tallies[id][1].times(timing)
-        } else {
-            let is_it = |it: &Watch| {
-                (it.id, it.cover, it.source, it.timing) == (COMBINED, cover, source, timing)
-            };
-            let position = self.watches.iter().position(is_it).unwrap_or_else(|| {
-                let mut times = Latencies::default();
-                for id in self.sources(source).collect::<Vec<_>>() {
-                    let tallies = &mut self.tallies[id][cover.places()];
-                    tallies.iter_mut().for_each(|tally| times.merge(tally.times(timing)));
-                }
-                let watch = Watch { id: COMBINED, cover, source, timing, times, earlier_zeros: 0 };
-                self.watches.push(watch);
-                self.watches.len() - 1
-            });
-            &mut self.watches[position].times
+        let mut times = match (scope, source.or(sole)) {
+            (ItemScope::Measured, Some(id)) => self.tallies[id][1].times(timing),
+            _ => self.combined_times(scope, source, timing),
         };
-        times.zeros = zeros;
+        times.zeros = self.zeros(scope, source, timing);
         times
     }
 
+    fn combined_times(
+        &self,
+        scope: ItemScope,
+        source: Option<SourceId>,
+        timing: Timing,
+    ) -> RefMut<'_, Latencies> {
+        let is_it = |it: &Watch| {
+            (it.id, it.scope, it.source, it.timing) == (COMBINED, scope, source, timing)
+        };
+        RefMut::map(self.watches.borrow_mut(), |watches| {
+            let position = watches.iter().position(is_it).unwrap_or_else(|| {
+                let mut times = Latencies::default();
+                self.tallies(scope, source).for_each(|tally| times.merge(&tally.times(timing)));
+                watches.push(Watch {
+                    id: COMBINED,
+                    scope,
+                    source,
+                    timing,
+                    times,
+                    earlier_zeros: 0,
+                });
+                watches.len() - 1
+            });
+            &mut watches[position].times
+        })
+    }
+
     /// A send that is accepted on the spot has a response time of zero, which is never recorded.
-    fn zeros(&self, cover: Cover, source: Option<SourceId>, timing: Timing) -> u64 {
+    fn zeros(&self, scope: ItemScope, source: Option<SourceId>, timing: Timing) -> u64 {
         match timing {
             Timing::Latency => 0,
-            Timing::Response => self.tallies(cover, source).map(|it| it.offered - it.awaited).sum(),
+            Timing::Response => self.tallies(scope, source).map(|it| it.offered - it.awaited).sum(),
         }
     }
 
-    pub fn watch(&mut self, id: usize, cover: Cover, source: Option<SourceId>, timing: Timing) {
-        let (times, earlier_zeros) = (Latencies::default(), self.zeros(cover, source, timing));
-        self.watches.push(Watch { id, cover, source, timing, times, earlier_zeros });
+    pub fn watch(&self, id: usize, scope: ItemScope, source: Option<SourceId>, timing: Timing) {
+        let (times, earlier_zeros) = (Latencies::default(), self.zeros(scope, source, timing));
+        self.watches.borrow_mut().push(Watch { id, scope, source, timing, times, earlier_zeros });
     }
 
-    pub fn watched(&mut self, id: usize) -> Option<&mut Latencies> {
-        let position = self.watches.iter().position(|watch| watch.id == id)?;
-        let Watch { cover, source, timing, earlier_zeros, .. } = self.watches[position];
-        self.watches[position].times.zeros = self.zeros(cover, source, timing) - earlier_zeros;
-        Some(&mut self.watches[position].times)
+    pub fn watched(&self, id: usize) -> Option<RefMut<'_, Latencies>> {
+        let found = RefMut::filter_map(self.watches.borrow_mut(), |all| {
+            all.iter_mut().find(|it| it.id == id)
+        });
+        Some(RefMut::map(found.ok()?, |watch| {
+            watch.times.zeros =
+                self.zeros(watch.scope, watch.source, watch.timing) - watch.earlier_zeros;
+            &mut watch.times
+        }))
     }
 
-    pub fn unwatch(&mut self, id: usize) {
-        self.watches.retain(|watch| watch.id != id);
+    pub fn unwatch(&self, id: usize) {
+        self.watches.borrow_mut().retain(|watch| watch.id != id);
     }
 
     #[inline(never)]
@@ -182,8 +202,8 @@ impl Ledger {
         time: Span,
     ) {
         let in_totals = self.tallies[source][0].in_totals;
-        for watch in self.watches.iter_mut().filter(|watch| watch.timing == timing) {
-            let is_covered = is_measured || watch.cover == Cover::All;
+        for watch in self.watches.get_mut().iter_mut().filter(|watch| watch.timing == timing) {
+            let is_covered = is_measured || watch.scope == ItemScope::All;
             if is_covered && watch.source.map_or(in_totals, |watched| watched == source) {
                 watch.times.record(time);
             }
@@ -191,15 +211,15 @@ impl Ledger {
     }
 
     /// Has latencies gathered anew, so that they do not depend on when they were last read.
-    pub fn forget_combined(&mut self) {
+    pub fn forget_combined(&self) {
         self.unwatch(COMBINED);
     }
 
     /// When the oldest pending item was born, or else [`Time::NEVER`].
-    pub fn oldest_pending(&mut self, cover: Cover, source: Option<SourceId>) -> Time {
+    pub fn oldest_pending(&self, scope: ItemScope, source: Option<SourceId>) -> Time {
         let mut oldest = Time::NEVER;
         for id in self.candidates(source) {
-            for place in cover.places() {
+            for place in scope.places() {
                 if self.is_among(id, source) && self.tallies[id][place].count(Fate::Pending) > 0 {
                     oldest = oldest.min(self.oldest_in(id, place));
                 }
@@ -210,8 +230,8 @@ impl Ledger {
 
     /// A rule may ask at every event, so the items are lined up once, and again only when all of
     /// those have gone.
-    fn oldest_in(&mut self, source: SourceId, place: usize) -> Time {
-        let mut lineup = std::mem::take(&mut self.tallies[source][place].lineup);
+    fn oldest_in(&self, source: SourceId, place: usize) -> Time {
+        let mut lineup = self.tallies[source][place].lineup.take();
         let is_pending = |&(ordinal, id): &(u32, StageId)| {
             let stage = &self.stages[id];
             stage.item() == Item { source, ordinal }
@@ -227,7 +247,7 @@ impl Ledger {
             lineup.sort_unstable_by_key(|&(_, id)| Reverse(self.stages[id].born));
         }
         let born = lineup.last().map_or(Time::NEVER, |&(_, id)| self.stages[id].born);
-        self.tallies[source][place].lineup = lineup;
+        self.tallies[source][place].lineup.set(lineup);
         born
     }
 }

@@ -95,8 +95,7 @@ impl Reader<'_> {
             let error = node.error(format!("there is no earlier step `{name}`"));
             return Err(error.suggest(name, self.earlier.keys()));
         };
-        let looks_up =
-            |&id| matches!(self.plan.steps[id].verb, Verb::Read | Verb::Write | Verb::Delete);
+        let looks_up = |&id: &StepId| self.plan.steps[id].verb.looks_up();
         if matches!(outcome, Outcome::Hit | Outcome::Miss) && !steps.iter().any(looks_up) {
             let error =
                 node.error(format!("`{name}` uses no table, so it neither hits nor misses"));

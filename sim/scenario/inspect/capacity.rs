@@ -150,22 +150,22 @@ impl<'a> Network<'a> {
                 flow.add(all, share);
                 for (step, taken) in taken_steps(plan, id, from, flow.size()) {
                     let flow = step.size.as_ref().map_or(flow, |size| flow.sized(size.mean()));
-                    if matches!(step.verb, Verb::Work | Verb::Transfer) {
-                        self.timed_steps += flow.mean * taken;
-                    }
                     match step.verb {
                         Verb::Send | Verb::Call => {
                             send(&mut arriving, step.route, flow, taken * step.fanout as f64)
                         }
-                        Verb::Transfer => self
-                            .links
-                            .entry((step.link, step.direction.word()))
-                            .or_default()
-                            .add(flow, taken),
+                        Verb::Work => self.timed_steps += flow.mean * taken,
+                        Verb::Transfer => {
+                            self.timed_steps += flow.mean * taken;
+                            let way = (step.link, step.direction.word());
+                            self.links.entry(way).or_default().add(flow, taken)
+                        }
                         Verb::Acquire => {
                             self.resources.entry(step.resource).or_default().0.add(flow, taken)
                         }
-                        _ => {}
+                        Verb::Hold | Verb::Release | Verb::Read | Verb::Write | Verb::Delete => {}
+                        Verb::Subscribe | Verb::Unsubscribe => {}
+                        Verb::Done | Verb::Fail | Verb::Crash => {}
                     }
                 }
                 visits.push((queue, id, flow, share));
@@ -313,9 +313,7 @@ fn taken_steps(plan: &Plan, id: WorkerId, from: Option<SourceId>, size: f64) -> 
         .filter(|step| step.enabled && step.armed && step.guards.iter().all(holds))
         .map(|step| {
             let share = going * step.chance.0;
-            if matches!(step.verb, Verb::Done | Verb::Fail | Verb::Crash)
-                && step.on_error != OnError::Continue
-            {
+            if step.verb.ends_the_run() && step.on_error != OnError::Continue {
                 going -= share;
             }
             (step, share)
@@ -342,6 +340,8 @@ fn seconds(plan: &Plan, step: &Step, size: f64, service: &IndexMap<QueueId, f64>
                 waited.map(|(queue, share, _)| share * service.get(&queue).unwrap_or(&0.0)).sum();
             callee.min(plan.routes[step.route].timeout.as_seconds()) * step.fanout as f64
         }
-        _ => 0.0,
+        Verb::Send | Verb::Hold | Verb::Acquire | Verb::Release => 0.0,
+        Verb::Read | Verb::Write | Verb::Delete | Verb::Subscribe | Verb::Unsubscribe => 0.0,
+        Verb::Done | Verb::Fail | Verb::Crash => 0.0,
     }
 }

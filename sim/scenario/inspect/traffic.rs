@@ -44,37 +44,27 @@ pub fn reached(
     settings: &Settings,
     from: impl Iterator<Item = Part>,
 ) -> IndexSet<Part> {
-    let mut consumers: IndexMap<Part, Vec<Part>> = IndexMap::new();
+    let mut onward: IndexMap<Part, Vec<Part>> = IndexMap::new();
+    let mut join = |from, to| onward.entry(from).or_default().push(to);
+    plan.all_wires().iter().filter(|wire| wire.carries).for_each(|wire| join(wire.from, wire.to));
     for (id, worker) in plan.workers.entries() {
-        let later = settings.targets(Part::Worker(id));
-        for queue in later.into_iter().chain([Part::Queue(worker.consume)]) {
-            consumers.entry(queue).or_default().push(Part::Worker(id));
+        worker.steps.steps().for_each(|step| join(Part::Worker(id), Part::Step(step)));
+    }
+    for &part in settings.0.keys() {
+        for named in settings.targets(part) {
+            match part {
+                Part::Worker(_) => join(named, part),
+                Part::Route(id) => join(plan.routes[id].owner, named),
+                Part::Topic(_) | Part::Queue(_) => join(part, named),
+                _ => {}
+            }
         }
     }
     let mut reached: IndexSet<Part> = from.collect();
     let mut next = 0;
-    while let Some(&part) = reached.get_index(next) {
+    while let Some(part) = reached.get_index(next) {
+        reached.extend(onward.get(part).into_iter().flatten().copied());
         next += 1;
-        match part {
-            Part::Source(id) => reached.extend([Part::Route(plan.sources[id].route)]),
-            Part::Webhook(id) => reached.extend([Part::Route(plan.webhooks[id].route)]),
-            Part::Step(id) if plan.steps[id].verb.is_routed() => {
-                reached.extend([Part::Route(plan.steps[id].route)]);
-            }
-            Part::Worker(id) => reached.extend(plan.workers[id].steps.steps().map(Part::Step)),
-            Part::Route(id) => reached.extend(plan.routes[id].targets.iter().copied()),
-            Part::Topic(id) => reached.extend(plan.topics[id].queues.iter().copied()),
-            Part::Queue(id) => {
-                reached.extend(consumers.get(&part).into_iter().flatten().copied());
-                if let Some(DeadLetter::Queue(next)) = plan.queues[id].dead_letter {
-                    reached.insert(Part::Queue(next));
-                }
-            }
-            _ => {}
-        }
-        if matches!(part, Part::Route(_) | Part::Topic(_) | Part::Queue(_)) {
-            reached.extend(settings.targets(part));
-        }
     }
     reached
 }

@@ -198,7 +198,8 @@ fn step(verb: Verb) -> Vocabulary {
         Verb::Acquire => &["timeout"],
         Verb::Write => &["append", "size"],
         Verb::Fail => &["final"],
-        _ => &[],
+        Verb::Hold | Verb::Release | Verb::Read | Verb::Delete => &[],
+        Verb::Subscribe | Verb::Unsubscribe | Verb::Done | Verb::Crash => &[],
     };
     let routed = verb.is_routed();
     let word = verb.word();

@@ -4,7 +4,7 @@
 
 use std::collections::BTreeMap;
 
-use incident_sim::engine::{Fate, Happening, Item, Need, Run, StageId, Trace};
+use incident_sim::engine::{Fate, Item, Need, Run, StageId, Trace, TraceEvent};
 use incident_sim::plan::{Part, Plan};
 use incident_sim::units::{Id, Time};
 
@@ -79,16 +79,16 @@ fn stories(plan: &Plan, traces: &[Trace]) -> BTreeMap<Item, Story> {
             verdict: Fate::Pending,
         });
         match (what, stage) {
-            (Happening::Decided { fate }, _) => story.verdict = fate,
-            (Happening::Born { .. }, Some(id)) => _ = places.insert(id, 0),
-            (Happening::Branched { parent, rejoined: false }, Some(id)) => {
+            (TraceEvent::Decided { fate }, _) => story.verdict = fate,
+            (TraceEvent::Born { .. }, Some(id)) => _ = places.insert(id, 0),
+            (TraceEvent::Branched { parent, rejoined: false }, Some(id)) => {
                 // Only a dead letter branches at a queue, and nothing waits for that.
                 let is_optional =
                     matches!(part, Part::Queue(_)) || story.stages[places[&parent]].is_optional;
                 places.insert(id, story.stages.len());
                 story.stages.push(Stage { is_optional, ..Stage::default() });
             }
-            (Happening::Answered { error }, _)
+            (TraceEvent::Answered { error }, _)
                 if part == Part::Route(plan.sources[item.source].route) =>
             {
                 story.answer = Some((time, error.is_some()));
@@ -100,20 +100,20 @@ fn stories(plan: &Plan, traces: &[Trace]) -> BTreeMap<Item, Story> {
     stories
 }
 
-fn note(stage: &mut Stage, time: Time, part: Part, what: Happening) {
-    if let Happening::Accepted { need } | Happening::Forsaken { need } = what
+fn note(stage: &mut Stage, time: Time, part: Part, what: TraceEvent) {
+    if let TraceEvent::Accepted { need } | TraceEvent::Unsent { need } = what
         && stage.finishes.is_empty()
     {
         stage.is_required |= need == Need::Required && !stage.is_optional;
         stage.is_optional |= need == Need::Optional && !stage.is_required;
     }
     match (what, part) {
-        (Happening::Accepted { .. }, Part::Webhook(_)) => stage.endings.push(Fate::LostWebhook),
-        (Happening::Forsaken { .. }, _) => stage.endings.push(Fate::LostRefused),
+        (TraceEvent::Accepted { .. }, Part::Webhook(_)) => stage.endings.push(Fate::LostWebhook),
+        (TraceEvent::Unsent { .. }, _) => stage.endings.push(Fate::LostRefused),
         // A webhook's delivery is a call, so whatever becomes of it is the provider's affair.
-        (Happening::Dropped { .. }, _) if stage.endings.contains(&Fate::LostWebhook) => {}
-        (Happening::Dropped { ending }, _) => stage.endings.push(ending),
-        (Happening::Finished { counts: true, .. }, _) => stage.finishes.push(time),
+        (TraceEvent::Dropped { .. }, _) if stage.endings.contains(&Fate::LostWebhook) => {}
+        (TraceEvent::Dropped { ending }, _) => stage.endings.push(ending),
+        (TraceEvent::Finished { counts: true, .. }, _) => stage.finishes.push(time),
         _ => {}
     }
 }
@@ -177,14 +177,14 @@ fn check_counters(plan: &Plan, traces: &[Trace], run: &Run) {
     let mut counts: BTreeMap<(Part, &str), u64> = BTreeMap::new();
     for trace in traces {
         let counter = match (trace.part, trace.what) {
-            (Part::Queue(_), Happening::Accepted { .. }) => "sends",
-            (Part::Webhook(_), Happening::Accepted { .. }) => "events",
-            (_, Happening::Delivered { .. }) => "deliveries",
-            (_, Happening::LeaseExpired) => "leases_expired",
-            (_, Happening::Started { .. }) => "runs",
-            (_, Happening::Finished { .. }) => "finished",
-            (_, Happening::Errored { .. }) => "errors",
-            (Part::Worker(_) | Part::Host(_), Happening::Died { .. }) => "kills",
+            (Part::Queue(_), TraceEvent::Accepted { .. }) => "sends",
+            (Part::Webhook(_), TraceEvent::Accepted { .. }) => "events",
+            (_, TraceEvent::Delivered { .. }) => "deliveries",
+            (_, TraceEvent::LeaseExpired) => "leases_expired",
+            (_, TraceEvent::Started { .. }) => "runs",
+            (_, TraceEvent::Finished { .. }) => "finished",
+            (_, TraceEvent::Errored { .. }) => "errors",
+            (Part::Worker(_) | Part::Host(_), TraceEvent::Died { .. }) => "kills",
             _ => continue,
         };
         *counts.entry((trace.part, counter)).or_default() += 1;

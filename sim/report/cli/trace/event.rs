@@ -3,7 +3,7 @@
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use crate::engine::{Fate, Happening, Need, Trace};
+use crate::engine::{Fate, Need, Trace, TraceEvent};
 use crate::plan::{Part, Plan};
 use crate::study::explain::item_name;
 use crate::units::{Code, Span};
@@ -60,32 +60,32 @@ fn describe(plan: &Plan, trace: &Trace) -> (&'static str, String, Value) {
     let whose =
         |replica: Option<u32>| replica.map(|it| format!("replica {it} ")).unwrap_or_default();
     match trace.what {
-        Happening::Born { size, key } => {
+        TraceEvent::Born { size, key } => {
             ("born", format!("born, {size}, key {key}"), json!({ "size": size.0, "key": key }))
         }
-        Happening::Branched { rejoined: false, .. } => bare("branched", "a new stage begins"),
-        Happening::Branched { .. } => bare("rejoined", "a stage is tried again"),
-        Happening::Attempted { attempt } => {
+        TraceEvent::Branched { rejoined: false, .. } => bare("branched", "a new stage begins"),
+        TraceEvent::Branched { .. } => bare("rejoined", "a stage is tried again"),
+        TraceEvent::Attempted { attempt } => {
             ("attempted", format!("attempt {attempt}"), json!({ "attempt": attempt }))
         }
-        Happening::Accepted { need: Need::Optional } => {
+        TraceEvent::Accepted { need: Need::Optional } => {
             ("accepted", "accepted an optional copy".into(), json!({ "optional": true }))
         }
-        Happening::Accepted { .. } => bare("accepted", "accepted"),
-        Happening::Blocked => bare("blocked", "blocked, waiting for room or for a host"),
-        Happening::AttemptFailed { code, retry } => {
+        TraceEvent::Accepted { .. } => bare("accepted", "accepted"),
+        TraceEvent::Blocked => bare("blocked", "blocked, waiting for room or for a host"),
+        TraceEvent::AttemptFailed { code, retry } => {
             let then = retry.map_or("no retry".to_owned(), |wait| format!("retry in {wait}"));
             let fields = json!({ "code": name(code), "retry": retry.map(Span::as_seconds) });
             ("attempt-failed", format!("attempt failed ({}); {then}", name(code)), fields)
         }
-        Happening::Answered { error: None } => bare("answered", "succeeded"),
-        Happening::Answered { error: Some(code) } => {
+        TraceEvent::Answered { error: None } => bare("answered", "succeeded"),
+        TraceEvent::Answered { error: Some(code) } => {
             ("answered", format!("gave up ({})", name(code)), json!({ "code": name(code) }))
         }
-        Happening::Forsaken { .. } => {
+        TraceEvent::Unsent { .. } => {
             bare("forsaken", "the refusal was ignored, so this stage has no copy")
         }
-        Happening::Delivered { worker, replica, delivery } => {
+        TraceEvent::Delivered { worker, replica, delivery } => {
             let worker = plan.path(Part::Worker(worker));
             let text = format!("delivery {delivery}, to replica {replica} of {worker}");
             (
@@ -94,19 +94,19 @@ fn describe(plan: &Plan, trace: &Trace) -> (&'static str, String, Value) {
                 json!({ "worker": worker, "replica": replica, "delivery": delivery }),
             )
         }
-        Happening::Started { slot, replica } => (
+        TraceEvent::Started { slot, replica } => (
             "started",
             format!("run started on replica {replica}"),
             json!({ "slot": slot, "replica": replica }),
         ),
-        Happening::Step { slot } => {
+        TraceEvent::Step { slot } => {
             let Part::Step(step) = trace.part else { return bare("step", "step") };
             ("step", format!("{} begins", plan.steps[step].verb.word()), json!({ "slot": slot }))
         }
-        Happening::Moved { slot, bytes } => {
+        TraceEvent::Moved { slot, bytes } => {
             ("moved", format!("moved {bytes}"), json!({ "slot": slot, "bytes": bytes.0 }))
         }
-        Happening::Finished { slot, counts, duplicate, wasted } => {
+        TraceEvent::Finished { slot, counts, duplicate, wasted } => {
             let notes = [
                 (!counts, ", but its acknowledgement was refused"),
                 (duplicate, ", a duplicate"),
@@ -117,28 +117,28 @@ fn describe(plan: &Plan, trace: &Trace) -> (&'static str, String, Value) {
                 json!({ "slot": slot, "counts": counts, "duplicate": duplicate, "wasted": wasted });
             ("finished", format!("run finished{notes}"), fields)
         }
-        Happening::Errored { slot, code } => (
+        TraceEvent::Errored { slot, code } => (
             "errored",
             format!("run failed ({})", name(code)),
             json!({ "slot": slot, "code": name(code) }),
         ),
-        Happening::Aborted { slot } => {
+        TraceEvent::Aborted { slot } => {
             ("aborted", "run died with its replica".into(), json!({ "slot": slot }))
         }
-        Happening::Depth { waiting } => {
+        TraceEvent::Depth { waiting } => {
             ("depth", format!("{waiting} waiting"), json!({ "waiting": waiting }))
         }
-        Happening::LeaseExpired => bare("lease-expired", "lease ran out"),
-        Happening::Requeued => bare("requeued", "back in the queue"),
-        Happening::Dropped { ending } => (
+        TraceEvent::LeaseExpired => bare("lease-expired", "lease ran out"),
+        TraceEvent::Requeued => bare("requeued", "back in the queue"),
+        TraceEvent::Dropped { ending } => (
             "dropped",
             format!("copy ended: {}", metric(ending)),
             json!({ "fate": metric(ending) }),
         ),
-        Happening::Decided { fate } => {
+        TraceEvent::Decided { fate } => {
             ("decided", format!("outcome: {}", metric(fate)), json!({ "fate": metric(fate) }))
         }
-        Happening::Died { replica, out_of_memory } => {
+        TraceEvent::Died { replica, out_of_memory } => {
             let how = if out_of_memory { "ran out of memory" } else { "died" };
             (
                 "died",
@@ -146,10 +146,10 @@ fn describe(plan: &Plan, trace: &Trace) -> (&'static str, String, Value) {
                 json!({ "replica": replica, "out_of_memory": out_of_memory }),
             )
         }
-        Happening::Up { replica } => {
+        TraceEvent::Up { replica } => {
             ("up", whose(replica) + "is up", json!({ "replica": replica }))
         }
-        Happening::Began => bare("began", "began"),
-        Happening::Ended => bare("ended", "ended"),
+        TraceEvent::Began => bare("began", "began"),
+        TraceEvent::Ended => bare("ended", "ended"),
     }
 }

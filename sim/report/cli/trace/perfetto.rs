@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 
 use super::event::Event;
 use super::{Out, Writer};
-use crate::engine::{Fate, Happening, Trace};
+use crate::engine::{Fate, Trace, TraceEvent};
 use crate::plan::{Part, Plan};
 use crate::report::data::json_line;
 use crate::units::Time;
@@ -134,7 +134,7 @@ impl Writer for Tracks<'_> {
         let Event { item, component, event, mut fields, text, .. } = Event::new(self.plan, trace);
         let id = item.clone().unwrap_or_else(|| component.clone());
         let on = |slot: u32| (pid, FIRST_SLOT + u64::from(slot));
-        if let Happening::Depth { waiting } = trace.what {
+        if let TraceEvent::Depth { waiting } = trace.what {
             return self.emit(
                 "C",
                 time,
@@ -146,17 +146,17 @@ impl Writer for Tracks<'_> {
         fields["item"] = json!(item);
         fields["text"] = json!(text);
         match (trace.what, trace.part) {
-            (Happening::Born { .. }, _) => self.begin(id, (pid, "item"), time, fields, out),
-            (Happening::Decided { fate }, _) if fate != Fate::Pending => {
+            (TraceEvent::Born { .. }, _) => self.begin(id, (pid, "item"), time, fields, out),
+            (TraceEvent::Decided { fate }, _) if fate != Fate::Pending => {
                 self.end(&id, time, fields, out)
             }
-            (Happening::Began, Part::Trigger(trigger))
+            (TraceEvent::Began, Part::Trigger(trigger))
                 if self.plan.triggers[trigger].lasts.is_some() =>
             {
                 self.begin(id, (pid, "active"), time, fields, out)
             }
-            (Happening::Ended, _) => self.end(&id, time, fields, out),
-            (Happening::Started { slot, replica }, _) => {
+            (TraceEvent::Ended, _) => self.end(&id, time, fields, out),
+            (TraceEvent::Started { slot, replica }, _) => {
                 if self.threads.insert(slot) {
                     let name = json!({ "name": "thread_name", "args": { "name": format!("replica {replica}, slot {slot}") } });
                     self.emit("M", Time::ZERO, on(slot), name, out)?;
@@ -165,7 +165,7 @@ impl Writer for Tracks<'_> {
                 self.running.insert(slot, (pid, 1));
                 self.emit("B", time, on(slot), json!({ "name": id, "args": fields }), out)
             }
-            (Happening::Step { slot }, Part::Step(step)) if self.running.contains_key(&slot) => {
+            (TraceEvent::Step { slot }, Part::Step(step)) if self.running.contains_key(&slot) => {
                 self.close(slot, 1, time, &json!({}), out)?;
                 self.running.insert(slot, (pid, 2));
                 self.emit(
@@ -177,9 +177,9 @@ impl Writer for Tracks<'_> {
                 )
             }
             (
-                Happening::Finished { slot, .. }
-                | Happening::Errored { slot, .. }
-                | Happening::Aborted { slot },
+                TraceEvent::Finished { slot, .. }
+                | TraceEvent::Errored { slot, .. }
+                | TraceEvent::Aborted { slot },
                 _,
             ) => self.close(slot, 0, time, &json!({ "ending": text }), out),
             _ => self.emit(

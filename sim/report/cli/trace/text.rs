@@ -4,7 +4,7 @@ use std::io;
 
 use super::event::Event;
 use super::{Out, Writer};
-use crate::engine::{Happening, Trace};
+use crate::engine::{Trace, TraceEvent};
 use crate::plan::{Part, Plan};
 use crate::units::format::counted;
 use crate::units::{Span, Time};
@@ -39,7 +39,7 @@ impl<'a> Lines<'a> {
         let (time, item, [wide, wider]) =
             (self.clock(trace.time), item.unwrap_or_default(), self.widths);
         match trace.what {
-            Happening::Born { .. } if self.one_item => {
+            TraceEvent::Born { .. } if self.one_item => {
                 writeln!(out, "{time}  {component:wider$}  {item} {text}")
             }
             _ if self.one_item => writeln!(out, "{time}  {component:wider$}  {text}"),
@@ -90,9 +90,9 @@ impl Writer for Lines<'_> {
     fn event(&mut self, trace: &Trace, out: &mut Out) -> io::Result<()> {
         // The lines around these say as much.
         match (trace.what, trace.part) {
-            (Happening::Branched { .. } | Happening::Depth { .. }, _) => return Ok(()),
-            (Happening::Attempted { attempt: 1 }, _) => return Ok(()),
-            (Happening::Answered { error: None }, Part::Route(id))
+            (TraceEvent::Branched { .. } | TraceEvent::Depth { .. }, _) => return Ok(()),
+            (TraceEvent::Attempted { attempt: 1 }, _) => return Ok(()),
+            (TraceEvent::Answered { error: None }, Part::Route(id))
                 if !self.plan.routes[id].waits =>
             {
                 return Ok(());
@@ -102,7 +102,7 @@ impl Writer for Lines<'_> {
         if !self.one_item {
             return self.line(trace, out);
         }
-        if matches!(trace.what, Happening::Delivered { .. }) || self.lap.len() >= LONGEST_LAP {
+        if matches!(trace.what, TraceEvent::Delivered { .. }) || self.lap.len() >= LONGEST_LAP {
             self.end_lap(out)?;
         }
         self.lap.push(*trace);

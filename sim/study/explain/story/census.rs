@@ -5,7 +5,7 @@ use std::sync::Arc;
 use indexmap::IndexMap;
 use rustc_hash::FxBuildHasher;
 
-use crate::engine::{Engine, Fate, Happening, Item, Options, Trace};
+use crate::engine::{Engine, Fate, Item, Options, Trace, TraceEvent};
 use crate::plan::Plan;
 use crate::units::{Bytes, Span, Time};
 
@@ -78,7 +78,7 @@ fn record(lives: &mut IndexMap<Item, Life, FxBuildHasher>, Trace { time, item, w
     let Some(item) = item else { return };
     let mut update = |change: &dyn Fn(&mut Life)| lives.get_mut(&item).map(change);
     match what {
-        Happening::Born { size, .. } => {
+        TraceEvent::Born { size, .. } => {
             let (fate, age, moved) = (Fate::Pending, Span::ZERO, Bytes::ZERO);
             lives
                 .insert(
@@ -87,15 +87,15 @@ fn record(lives: &mut IndexMap<Item, Life, FxBuildHasher>, Trace { time, item, w
                 )
                 .map(drop)
         }
-        Happening::Started { .. } => update(&|life| life.runs += 1),
-        Happening::Moved { bytes, .. } => update(&|life| life.moved = life.moved + bytes),
-        Happening::Decided { fate } => {
+        TraceEvent::Started { .. } => update(&|life| life.runs += 1),
+        TraceEvent::Moved { bytes, .. } => update(&|life| life.moved = life.moved + bytes),
+        TraceEvent::Decided { fate } => {
             update(&|life| (life.fate, life.age) = (fate, time - life.born))
         }
-        Happening::AttemptFailed { .. }
-        | Happening::Errored { .. }
-        | Happening::Aborted { .. }
-        | Happening::LeaseExpired => update(&|life| life.setbacks += 1),
+        TraceEvent::AttemptFailed { .. }
+        | TraceEvent::Errored { .. }
+        | TraceEvent::Aborted { .. }
+        | TraceEvent::LeaseExpired => update(&|life| life.setbacks += 1),
         _ => None,
     };
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use super::census::{Life, census};
-use crate::engine::{Engine, Fate, Happening, Item, Options, Progress, Trace};
+use crate::engine::{Engine, Fate, Item, Options, Progress, Trace, TraceEvent};
 use crate::plan::{Part, Plan};
 use crate::scenario::Variant;
 use crate::study::error::refuse;
@@ -127,7 +127,7 @@ struct Filter {
 
 impl Filter {
     fn passes(&mut self, trace: &Trace) -> bool {
-        if let (Whom::Nth(nth), Happening::Born { .. }, Some(item)) =
+        if let (Whom::Nth(nth), TraceEvent::Born { .. }, Some(item)) =
             (self.whom, trace.what, trace.item)
         {
             self.whom = if self.births == nth { Whom::Item(item) } else { self.whom };
@@ -140,21 +140,21 @@ impl Filter {
         };
         let own = trace.item == Some(item);
         match trace.what {
-            Happening::Born { .. } if own => self.alive = true,
-            Happening::Delivered { worker, replica, .. } if own => {
+            TraceEvent::Born { .. } if own => self.alive = true,
+            TraceEvent::Delivered { worker, replica, .. } if own => {
                 self.holders.push((Part::Worker(worker), replica))
             }
-            Happening::Finished { .. } | Happening::Errored { .. } if own => {
+            TraceEvent::Finished { .. } | TraceEvent::Errored { .. } if own => {
                 let holder = self.holders.iter().position(|&(worker, _)| worker == trace.part);
                 holder.map(|at| self.holders.swap_remove(at));
             }
-            Happening::Died { replica: Some(replica), .. } => {
+            TraceEvent::Died { replica: Some(replica), .. } => {
                 let before = self.holders.len();
                 self.holders.retain(|&holder| holder != (trace.part, replica));
                 return self.holders.len() < before;
             }
-            Happening::Decided { fate } if own => self.alive = fate == Fate::Pending,
-            Happening::Began | Happening::Ended => return self.alive,
+            TraceEvent::Decided { fate } if own => self.alive = fate == Fate::Pending,
+            TraceEvent::Began | TraceEvent::Ended => return self.alive,
             _ => {}
         }
         own

@@ -1,0 +1,291 @@
+//! A copy that is out with a replica: acknowledged, given back or dead-lettered.
+
+use super::Queue;
+use crate::engine::context::Context;
+use crate::engine::protocol::{Acked, Delivery, ReplicaId};
+use crate::kernel::{Lineage, Purpose};
+use crate::model::backlog::Message;
+use crate::model::ledger::Fate;
+use crate::model::retry;
+use crate::plan::{Ack, LateAck, OnCrash, Order, Part};
+use crate::units::*;
+
+/// What others must hear of when a queue lets go of a copy.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[must_use]
+pub struct Release {
+    /// The host memory that it took.
+    pub memory: Option<(HostId, Bytes)>,
+    /// For a call that nothing is left to answer: how its last copy ended.
+    pub unanswered: Option<Fate>,
+}
+
+/// What a queue does about a run that failed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[must_use]
+pub enum Nack {
+    /// Its lease had run out, so it is nothing to the queue.
+    Stale,
+    /// The copy comes back when its lease runs out.
+    LeftWithLease,
+    GiveBack(Span),
+}
+
+/// What a queue does about a holder that died.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[must_use]
+pub enum Orphan {
+    LeftWithLease,
+    /// The copy waits for its replica to restart.
+    Reserved,
+    GiveBack,
+}
+
+/// What becomes of a copy that is given back.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[must_use]
+pub enum Return {
+    BackingOff,
+    Requeue,
+    /// A stale holder has acknowledged it meanwhile.
+    Deleted,
+    Lost(Fate),
+    /// It has no deliveries left.
+    DeadLetter,
+}
+
+impl Queue {
+    /// Gives a copy out, with a lease if the queue has them.
+    #[inline(always)]
+    pub fn deliver(&mut self, cx: &mut Context, holder: ReplicaId, message: Message) -> Delivery {
+        let mut delivery = Delivery::new(self.id, self.count_delivery(message));
+        self.in_flight += 1;
+        if self.spec.lease != Span::FOREVER {
+            delivery.lease = Optional::some(self.grant_lease(cx, holder, delivery.message));
+        }
+        delivery
+    }
+
+    /// Whether [`finish_and_take_next`](Self::finish_and_take_next) may be called.
+    #[inline(always)]
+    pub fn can_turn_over(&self) -> bool {
+        self.is_fast && !self.backlog.has_returned()
+    }
+
+    /// Ends a delivery whose run has finished, and gives out the next in its place, with the
+    /// lineage of its item.
+    #[inline(always)]
+    pub fn finish_and_take_next(
+        &mut self,
+        cx: &Context,
+        done: &Delivery,
+    ) -> Option<(Delivery, Lineage)> {
+        self.counts.acks += u64::from(done.ack.is_none());
+        self.in_flight -= u64::from(done.ack.is_none());
+        let next = self.backlog.pop_fresh(self.spec.order == Order::Lifo)?;
+        let (size, item) = (cx.ledger[next.stage].size, cx.lineage(next.stage));
+        self.take_from_depth(cx.now, size);
+        Some((self.deliver_fast(done.queue, Message { deliveries: 0, counted: 0, ..next }), item))
+    }
+
+    /// A fast queue gives out a copy whose run starts at once.
+    #[inline(always)]
+    pub fn deliver_fast(&mut self, id: QueueId, message: Message) -> Delivery {
+        let is_early = self.acks_early();
+        self.counts.acks += u64::from(is_early);
+        self.in_flight += u64::from(!is_early);
+        let ack = is_early.then_some(Acked::Accepted);
+        Delivery { ack, ..Delivery::new(id, self.count_delivery(message)) }
+    }
+
+    #[inline(always)]
+    fn count_delivery(&mut self, mut message: Message) -> Message {
+        self.counts.deliveries += 1;
+        self.counts.redeliveries += u64::from(message.deliveries != 0);
+        // It wraps to 2, so that a redelivery never looks like a first delivery.
+        message.deliveries = message.deliveries.checked_add(1).unwrap_or(2);
+        message.counted = message.counted.saturating_add(1);
+        message
+    }
+
+    /// Whether a copy is acknowledged as its run starts.
+    #[inline(always)]
+    pub fn acks_early(&self) -> bool {
+        self.spec.ack == Ack::Before
+    }
+
+    /// Lets the queue forget the copy, if it agrees.
+    #[inline(always)]
+    pub fn acknowledge(&mut self, cx: &mut Context, delivery: &Delivery) -> (Acked, Release) {
+        let (acked, release) = match self.is_stale(delivery) {
+            true => self.acknowledge_late(cx, delivery),
+            false => (Acked::Accepted, self.forget(cx, delivery)),
+        };
+        self.counts.acks += u64::from(acked == Acked::Accepted);
+        (acked, release)
+    }
+
+    #[inline(always)]
+    fn forget(&mut self, cx: &Context, delivery: &Delivery) -> Release {
+        self.in_flight -= 1;
+        self.end_lease(delivery);
+        self.retire(cx, &delivery.message)
+    }
+
+    /// One that counts deletes the copy that waits.
+    #[inline(never)]
+    fn acknowledge_late(&mut self, cx: &mut Context, delivery: &Delivery) -> (Acked, Release) {
+        if self.spec.late_ack == LateAck::Refuse {
+            return (Acked::Refused, self.drop_stale(delivery));
+        }
+        let (message, mut memory) = (&delivery.message, None);
+        self.note_late_ack(message);
+        if let Some(waiting) = self.backlog.withdraw(message, self.label(cx, message.stage)) {
+            self.note_gone(cx, waiting.stage);
+            memory = self.retire(cx, &waiting).memory;
+            cx.release(waiting.stage);
+        }
+        (Acked::Accepted, Release { memory, ..self.drop_stale(delivery) })
+    }
+
+    /// The queue no longer keeps this copy.
+    #[inline(always)]
+    pub fn retire(&mut self, cx: &Context, message: &Message) -> Release {
+        Release {
+            memory: self.footprint(cx, message.stage),
+            unanswered: self.note_retired(message),
+        }
+    }
+
+    /// Retires a copy that was destroyed while it waited.
+    pub fn destroy(&mut self, cx: &Context, message: &Message) -> Release {
+        self.counts.lost += 1;
+        self.retire(cx, message)
+    }
+
+    /// Retires a copy that has used up its deliveries.
+    pub fn dead_letter(&mut self, cx: &Context, message: &Message) -> Release {
+        self.counts.dead_lettered.note(cx.now);
+        self.retire(cx, message)
+    }
+
+    /// A run has failed. Its replica has renewed nothing since `frozen_since`.
+    pub fn nack(&mut self, cx: &Context, delivery: &Delivery, frozen_since: Time) -> Nack {
+        if self.is_stale(delivery) {
+            return Nack::Stale;
+        }
+        if self.spec.redeliver_on_lease && delivery.lease.get().is_some() {
+            self.leave_with_lease(delivery, cx.now.min(frozen_since));
+            return Nack::LeftWithLease;
+        }
+        self.end_lease(delivery);
+        let message = delivery.message;
+        let lineage = cx.lineage(message.stage).copy(message.salt, message.deliveries.into());
+        let draw = self.site.draw(Purpose::Backoff, lineage);
+        Nack::GiveBack(retry::backoff(&self.spec.redeliver, message.counted.into(), draw))
+    }
+
+    /// A run has died with its replica. A queue that loses such items forgets it now.
+    pub fn on_run_died(&mut self, cx: &Context, delivery: &mut Delivery) -> Release {
+        let loses = self.spec.on_crash == Some(OnCrash::Lose);
+        if !loses || delivery.ack.is_some() || self.is_stale(delivery) {
+            return Release::default();
+        }
+        delivery.ack = Some(Acked::Accepted);
+        self.forget(cx, delivery)
+    }
+
+    /// The holder of a current, unacknowledged delivery has died. It was last heard from at `silent`.
+    pub fn on_holder_died(
+        &mut self,
+        delivery: &mut Delivery,
+        silent: Time,
+        will_restart: bool,
+    ) -> Orphan {
+        delivery.message.counted -= u16::from(!self.spec.count_crashes);
+        match self.spec.on_crash.unwrap_or(OnCrash::WaitLease) {
+            OnCrash::WaitLease | OnCrash::Lose if delivery.lease.get().is_some() => {
+                self.leave_with_lease(delivery, silent);
+                Orphan::LeftWithLease
+            }
+            OnCrash::SameReplica if will_restart && !self.is_spent(&delivery.message) => {
+                self.stop_renewing(delivery, silent);
+                Orphan::Reserved
+            }
+            _ => {
+                self.end_lease(delivery);
+                Orphan::GiveBack
+            }
+        }
+    }
+
+    /// Whether a copy whose holder has died may yet be run: again, or by a stale holder.
+    pub fn may_yet_run(&self, now: Time, message: &Message) -> bool {
+        !self.is_spent(message) && self.loss(now, message).is_none()
+            || self.has_stale_holders(message)
+    }
+
+    /// Takes back a copy that was kept for a replica, if it can be delivered again at once.
+    pub fn reclaim(&mut self, now: Time, message: Message) -> Option<Message> {
+        let is_kept = self.loss(now, &message).is_none() && !self.was_acknowledged(&message);
+        (self.is_giving && is_kept).then(|| {
+            self.in_flight -= 1;
+            message
+        })
+    }
+
+    /// Takes an unacknowledged copy back after `wait`. Its partition stays closed meanwhile, to keep
+    /// the order.
+    pub fn give_back(&mut self, cx: &mut Context, message: Message, wait: Span) -> Return {
+        let outcome = match self.loss(cx.now, &message) {
+            _ if self.was_acknowledged(&message) => Return::Deleted,
+            Some(fate) => Return::Lost(fate),
+            None if self.is_spent(&message) => Return::DeadLetter,
+            None if wait == Span::ZERO => Return::Requeue,
+            None => {
+                let due = (cx.now + wait).min(message.since + self.spec.ttl);
+                self.redeliveries.push(&mut cx.calendar, due, (message, cx.now + wait));
+                return Return::BackingOff;
+            }
+        };
+        self.in_flight -= 1;
+        cx.hop_item(message.stage, Part::Queue(self.id));
+        if outcome == Return::Lost(Fate::LostExpiry) {
+            self.note_expired(cx.now);
+        }
+        outcome
+    }
+
+    /// The copy whose backoff or TTL is over, and what is left of its backoff.
+    pub fn on_redeliver(&mut self, cx: &mut Context) -> Option<(Message, Span)> {
+        let (message, until) = self.redeliveries.fire(&mut cx.calendar, cx.now, |_| true)?;
+        Some((message, until - cx.now))
+    }
+
+    pub(super) fn backing_off(&self) -> impl Iterator<Item = &Message> {
+        self.redeliveries.iter().map(|(message, _)| message)
+    }
+
+    pub fn take_backing_off(&mut self) -> Vec<Message> {
+        let copies = self.redeliveries.drain();
+        self.in_flight -= copies.len() as u64;
+        copies.into_iter().map(|(message, _)| message).collect()
+    }
+
+    /// Whether a copy has used up its deliveries, or the crashes that are counted apart from them.
+    fn is_spent(&self, message: &Message) -> bool {
+        let crashes = message.deliveries.wrapping_sub(message.counted);
+        u64::from(message.counted) >= self.spec.max_deliveries
+            || u64::from(crashes) >= self.spec.max_crashes
+    }
+
+    /// Why the queue no longer has a copy that was out with a replica.
+    fn loss(&self, now: Time, message: &Message) -> Option<Fate> {
+        if self.is_wiped || { message.since } < self.wiped {
+            return Some(Fate::LostCrash);
+        }
+        // One that has no deliveries left would not wait again, so its TTL does not matter.
+        let has_expired = message.since + self.spec.ttl <= now && !self.is_spent(message);
+        (has_expired || self.is_deleted).then_some(Fate::LostExpiry)
+    }
+}

@@ -1,0 +1,190 @@
+//! Leases, and the stale holders that they leave when they run out under a live one.
+
+use super::{Queue, Release};
+use crate::engine::TraceEvent;
+use crate::engine::context::Context;
+use crate::engine::protocol::{Delivery, LeaseId, ReplicaId};
+use crate::kernel::Epoch;
+use crate::model::backlog::Message;
+use crate::model::ledger::Fate;
+use crate::plan::Part;
+use crate::units::*;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum State {
+    Held,
+    /// It ran out, and the queue has issued another copy.
+    Lost,
+    /// Its holder has gone, so the lease itself holds the copy until it runs out.
+    Abandoned,
+    Ended,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Lease {
+    message: Message,
+    holder: ReplicaId,
+    state: State,
+    granted: Time,
+    length: Span,
+    /// How often its holder renews it.
+    renew: Span,
+    /// When its holder stopped renewing it.
+    silent: Time,
+    epoch: Epoch,
+}
+
+impl Lease {
+    fn is_running(&self, epoch: Epoch) -> bool {
+        self.epoch == epoch && matches!(self.state, State::Held | State::Abandoned)
+    }
+}
+
+/// What the queue knows of a message that has outlived a lease. It has at most one current copy,
+/// and any number of stale holders.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct StaleHolders {
+    count: u32,
+    is_acknowledged: bool,
+    /// Whether the current copy has left the queue's keeping.
+    is_retired: bool,
+    /// For a call: how the current copy ended, if it was dropped.
+    dropped: Option<Fate>,
+}
+
+impl Queue {
+    #[inline]
+    pub(super) fn grant_lease(
+        &mut self,
+        cx: &mut Context,
+        holder: ReplicaId,
+        message: Message,
+    ) -> LeaseId {
+        let (granted, length, epoch) = (cx.now, self.spec.lease, cx.next_epoch());
+        let (renew, silent) = (self.spec.renew.unwrap_or(Span::FOREVER), Time::NEVER);
+        let lease =
+            Lease { message, holder, state: State::Held, granted, length, renew, silent, epoch };
+        let id = self.leases.insert(lease);
+        self.lease_deadlines.sweep(|&(id, epoch)| self.leases[id].is_running(epoch));
+        self.lease_deadlines.push(&mut cx.calendar, granted + length, (id, epoch));
+        id
+    }
+
+    /// Whether its lease ran out before it was acknowledged.
+    #[inline(always)]
+    pub fn is_stale(&self, delivery: &Delivery) -> bool {
+        let is_lost = |id| self.leases[id].state == State::Lost;
+        delivery.ack.is_none() && delivery.lease.get().is_some_and(is_lost)
+    }
+
+    /// The copies that are left with their leases.
+    pub(super) fn abandoned(&self) -> impl Iterator<Item = &Message> {
+        let leases = self.leases.records().iter();
+        leases.filter(|lease| lease.state == State::Abandoned).map(|lease| &lease.message)
+    }
+
+    #[inline(always)]
+    pub fn end_lease(&mut self, delivery: &Delivery) {
+        delivery.lease.get().inspect(|&id| self.free_lease(id));
+    }
+
+    #[inline(always)]
+    fn free_lease(&mut self, id: LeaseId) {
+        self.leases[id].state = State::Ended;
+        self.leases.free(id);
+        if self.may_be_simple {
+            self.choose_path();
+        }
+    }
+
+    pub(super) fn stop_renewing(&mut self, delivery: &Delivery, silent: Time) {
+        if let Some(id) = delivery.lease.get() {
+            (self.leases[id].message, self.leases[id].silent) = (delivery.message, silent);
+        }
+    }
+
+    pub(super) fn leave_with_lease(&mut self, delivery: &Delivery, silent: Time) {
+        self.stop_renewing(delivery, silent);
+        delivery.lease.get().inspect(|&id| self.leases[id].state = State::Abandoned);
+    }
+
+    /// The copy whose lease has run out, which is to be [given back](Self::give_back). A holder
+    /// renews nothing once it is frozen.
+    pub fn on_lease(
+        &mut self,
+        cx: &mut Context,
+        frozen_since: impl FnOnce(ReplicaId) -> Time,
+    ) -> Option<Message> {
+        let is_running = |&(id, epoch): &_| self.leases[id].is_running(epoch);
+        let (id, epoch) = self.lease_deadlines.fire(&mut cx.calendar, cx.now, is_running)?;
+        let Lease { message, holder, state, granted, length, renew, silent, .. } = self.leases[id];
+        let heard = if silent == Time::NEVER { cx.now.min(frozen_since(holder)) } else { silent };
+        let deadline = granted + Span((heard - granted).0 / renew.0 * renew.0) + length;
+        if deadline > cx.now {
+            self.lease_deadlines.push(&mut cx.calendar, deadline, (id, epoch));
+            return None;
+        }
+        self.counts.leases_expired.note(cx.now);
+        if state == State::Abandoned {
+            self.free_lease(id);
+        } else {
+            self.leases[id].state = State::Lost;
+            self.stale.entry((message.stage, message.salt)).or_default().count += 1;
+            self.in_flight += 1;
+            cx.ledger.hold(message.stage);
+        }
+        cx.trace(message.stage, Part::Queue(self.id), TraceEvent::LeaseExpired);
+        Some(message)
+    }
+
+    /// A stale holder has gone.
+    pub fn drop_stale(&mut self, delivery: &Delivery) -> Release {
+        self.in_flight -= 1;
+        self.end_lease(delivery);
+        Release {
+            memory: None,
+            unanswered: self.update_stale(&delivery.message, |it| it.count -= 1),
+        }
+    }
+
+    pub fn has_stale_holders(&self, message: &Message) -> bool {
+        self.stale.contains_key(&(message.stage, message.salt))
+    }
+
+    /// The queue has dropped a call that stale holders may yet answer.
+    pub fn leave_to_stale_holders(&mut self, call: &Message, ending: Fate) {
+        self.stale.entry((call.stage, call.salt)).and_modify(|it| it.dropped = Some(ending));
+    }
+
+    pub(super) fn note_late_ack(&mut self, message: &Message) {
+        self.update_stale(message, |it| it.is_acknowledged = true);
+    }
+
+    #[inline(always)]
+    pub(super) fn note_retired(&mut self, message: &Message) -> Option<Fate> {
+        if self.stale.is_empty() {
+            None
+        } else {
+            self.update_stale(message, |it| it.is_retired = true)
+        }
+    }
+
+    pub(super) fn was_acknowledged(&self, message: &Message) -> bool {
+        self.stale.get(&(message.stage, message.salt)).is_some_and(|it| it.is_acknowledged)
+    }
+
+    /// Returns the ending of a dropped call, once its last holder has gone without an answer.
+    #[inline(never)]
+    fn update_stale(&mut self, message: &Message, update: fn(&mut StaleHolders)) -> Option<Fate> {
+        let key = (message.stage, message.salt);
+        let holders = self.stale.get_mut(&key)?;
+        update(holders);
+        if holders.count > 0 || holders.is_acknowledged && !holders.is_retired {
+            return None;
+        }
+        let unanswered = holders.dropped.filter(|_| !holders.is_acknowledged);
+        self.stale.remove(&key);
+        self.choose_path();
+        unanswered
+    }
+}

@@ -1,0 +1,212 @@
+//! A queue, with its leases, partitions and dead letters.
+
+mod admission;
+mod delivery;
+mod lease;
+mod partition;
+mod readings;
+#[cfg(test)]
+mod tests;
+mod waiting;
+
+use std::collections::VecDeque;
+
+pub use admission::Refusal;
+pub use delivery::{Nack, Orphan, Release, Return};
+use lease::{Lease, StaleHolders};
+use readings::Counts;
+
+use crate::engine::context::Context;
+use crate::engine::effect::{Effect, Effects};
+use crate::engine::event::{Action, Event};
+use crate::engine::protocol::{AttemptId, Blocker, Delivery, Demand, LeaseId, ReplicaId};
+use crate::engine::setup::Setup;
+use crate::kernel::{Epoch, Lane, Lookup, Phase, Site, Slab, Timer};
+use crate::model::backlog::{Backlog, Message};
+use crate::model::gauge::{Gauge, Peak};
+use crate::model::ledger::StageId;
+use crate::model::partitions::Partitions;
+use crate::plan::{self, Keyed, Order, Overflow, Part};
+use crate::units::*;
+
+// The first fields are those that every item touches, laid out to share cache lines.
+#[repr(C, align(64))]
+pub struct Queue {
+    depth: Gauge,
+    bytes: u128,
+    peak: Peak,
+    /// The depth below which it accepts with no further checks.
+    unchecked_below: u64,
+    /// Copies that it has given out, and that have been neither acknowledged nor taken back.
+    in_flight: u64,
+    /// Whether it needs no more than a line with a capacity. Everything else that a queue can do is
+    /// behind this one test.
+    is_simple: bool,
+    /// Whether it is simple, and giving copies out.
+    is_fast: bool,
+    id: QueueId,
+    backlog: Backlog,
+    counts: Counts,
+
+    spec: plan::Queue,
+    effects: Effects,
+    site: Site,
+    /// Senders that wait for it, in order. Some may have given up.
+    blocked: VecDeque<AttemptId>,
+    /// Whether its keys, its consumers and the faults upon it would let it be simple.
+    may_be_simple: bool,
+    is_open: bool,
+    is_giving: bool,
+    is_polled: bool,
+    is_dead: bool,
+    is_deleted: bool,
+    /// When it last died and lost its items, and whether its present death is such a one.
+    wiped: Time,
+    is_wiped: bool,
+    /// Whether it gives out only items whose partition is free, in place of a strict order.
+    by_partition: bool,
+    /// The order that its backlog is arranged for.
+    order: Order,
+    partitions: Option<Partitions<(ReplicaId, Delivery)>>,
+    leases: Slab<LeaseId, Lease>,
+    lease_deadlines: Lane<(LeaseId, Epoch), Event>,
+    /// By stage and salt.
+    stale: Lookup<(StageId, u32), StaleHolders>,
+    /// With the ends of their backoffs, which a TTL may cut short.
+    redeliveries: Lane<(Message, Time), Event>,
+    ttl_timer: Timer<Event>,
+    idle_timer: Timer<Event>,
+    idle_since: Time,
+}
+
+/// What a change means for the arrangement of a queue's copies.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[must_use]
+pub enum Layout {
+    Same,
+    /// It has another order, or other partitions.
+    Changed,
+    /// It has partitions, and had none.
+    NewlyPartitioned,
+}
+
+impl Queue {
+    pub(super) fn new(setup: &Setup, id: QueueId) -> Queue {
+        let part = Part::Queue(id);
+        Queue {
+            id,
+            spec: setup.plan.queues[id].clone(),
+            effects: Effects::default(),
+            site: setup.site(part),
+            backlog: Backlog::default(),
+            depth: Gauge::default(),
+            peak: Peak::default(),
+            bytes: 0,
+            in_flight: 0,
+            blocked: VecDeque::new(),
+            may_be_simple: false,
+            is_simple: false,
+            is_fast: false,
+            unchecked_below: 0,
+            is_open: false,
+            is_giving: false,
+            is_polled: false,
+            is_dead: false,
+            is_deleted: false,
+            wiped: Time::ZERO,
+            is_wiped: false,
+            by_partition: false,
+            order: Order::Fifo,
+            partitions: None,
+            leases: Slab::default(),
+            lease_deadlines: setup.lane(part, Phase::Expiry, Event::Lease(id)),
+            stale: Lookup::default(),
+            redeliveries: setup.lane(part, Phase::Arrival, Event::Redeliver(id)),
+            ttl_timer: setup.timer(part, Phase::Expiry, Event::Ttl(id)),
+            idle_timer: setup.timer(part, Phase::Expiry, Event::Idle(id)),
+            idle_since: Time::NEVER,
+            counts: Counts::default(),
+        }
+    }
+
+    #[inline(always)]
+    pub fn spec(&self) -> &plan::Queue {
+        &self.spec
+    }
+
+    pub fn keys(&mut self) -> &mut dyn Keyed {
+        &mut self.spec
+    }
+
+    pub fn effects(&mut self) -> &mut Effects {
+        &mut self.effects
+    }
+
+    /// Takes up its keys, its consumers and the faults upon it. Once its copies are arranged to
+    /// suit, it must [`resume`](Self::resume).
+    pub fn reconfigure(&mut self, cx: &mut Context, demand: Demand) -> Layout {
+        let spec = &self.spec;
+        let is_dead = self.effects.has(Effect::Down) || demand.is_owner_dead;
+        let is_cut = self.effects.has(Effect::Cut);
+        self.is_wiped = is_dead && if self.is_dead { self.is_wiped } else { !spec.durable };
+        (self.is_dead, self.is_polled) = (is_dead, demand.is_polled);
+        self.is_deleted &= !demand.has_live_consumer;
+        self.is_open = self.is_bound() && !is_dead && !is_cut && !demand.is_owner_cut_off;
+        self.is_giving = !is_dead && !is_cut && !self.effects.has(Effect::Paused);
+        self.may_be_simple = !demand.is_polled
+            && (spec.ttl, spec.lease) == (Span::FOREVER, Span::FOREVER)
+            && spec.max_bytes == Bytes::UNLIMITED
+            && spec.overflow != Overflow::Block
+            && spec.order != Order::Priority
+            && (spec.host, spec.partitions, spec.min_remaining) == (None, None, None)
+            && self.effects.duplicates().next().is_none();
+
+        self.idle_since =
+            if demand.has_live_consumer { Time::NEVER } else { self.idle_since.min(cx.now) };
+        let deletion = (self.idle_since + spec.idle_expiry).max(cx.now);
+        cx.calendar.set(&mut self.idle_timer, if self.is_deleted { Time::NEVER } else { deletion });
+
+        let wanted =
+            (spec.partitions, spec.partitions.is_some() && !demand.is_prefetched, spec.order);
+        let before =
+            (self.partitions.as_ref().map(Partitions::count), self.by_partition, self.order);
+        (_, self.by_partition, self.order) = wanted;
+        self.choose_path();
+        match (before, wanted) {
+            _ if before == wanted => Layout::Same,
+            ((None, ..), (Some(_), ..)) => Layout::NewlyPartitioned,
+            _ => Layout::Changed,
+        }
+    }
+
+    /// Lets whatever waits for the queue have another look.
+    pub fn resume(&mut self, cx: &mut Context) {
+        self.arm_ttl(cx);
+        cx.defer(Action::Wake(self.id));
+        cx.defer(Action::Unblock(Blocker::Queue(self.id)));
+    }
+
+    /// A lease that is still out keeps it from being simple, whatever its keys now say.
+    fn choose_path(&mut self) {
+        self.is_simple = self.may_be_simple && self.leases.is_empty() && self.stale.is_empty();
+        self.is_fast = self.is_simple && self.is_giving;
+        let is_unchecked = self.is_fast && self.is_open && !self.spec.optional;
+        self.unchecked_below = if is_unchecked { self.spec.capacity } else { 0 };
+    }
+
+    /// Whether a topic sends to it.
+    pub fn is_bound(&self) -> bool {
+        self.spec.enabled && !self.is_deleted
+    }
+
+    #[inline(always)]
+    pub fn is_fast(&self) -> bool {
+        self.is_fast
+    }
+
+    /// The host whose memory a copy takes while the queue keeps it, and how much.
+    #[inline(always)]
+    pub fn footprint(&self, cx: &Context, stage: StageId) -> Option<(HostId, Bytes)> {
+        self.spec.host.map(|host| (host, cx.ledger[stage].size + self.spec.overhead))
+    }
+}

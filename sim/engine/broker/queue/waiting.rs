@@ -1,0 +1,185 @@
+//! Copies while they wait in a queue, and the ways that they leave the line.
+
+use super::Queue;
+use crate::engine::TraceEvent;
+use crate::engine::context::Context;
+use crate::engine::event::Action;
+use crate::model::backlog::{Label, Message};
+use crate::model::ledger::StageId;
+use crate::plan::{Order, Overflow, Part};
+use crate::units::*;
+
+impl Queue {
+    #[inline(always)]
+    pub fn note_send(&mut self) {
+        self.counts.sends += 1;
+    }
+
+    /// Has a new copy wait in a simple queue that has room.
+    #[inline(always)]
+    pub fn push_simple(&mut self, now: Time, message: Message, size: Bytes) {
+        self.add_to_depth(now, size);
+        self.peak.note(self.depth.level());
+        self.backlog.push(message, None);
+    }
+
+    /// Has a new copy wait. Once any [overflow](Self::pop_overflow) has gone, call
+    /// [`note_waiting`](Self::note_waiting).
+    #[inline(always)]
+    pub fn push(&mut self, cx: &Context, message: Message) {
+        let label = self.backlog.is_in_lines().then(|| self.label(cx, message.stage));
+        self.backlog.push(message, label);
+        self.add_to_depth(cx.now, cx.ledger[message.stage].size);
+    }
+
+    /// Puts a copy back at the front.
+    pub fn requeue(&mut self, cx: &mut Context, message: Message) {
+        self.backlog.restore(message, self.label(cx, message.stage));
+        self.add_to_depth(cx.now, cx.ledger[message.stage].size);
+        cx.trace(message.stage, Part::Queue(self.id), TraceEvent::Requeued);
+        self.note_waiting(cx, message.since);
+        cx.defer(Action::Wake(self.id));
+    }
+
+    #[inline(always)]
+    pub fn note_waiting(&mut self, cx: &mut Context, since: Time) {
+        self.peak.note(self.depth.level());
+        if self.spec.ttl != Span::FOREVER {
+            cx.calendar.set_by(&mut self.ttl_timer, since + self.spec.ttl);
+        }
+    }
+
+    #[inline(never)]
+    pub(super) fn label(&self, cx: &Context, stage: StageId) -> Label {
+        let stage = &cx.ledger[stage];
+        let source = cx.plan.sources.get(stage.item().source.index());
+        let is_ranked = self.spec.order == Order::Priority;
+        let priority = source.filter(|_| is_ranked).map_or(0, |source| source.priority);
+        let partitions = self.partitions.as_ref().filter(|_| self.by_partition);
+        let line = partitions.map_or(priority.min(u32::MAX.into()) as u32, |it| it.of(stage.key));
+        Label { line, priority, ordinal: stage.item().ordinal }
+    }
+
+    #[inline(always)]
+    pub fn is_giving(&self) -> bool {
+        self.is_giving
+    }
+
+    /// Whether [`pop`](Self::pop) would give a copy.
+    #[inline(always)]
+    pub fn has_next(&self) -> bool {
+        self.backlog.has_next()
+    }
+
+    /// Whether it has copies for consumers that poll.
+    #[inline(always)]
+    pub fn awaits_poll(&self) -> bool {
+        self.is_polled && self.depth.level() > 0
+    }
+
+    /// The next copy in its order.
+    #[inline(always)]
+    pub fn pop(&mut self, cx: &mut Context) -> Option<Message> {
+        let message = self.backlog.pop(self.spec.order == Order::Lifo)?;
+        self.note_gone(cx, message.stage);
+        Some(message)
+    }
+
+    /// Whether a copy that has just been taken is not worth delivering. `deadline` gives that of
+    /// its caller, if one still waits.
+    #[inline(always)]
+    pub fn is_too_late(
+        &self,
+        now: Time,
+        message: &Message,
+        deadline: impl FnOnce() -> Option<Time>,
+    ) -> bool {
+        let has_expired = { message.since } < now && message.since + self.spec.ttl <= now;
+        has_expired
+            || self.spec.min_remaining.is_some()
+                && message.is_call()
+                && deadline().is_none_or(|deadline| self.is_short_of_time(now, deadline))
+    }
+
+    /// Whether a caller will wait no longer than the queue's `min_remaining`.
+    #[inline(always)]
+    pub fn is_short_of_time(&self, now: Time, deadline: Time) -> bool {
+        self.spec.min_remaining.is_some_and(|margin| deadline - now <= margin)
+    }
+
+    pub fn note_expired(&mut self, now: Time) {
+        self.counts.expired.note(now);
+    }
+
+    pub fn pop_oldest(&mut self, cx: &mut Context) -> Option<Message> {
+        let message = self.backlog.pop_oldest()?;
+        self.note_gone(cx, message.stage);
+        Some(message)
+    }
+
+    /// The oldest copy, if a queue that drops those is over full.
+    #[inline(always)]
+    pub fn pop_overflow(&mut self, cx: &mut Context) -> Option<Message> {
+        if self.spec.overflow != Overflow::DropOldest || !self.is_over(0, Bytes::ZERO) {
+            return None;
+        }
+        let message = self.pop_oldest(cx)?;
+        self.counts.dropped += 1;
+        self.counts.full.note(cx.now);
+        Some(message)
+    }
+
+    /// The oldest copy, if its TTL has passed. Otherwise sets the timer for it.
+    pub fn pop_expired(&mut self, cx: &mut Context) -> Option<Message> {
+        if self.backlog.oldest().is_none_or(|since| since + self.spec.ttl > cx.now) {
+            self.arm_ttl(cx);
+            return None;
+        }
+        self.note_expired(cx.now);
+        self.pop_oldest(cx)
+    }
+
+    pub(super) fn arm_ttl(&mut self, cx: &mut Context) {
+        let due = self.backlog.oldest().map_or(Time::NEVER, |since| since + self.spec.ttl);
+        cx.calendar.set(&mut self.ttl_timer, due.max(cx.now));
+    }
+
+    /// It has been idle for too long, and this many copies have gone with it.
+    pub fn delete(&mut self, now: Time, copies: u64) {
+        (0..copies).for_each(|_| self.note_expired(now));
+        self.is_deleted = true;
+        self.counts.deleted.note(now);
+    }
+
+    /// Unless it is durable, what is out with replicas will not come back.
+    pub fn kill(&mut self, cx: &mut Context) {
+        if !self.spec.durable {
+            (self.wiped, self.is_wiped) = (cx.now, self.is_dead);
+        }
+        self.counts.killed.note(cx.now);
+        cx.trace_part(
+            Part::Queue(self.id),
+            TraceEvent::Died { replica: None, out_of_memory: false },
+        );
+    }
+
+    #[inline(always)]
+    fn add_to_depth(&mut self, now: Time, size: Bytes) {
+        self.depth.rise(now);
+        self.bytes += u128::from(size.0);
+    }
+
+    #[inline(always)]
+    pub(super) fn take_from_depth(&mut self, now: Time, size: Bytes) {
+        self.depth.fall(now);
+        self.bytes -= u128::from(size.0);
+    }
+
+    #[inline(always)]
+    pub(super) fn note_gone(&mut self, cx: &mut Context, stage: StageId) {
+        self.take_from_depth(cx.now, cx.ledger[stage].size);
+        if !self.is_simple {
+            self.offer_room(cx);
+        }
+    }
+}

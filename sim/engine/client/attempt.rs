@@ -1,0 +1,184 @@
+//! One attempt of a call: its target, its copy and its timeout.
+
+use super::{Call, Clients, Route};
+use crate::engine::TraceEvent;
+use crate::engine::context::Context;
+use crate::engine::protocol::{AttemptId, Blocker, Envelope};
+use crate::kernel::Epoch;
+use crate::model::backlog::{CallId, Message};
+use crate::plan::Part;
+use crate::units::*;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Status {
+    /// Its copy is in a queue or running.
+    Waiting,
+    /// Its copy was dropped, and it has no timeout to tell it so.
+    Forgotten,
+    Blocked(Blocker),
+    /// It has ended, or no target has answered it yet.
+    Over,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Attempt {
+    pub(super) status: Status,
+    target: Option<Part>,
+    /// That of its copy. It goes up by one with each attempt.
+    pub(super) salt: u32,
+    pub(super) began: Time,
+    deadline: Time,
+    pub(super) epoch: Epoch,
+}
+
+impl Attempt {
+    #[inline(always)]
+    pub(super) fn before_first(salt: u32) -> Attempt {
+        let (began, deadline, epoch) = (Time::ZERO, Time::NEVER, Epoch::default());
+        Attempt { status: Status::Over, target: None, salt, began, deadline, epoch }
+    }
+}
+
+impl Call {
+    pub fn status(&self) -> Status {
+        self.attempt.status
+    }
+
+    pub fn target(&self) -> Option<Part> {
+        self.attempt.target
+    }
+
+    pub fn deadline(&self) -> Time {
+        self.attempt.deadline
+    }
+
+    /// Whether the attempt is under way, or is the next to be made.
+    #[inline(always)]
+    pub fn is_at(&self, id: AttemptId) -> bool {
+        self.attempt.epoch == id.epoch && self.is_open
+    }
+
+    #[inline(always)]
+    fn begin(&mut self, cx: &mut Context, route: &Route) {
+        self.tries = self.tries.saturating_add(1);
+        let attempt = &mut self.attempt;
+        (attempt.salt, attempt.epoch) = (attempt.salt.wrapping_add(1), cx.next_epoch());
+        (attempt.began, attempt.deadline) = (cx.now, cx.now + route.spec.timeout);
+    }
+
+    /// Chooses the attempt's target. `None` if a breaker withholds it.
+    #[inline(always)]
+    fn address(
+        &mut self,
+        cx: &mut Context,
+        route: &mut Route,
+        id: Optional<CallId>,
+    ) -> Option<Envelope> {
+        self.attempt.target = route.next_target();
+        let (now, attempt) = (cx.now, self.tries);
+        if self.throttle(cx, route, |it, spec| it.admit(now, spec, attempt == 1)) == Some(false) {
+            return None;
+        }
+        route.attempts += 1;
+        cx.trace(self.stage, Part::Route(self.route), TraceEvent::Attempted { attempt });
+        Some(self.envelope(now, route, id))
+    }
+
+    #[inline(always)]
+    fn envelope(&self, now: Time, route: &Route, id: Optional<CallId>) -> Envelope {
+        let caller = if route.spec.waits { id } else { Optional::NONE };
+        let (target, via) = (self.attempt.target, route.spec.via);
+        Envelope { target, via, message: self.message(now, caller), first_at: None }
+    }
+
+    #[inline(always)]
+    fn message(&self, now: Time, caller: Optional<CallId>) -> Message {
+        let subscription = self.subscription;
+        Message { caller, subscription, ..Message::new(now, self.stage, self.attempt.salt) }
+    }
+}
+
+impl Clients {
+    /// Begins the first attempt of a call that has no record, since it will likely need none.
+    #[inline(always)]
+    pub fn begin_send(&mut self, cx: &mut Context, call: &mut Call) -> Option<Envelope> {
+        let route = &mut self.routes[call.route];
+        call.begin(cx, route);
+        call.address(cx, route, Optional::NONE)
+    }
+
+    /// Returns the attempt, and the queue that it can go straight to if there is one.
+    #[inline(always)]
+    pub fn begin_attempt(&mut self, cx: &mut Context, id: CallId) -> (AttemptId, Option<QueueId>) {
+        let call = &mut self.calls[id];
+        let route = &self.routes[call.route];
+        call.begin(cx, route);
+        (AttemptId { call: id, epoch: call.attempt.epoch }, route.direct_call)
+    }
+
+    /// The attempt goes straight to `queue`, which will accept it. Returns its copy.
+    #[inline(always)]
+    pub fn call_directly(&mut self, cx: &mut Context, id: AttemptId, queue: QueueId) -> Message {
+        let call = &mut self.calls[id.call];
+        (call.attempt.target, call.attempt.status) = (Some(Part::Queue(queue)), Status::Waiting);
+        self.routes[call.route].attempts += 1;
+        let message = call.message(cx.now, Optional::some(id.call));
+        self.arm_timeout(cx, id);
+        message
+    }
+
+    /// Chooses the target of an attempt that has begun. `None` if a breaker withholds it.
+    #[inline(always)]
+    pub fn address(&mut self, cx: &mut Context, id: AttemptId) -> Option<Envelope> {
+        let call = &mut self.calls[id.call];
+        call.address(cx, &mut self.routes[call.route], Optional::some(id.call))
+    }
+
+    /// What an attempt offers again, if `blocker` still has it waiting.
+    pub fn blocked_envelope(&self, now: Time, id: AttemptId, blocker: Blocker) -> Option<Envelope> {
+        let call = &self.calls[id.call];
+        (call.is_at(id) && call.blocker() == Some(blocker))
+            .then(|| call.envelope(now, &self.routes[call.route], Optional::some(id.call)))
+    }
+
+    pub fn latest_attempt(&self, call: CallId) -> AttemptId {
+        AttemptId { call, epoch: self.calls[call].attempt.epoch }
+    }
+
+    #[inline(always)]
+    pub fn set_status(&mut self, id: AttemptId, status: Status) {
+        self.calls[id.call].attempt.status = status;
+    }
+
+    #[inline(always)]
+    pub fn arm_timeout(&mut self, cx: &mut Context, id: AttemptId) {
+        let Call { route, attempt: Attempt { deadline, .. }, .. } = self.calls[id.call];
+        if deadline != Time::NEVER {
+            let deadlines = &mut self.routes[route].deadlines;
+            deadlines.sweep(|&id| self.calls[id.call].is_at(id));
+            deadlines.push(&mut cx.calendar, deadline, id);
+        }
+    }
+
+    /// The attempt that has timed out.
+    #[inline(always)]
+    pub fn on_timeout(&mut self, cx: &mut Context, route: RouteId) -> Option<AttemptId> {
+        let route = &mut self.routes[route];
+        let is_current = |&id: &AttemptId| self.calls[id.call].is_at(id);
+        let id = route.deadlines.fire(&mut cx.calendar, cx.now, is_current)?;
+        route.timeouts.note(cx.now);
+        self.calls[id.call].leave_line(cx);
+        Some(id)
+    }
+
+    /// The attempt that is still waiting for this copy, if there is one.
+    #[inline(always)]
+    pub fn caller(&self, message: &Message) -> Option<AttemptId> {
+        let id = { message.caller }.get()?;
+        let call @ Call { attempt, .. } = &self.calls[id];
+        let is_waiting = attempt.status == Status::Waiting
+            && (call.stage, attempt.salt) == (message.stage, message.salt)
+            && call.subscription == { message.subscription };
+        is_waiting.then_some(AttemptId { call: id, epoch: attempt.epoch })
+    }
+}

@@ -1,0 +1,382 @@
+//! Tasks, and the slots that runs occupy.
+//!
+//! A *run* is one delivery being served. A *task* takes steps for it, and waits for one thing at a
+//! time. A slot holds a run with its first task, so that a run of one task touches one record. Any
+//! further tasks are kept to the side.
+
+use std::ops::{Index, IndexMut};
+
+use super::Compute;
+use crate::engine::context::Context;
+use crate::engine::event::Action;
+use crate::engine::limit::Stop;
+use crate::engine::protocol::{Delivery, JobId, Pool, ReplicaId, Reply, TaskId, TransferId};
+use crate::kernel::{Epoch, Lineage, Phase, Timer};
+use crate::model::backlog::CallId;
+use crate::model::outcomes::Outcomes;
+use crate::model::resource::Ticket;
+use crate::plan::{MAX_SLOTS, Part, Program};
+use crate::units::*;
+
+/// What a task's present step is waiting for.
+#[derive(Clone, Copy, Debug, PartialEq)]
+// A plain tag, which every task's timer tests.
+#[repr(u8)]
+pub enum Wait {
+    /// The task is not in use.
+    Free,
+    /// Nothing: its first step is yet to begin.
+    Start,
+    Work,
+    /// The time that a run takes to fail with an injected error.
+    Failing(Code),
+    /// Work, with this much left to do, and the error that it will end in.
+    Frozen(Span, Option<Code>),
+    /// A link's latency, and then its bandwidth.
+    Latency(TransferId),
+    Transfer(TransferId),
+    Call(CallId),
+    /// With the epoch of its timeout, if it has one.
+    Resource(Pool, Ticket, Option<Epoch>),
+    /// Nothing: the step has ended, and the task is about to go on.
+    Done(Reply),
+    /// Live code, to return.
+    Handler(JobId),
+    /// Live code, to collect it.
+    Kept,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum TaskKind {
+    /// A slot's own, which ends its run or its replica's start-up when it ends.
+    Run,
+    Startup,
+    /// A side task for live code: one step just as it is written, or only its verb.
+    Step,
+    Operation,
+}
+
+pub struct Task {
+    pub(super) replica: ReplicaId,
+    pub(super) worker: WorkerId,
+    pub(super) kind: TaskKind,
+    pub(super) wait: Wait,
+    /// The present step, and the one past the last.
+    pub(super) program: Program,
+    pub(super) lineage: Lineage,
+    pub(super) outcomes: Outcomes,
+    /// Requests that the present step has finished.
+    pub(super) fanned_out: u32,
+    pub(super) memory: Bytes,
+    /// The units that it has acquired.
+    pub(super) holdings: Vec<Pool>,
+    pub(super) timer: Timer<TaskId>,
+}
+
+pub(super) struct Slot {
+    pub delivery: Delivery,
+    /// That of the run's timeout.
+    pub timeout: Option<Epoch>,
+    pub task: Task,
+}
+
+/// It may outlive its run, so it has its own copy of the delivery.
+struct SideTask {
+    delivery: Delivery,
+    task: Task,
+}
+
+/// A slot's task has the slot's number. Side tasks count from here.
+const FIRST_SIDE_TASK: usize = 1 << 31;
+
+#[derive(Default)]
+pub(super) struct Tasks {
+    pub slots: List<TaskId, Slot>,
+    side: Vec<SideTask>,
+}
+
+impl Tasks {
+    /// A task, and the delivery that it serves.
+    #[inline(always)]
+    pub fn entry(&self, id: TaskId) -> (&Task, &Delivery) {
+        if let Some(slot) = self.slots.get(id.index()) {
+            return (&slot.task, &slot.delivery);
+        }
+        std::hint::cold_path();
+        let side = &self.side[id.index() - FIRST_SIDE_TASK];
+        (&side.task, &side.delivery)
+    }
+
+    #[inline(always)]
+    pub fn entry_mut(&mut self, id: TaskId) -> (&mut Task, &mut Delivery) {
+        if let Some(slot) = self.slots.get_mut(id.index()) {
+            return (&mut slot.task, &mut slot.delivery);
+        }
+        std::hint::cold_path();
+        let side = &mut self.side[id.index() - FIRST_SIDE_TASK];
+        (&mut side.task, &mut side.delivery)
+    }
+
+    /// That of the run whose own task this is.
+    pub fn timeout(&self, id: TaskId) -> Option<Epoch> {
+        self.slots.get(id.index())?.timeout
+    }
+
+    /// Whether a deadline with this epoch still stands over the task.
+    #[inline(always)]
+    pub fn is_timed_by(&self, id: TaskId, epoch: Epoch) -> bool {
+        self.timeout(id) == Some(epoch)
+            || matches!(self[id].wait, Wait::Resource(_, _, Some(own)) if own == epoch)
+    }
+}
+
+impl Index<TaskId> for Tasks {
+    type Output = Task;
+
+    #[inline(always)]
+    fn index(&self, id: TaskId) -> &Task {
+        self.entry(id).0
+    }
+}
+
+impl IndexMut<TaskId> for Tasks {
+    #[inline(always)]
+    fn index_mut(&mut self, id: TaskId) -> &mut Task {
+        self.entry_mut(id).0
+    }
+}
+
+crate::engine::index_by!(Compute: TaskId => tasks: Task);
+
+impl Task {
+    /// Readies it to take these steps for a delivery.
+    #[inline(always)]
+    pub(super) fn begin(
+        &mut self,
+        kind: TaskKind,
+        program: Program,
+        delivery: &Delivery,
+        item: Lineage,
+    ) {
+        let message = &delivery.message;
+        self.lineage = item.copy(message.salt, message.deliveries.into());
+        (self.kind, self.wait, self.program) = (kind, Wait::Start, program);
+        (self.outcomes, self.fanned_out) = (Outcomes::default(), 0);
+    }
+
+    #[inline(always)]
+    pub fn replica(&self) -> ReplicaId {
+        self.replica
+    }
+
+    #[inline(always)]
+    pub fn worker(&self) -> WorkerId {
+        self.worker
+    }
+
+    #[inline(always)]
+    pub fn kind(&self) -> TaskKind {
+        self.kind
+    }
+
+    #[inline(always)]
+    pub fn wait(&self) -> Wait {
+        self.wait
+    }
+
+    #[inline(always)]
+    pub fn step(&self) -> StepId {
+        self.program.start
+    }
+
+    pub fn outcomes(&self) -> Outcomes {
+        self.outcomes
+    }
+
+    pub fn memory(&self) -> Bytes {
+        self.memory
+    }
+
+    pub fn holdings(&self) -> &[Pool] {
+        &self.holdings
+    }
+
+    #[inline(always)]
+    pub fn holds_nothing(&self) -> bool {
+        self.memory == Bytes::ZERO && self.holdings.is_empty()
+    }
+
+    #[inline(always)]
+    pub fn wait_for(&mut self, wait: Wait) {
+        self.wait = wait;
+    }
+
+    /// Waits for a time, which is not zero.
+    #[inline(always)]
+    pub fn sleep(&mut self, cx: &mut Context, wait: Wait, time: Span) {
+        self.wait = wait;
+        cx.task_timers.set(&mut self.timer, cx.now + time);
+    }
+
+    /// Has it go on, once the present call has returned.
+    #[inline(always)]
+    pub fn resume(&mut self, cx: &mut Context, id: TaskId, reply: Reply) {
+        self.wait = Wait::Done(reply);
+        cx.defer(Action::Resume(id));
+    }
+
+    /// Skips whatever steps are left, and has it end so once the present call has returned.
+    pub fn end_with(&mut self, cx: &mut Context, id: TaskId, reply: Reply) {
+        self.program.start = self.program.end;
+        self.wait = if reply.is_ok() { Wait::Start } else { Wait::Done(reply) };
+        cx.defer(Action::Resume(id));
+    }
+
+    /// Stops its timer, and returns what it was waiting for.
+    pub fn interrupt(&mut self, cx: &mut Context) -> Wait {
+        cx.task_timers.set(&mut self.timer, Time::NEVER);
+        std::mem::replace(&mut self.wait, Wait::Start)
+    }
+
+    pub(super) fn freeze(&mut self, cx: &mut Context, id: TaskId, is_frozen: bool) {
+        match self.wait {
+            Wait::Work | Wait::Failing(_) if is_frozen => {
+                let error = if let Wait::Failing(code) = self.wait { Some(code) } else { None };
+                self.wait = Wait::Frozen(cx.task_timers.due(&self.timer) - cx.now, error);
+                cx.task_timers.set(&mut self.timer, Time::NEVER);
+            }
+            Wait::Frozen(left, error) => {
+                self.sleep(cx, error.map_or(Wait::Work, Wait::Failing), left)
+            }
+            Wait::Start | Wait::Done(_) if !is_frozen => cx.defer(Action::Resume(id)),
+            _ => {}
+        }
+    }
+
+    /// Returns as much of `bytes` as it can count.
+    #[inline(always)]
+    pub fn add_memory(&mut self, bytes: Bytes) -> Bytes {
+        let bytes = Bytes(bytes.0.min(u64::MAX - self.memory.0));
+        self.memory = self.memory + bytes;
+        bytes
+    }
+
+    #[inline(always)]
+    pub fn take_memory(&mut self) -> Bytes {
+        std::mem::take(&mut self.memory)
+    }
+
+    #[inline(always)]
+    pub fn add_unit(&mut self, pool: Pool) {
+        self.holdings.push(pool);
+    }
+
+    /// The unit that it acquired last.
+    #[inline(always)]
+    pub fn take_last_unit(&mut self) -> Option<Pool> {
+        self.holdings.pop()
+    }
+
+    /// The unit of this resource that it acquired last.
+    pub fn take_unit(&mut self, resource: ResourceId) -> Option<Pool> {
+        Some(self.holdings.remove(self.holdings.iter().rposition(|&(held, _)| held == resource)?))
+    }
+}
+
+impl Compute {
+    #[inline(always)]
+    pub fn delivery(&self, id: TaskId) -> &Delivery {
+        self.tasks.entry(id).1
+    }
+
+    pub fn has_timeout(&self, id: TaskId) -> bool {
+        self.tasks.timeout(id).is_some()
+    }
+
+    /// Every task that is in use.
+    pub fn tasks(&self) -> impl Iterator<Item = (TaskId, &Task, &Delivery)> {
+        let side = (0..self.tasks.side.len()).map(|nth| TaskId::new(FIRST_SIDE_TASK + nth));
+        let all = self.tasks.slots.ids().chain(side).map(|id| (id, self.tasks.entry(id)));
+        all.map(|(id, (task, delivery))| (id, task, delivery)).filter(|it| it.1.wait != Wait::Free)
+    }
+
+    /// Those that are in use on one replica.
+    pub fn tasks_on(&self, id: ReplicaId) -> impl Iterator<Item = TaskId> {
+        self.replicas[id].tasks.iter().copied().filter(|&task| self.tasks[task].wait != Wait::Free)
+    }
+
+    #[inline(always)]
+    pub(super) fn free_slot(
+        &mut self,
+        cx: &mut Context,
+        replica: ReplicaId,
+        delivery: Delivery,
+    ) -> TaskId {
+        self.replicas[replica].free_slots.pop().unwrap_or_else(|| {
+            let id = TaskId::new(self.tasks.slots.len());
+            let task = self.new_task(cx, id, replica);
+            self.tasks.slots.push(Slot { delivery, timeout: None, task })
+        })
+    }
+
+    /// Opens a further task for a delivery, which waits to be given its steps.
+    pub fn spawn(
+        &mut self,
+        cx: &mut Context,
+        replica: ReplicaId,
+        kind: TaskKind,
+        delivery: Delivery,
+        outcomes: Outcomes,
+    ) -> TaskId {
+        let id = self.replicas[replica].free_side_tasks.pop().unwrap_or_else(|| {
+            let id = TaskId::new(FIRST_SIDE_TASK + self.tasks.side.len());
+            let task = self.new_task(cx, id, replica);
+            self.tasks.side.push(SideTask { delivery, task });
+            id
+        });
+        let (task, own) = self.tasks.entry_mut(id);
+        task.begin(kind, Program::default(), &delivery, cx.lineage(delivery.message.stage));
+        (task.wait, task.outcomes, *own) = (Wait::Kept, outcomes, delivery);
+        cx.defer(Action::Resume(id));
+        id
+    }
+
+    /// Gives a side task its steps, for this part of a fan-out and this try at it.
+    pub fn assign_steps(&mut self, id: TaskId, program: Program, part: u32, tries: u64) {
+        let task = &mut self.tasks[id];
+        (task.program, task.fanned_out) = (program, part);
+        // A first try meets the same draws as the modelled step.
+        task.lineage = if tries == 1 { task.lineage } else { task.lineage.branch(!tries) };
+    }
+
+    /// Moves the units that one task holds to another.
+    pub fn move_units(&mut self, from: TaskId, to: TaskId) {
+        let holdings = std::mem::take(&mut self.tasks[from].holdings);
+        self.tasks[to].holdings.extend(holdings);
+    }
+
+    #[cold]
+    fn new_task(&mut self, cx: &mut Context, id: TaskId, replica: ReplicaId) -> Task {
+        let worker = self.replicas[replica].worker;
+        if (self.tasks.slots.len() + self.tasks.side.len()) as u64 == MAX_SLOTS {
+            let path = cx.plan.path(Part::Worker(worker));
+            cx.stop(Stop::Other(format!(
+                "more than {MAX_SLOTS} slots were in use, the last in {path}"
+            )));
+        }
+        self.replicas[replica].tasks.push(id);
+        Task {
+            replica,
+            worker,
+            kind: TaskKind::Run,
+            wait: Wait::Free,
+            program: Program::default(),
+            lineage: Lineage::default(),
+            outcomes: Outcomes::default(),
+            fanned_out: 0,
+            memory: Bytes::ZERO,
+            holdings: Vec::new(),
+            timer: Timer::new(Phase::Completion, self.workers[worker].rank, id),
+        }
+    }
+}

@@ -1,0 +1,171 @@
+//! What every subsystem is lent: the time, the calendars, the deferred actions and the ledger.
+
+use std::collections::{BTreeSet, VecDeque};
+use std::sync::Arc;
+
+use super::event::{Action, Event};
+use super::limit::Guard;
+use super::protocol::{Account, TaskId};
+use super::trace::Tracing;
+use super::{Limits, TraceEvent, Tracer};
+use crate::kernel::{Calendar, Epoch, Lineage, Site};
+use crate::model::ledger::{Branch, Ledger, StageId};
+use crate::plan::{Part, Plan};
+use crate::units::*;
+
+pub struct Context<'a> {
+    /// As it was at the start. Each part keeps its own copy of its keys, which faults change.
+    pub plan: Arc<Plan>,
+    pub seed: u64,
+    pub now: Time,
+    pub calendar: Calendar<Event>,
+    /// Tasks may be many, so they are kept apart and no other timer has to pass them.
+    pub task_timers: Calendar<TaskId>,
+    pub ledger: Ledger,
+    pub guard: Guard,
+    pub tracing: Option<Tracing<'a>>,
+    deferred: VecDeque<Action>,
+    /// Where each source's items get their lineage, and a last one for start-up work.
+    origins: List<SourceId, Site>,
+    epoch: Epoch,
+    /// The parts that a late mitigation has yet to add.
+    absent: BTreeSet<Part>,
+}
+
+impl<'a> Context<'a> {
+    pub fn new(
+        plan: &Arc<Plan>,
+        seed: u64,
+        limits: Limits,
+        tracer: Option<&'a mut Tracer<'a>>,
+    ) -> Self {
+        let sources = plan.sources.iter().map(|it| (!it.background, plan.routes[it.route].waits));
+        let mut ledger = Ledger::new(plan.measured.clone(), sources);
+        ledger.decisions = tracer.is_some().then(Vec::new);
+        let paths = plan.sources.ids().map(|id| plan.path(Part::Source(id)));
+        Context {
+            plan: Arc::clone(plan),
+            seed,
+            now: Time::ZERO,
+            calendar: Calendar::default(),
+            task_timers: Calendar::default(),
+            ledger,
+            guard: Guard::new(limits),
+            tracing: tracer.map(Tracing::new),
+            deferred: VecDeque::new(),
+            origins: paths.chain(["startup".into()]).map(|path| Site::new(seed, &path)).collect(),
+            epoch: Epoch::default(),
+            absent: plan.triggers.iter().flat_map(|it| &it.adds).copied().collect(),
+        }
+    }
+
+    pub fn end(&self) -> Time {
+        Time::ZERO + self.plan.duration
+    }
+
+    /// Whether the run has reached its end or a limit.
+    pub fn is_over(&self) -> bool {
+        self.is_stopped() || self.now >= self.end()
+    }
+
+    #[inline]
+    pub fn next_event(&mut self) -> Time {
+        self.calendar.next_turn().time.min(self.task_timers.next_turn().time)
+    }
+
+    pub fn is_present(&self, part: Part) -> bool {
+        !self.absent.contains(&part)
+    }
+
+    pub fn attach(&mut self, part: Part) {
+        self.absent.remove(&part);
+    }
+
+    #[inline(always)]
+    pub fn next_epoch(&mut self) -> Epoch {
+        self.epoch.advance()
+    }
+
+    #[inline(always)]
+    pub fn defer(&mut self, action: Action) {
+        self.deferred.push_back(action);
+    }
+
+    /// The kill comes before anything else that is waiting to happen.
+    pub fn schedule_oom_kill(&mut self, account: Account, deaths: u32) {
+        self.deferred.push_front(Action::OomKill(account, deaths));
+    }
+
+    pub fn is_oom_kill_due(&self) -> bool {
+        matches!(self.deferred.front(), Some(Action::OomKill(..)))
+    }
+
+    #[inline(always)]
+    pub fn has_deferred(&self) -> bool {
+        !self.deferred.is_empty()
+    }
+
+    #[inline(always)]
+    pub fn next_deferred(&mut self) -> Option<Action> {
+        self.deferred.pop_front()
+    }
+
+    /// That of the stage's item.
+    #[inline(always)]
+    pub fn lineage(&self, stage: StageId) -> Lineage {
+        let item = self.ledger[stage].item();
+        Lineage::item(self.origins[item.source], item.ordinal)
+    }
+
+    #[inline(always)]
+    pub fn release(&mut self, stage: StageId) {
+        self.ledger.release(self.now, stage);
+    }
+
+    /// The child of `parent` on this branch: the one that an earlier run made, or else a new one.
+    #[inline(always)]
+    pub fn child(
+        &mut self,
+        parent: StageId,
+        branch: Branch,
+        at: Part,
+        size: Bytes,
+        key: u32,
+    ) -> StageId {
+        let known = self.ledger.rejoin(parent, branch);
+        self.known_or_new(known, parent, branch, at, (size, key))
+    }
+
+    /// A [`child`](Self::child) with its parent's size and key. Only a rerun need look for one.
+    #[inline(always)]
+    pub fn copy_stage(
+        &mut self,
+        parent: StageId,
+        branch: Branch,
+        at: Part,
+        may_rejoin: bool,
+    ) -> StageId {
+        let known = may_rejoin.then(|| self.ledger.rejoin(parent, branch)).flatten();
+        self.known_or_new(
+            known,
+            parent,
+            branch,
+            at,
+            (self.ledger[parent].size, self.ledger[parent].key),
+        )
+    }
+
+    #[inline(always)]
+    fn known_or_new(
+        &mut self,
+        known: Option<StageId>,
+        parent: StageId,
+        branch: Branch,
+        at: Part,
+        (size, key): (Bytes, u32),
+    ) -> StageId {
+        let stage = known.unwrap_or_else(|| self.ledger.branch(parent, branch, size, key));
+        self.trace(stage, at, TraceEvent::Branched { parent, rejoined: known.is_some() });
+        stage
+    }
+}

@@ -1,0 +1,203 @@
+//! A call's attempts go out, and their outcomes come back to its sender.
+
+use crate::engine::broker::WebhookCall;
+use crate::engine::client::{Call, Retry, Sender, Status};
+use crate::engine::compute::Wait;
+use crate::engine::protocol::{AttemptId, Blocker, Envelope, Failure, Offer, Reply};
+use crate::engine::{Fate, StageId, System, TraceEvent};
+use crate::model::backlog::CallId;
+use crate::plan::Part;
+use crate::units::*;
+
+impl System<'_> {
+    /// Returns the outcome of a send that is accepted on the spot, as most are. That needs no record.
+    /// Any other outcome goes to the call's sender, perhaps before this returns.
+    #[inline(always)]
+    pub(super) fn start_call(&mut self, mut call: Call) -> Option<Reply> {
+        if self.clients[call.route()].expects_reply() {
+            let id = self.open_call(call);
+            self.attempt(id, call.stage());
+            return None;
+        }
+        let envelope = self.clients.begin_send(&mut self.cx, &mut call);
+        let offer = self.submit_unless_withheld(envelope);
+        if offer != Offer::Accepted {
+            let id = self.open_call(call);
+            self.follow_first_offer(self.clients.latest_attempt(id), offer);
+            return None;
+        }
+        self.note_outcome(&call, false);
+        self.cx.trace(
+            call.stage(),
+            Part::Route(call.route()),
+            TraceEvent::Answered { error: None },
+        );
+        Some(Ok(()))
+    }
+
+    #[inline(always)]
+    fn open_call(&mut self, call: Call) -> CallId {
+        let id = self.clients.open(&mut self.cx, call);
+        if let Sender::Task(task, _) = call.sender() {
+            self.compute[task].wait_for(Wait::Call(id));
+        }
+        id
+    }
+
+    #[inline(never)]
+    fn attempt(&mut self, call: CallId, stage: StageId) {
+        let (id, direct) = self.clients.begin_attempt(&mut self.cx, call);
+        // Most calls are accepted on the spot.
+        let Some(queue) = direct.filter(|&queue| self.broker[queue].accepts_anything()) else {
+            return self.attempt_with_checks(id);
+        };
+        let size = self.cx.ledger[stage].size;
+        self.cx.ledger.hold(stage);
+        let message = self.clients.call_directly(&mut self.cx, id, queue);
+        self.store_fast(queue, message, size);
+    }
+
+    #[inline(never)]
+    fn attempt_with_checks(&mut self, id: AttemptId) {
+        let envelope = self.clients.address(&mut self.cx, id);
+        let offer = self.submit_unless_withheld(envelope);
+        self.follow_first_offer(id, offer);
+    }
+
+    #[inline(always)]
+    fn submit_unless_withheld(&mut self, envelope: Option<Envelope>) -> Offer {
+        match envelope {
+            Some(envelope) => self.submit(envelope),
+            None => Offer::Withheld,
+        }
+    }
+
+    fn follow_first_offer(&mut self, id: AttemptId, offer: Offer) {
+        self.follow(id, offer);
+        if matches!(offer, Offer::Called | Offer::Blocked(_)) {
+            self.clients.arm_timeout(&mut self.cx, id);
+        }
+    }
+
+    /// Acts on a target's answer.
+    #[inline(always)]
+    pub(super) fn follow(&mut self, id: AttemptId, offer: Offer) {
+        match offer {
+            Offer::Called => self.clients.set_status(id, Status::Waiting),
+            Offer::Forgotten => {}
+            Offer::Withheld => self.retry_or_fail(id, Code::OPEN.into()),
+            Offer::Accepted => self.end_attempt(id, Ok(())),
+            Offer::Refused(code) => self.end_attempt(id, Err(code.into())),
+            Offer::Blocked(blocker) => {
+                self.clients.set_status(id, Status::Blocked(blocker));
+                let call = &self.clients[id.call];
+                self.cx.trace(call.stage(), Part::Route(call.route()), TraceEvent::Blocked);
+                match blocker {
+                    Blocker::Queue(queue) => self.broker[queue].block(id),
+                    Blocker::Host(host) => self.shared[host].block(id),
+                }
+            }
+        }
+    }
+
+    #[inline]
+    pub(super) fn end_attempt(&mut self, id: AttemptId, reply: Reply) {
+        self.note_outcome(&{ self.clients[id.call] }, reply.is_err());
+        match reply {
+            Ok(()) => self.end_call(id.call, Ok(())),
+            Err(failure) => self.retry_or_fail(id, failure),
+        }
+    }
+
+    /// Tells whatever keeps count of failed attempts.
+    #[inline(always)]
+    fn note_outcome(&mut self, call: &Call, has_failed: bool) {
+        self.clients.note_outcome(&self.cx, call, has_failed);
+        if let Sender::Webhook(webhook) = call.sender() {
+            self.broker[webhook].note_attempt(self.cx.now, has_failed);
+        }
+    }
+
+    #[inline(never)]
+    fn retry_or_fail(&mut self, id: AttemptId, failure: Failure) {
+        if self.clients.retry(&mut self.cx, id, failure) == Retry::GivenUp {
+            self.end_call(id.call, Err(failure));
+        }
+    }
+
+    #[inline(always)]
+    fn end_call(&mut self, id: CallId, reply: Reply) {
+        let call = &self.clients[id];
+        let (stage, sender, error) = (call.stage(), call.sender(), reply.err().map(|it| it.code));
+        self.cx.trace(stage, Part::Route(call.route()), TraceEvent::Answered { error });
+        match sender {
+            Sender::Source(source) => self.answer_source(source, stage, reply),
+            Sender::Task(task, _) => self.answer_task(task, id, reply),
+            Sender::Webhook(webhook) if reply.is_err() => self.broker[webhook].note_given_up(),
+            Sender::Webhook(_) => {}
+        }
+        self.clients.close(&mut self.cx, id);
+    }
+
+    /// An attempt's copy is gone without a reply. Only a timeout will tell the caller.
+    pub(super) fn forget(&mut self, id: AttemptId, ending: Fate) {
+        let call = &self.clients[id.call];
+        match call.sender() {
+            _ if call.deadline() != Time::NEVER => return,
+            Sender::Task(..) => return self.clients.set_status(id, Status::Forgotten),
+            Sender::Source(_) => self.cx.ledger.end_copy(call.stage(), ending),
+            Sender::Webhook(webhook) => self.broker[webhook].note_given_up(),
+        }
+        self.clients.close(&mut self.cx, id.call);
+    }
+
+    /// The last stale holder of a dropped call has gone. It may have replied first.
+    pub(super) fn forget_if_unanswered(&mut self, id: AttemptId, ending: Fate) {
+        if self.clients[id.call].is_at(id) {
+            self.forget(id, ending);
+        }
+    }
+
+    #[inline(always)]
+    pub(super) fn on_timeout(&mut self, route: RouteId) {
+        if let Some(id) = self.clients.on_timeout(&mut self.cx, route) {
+            self.end_attempt(id, Err(Code::TIMEOUT.into()));
+        }
+    }
+
+    #[inline(always)]
+    pub(super) fn on_backoff(&mut self, route: RouteId) {
+        if let Some((call, stage)) = self.clients.on_backoff(&mut self.cx, route) {
+            self.retry(call, stage);
+            self.cx.check_copies();
+        }
+    }
+
+    pub(super) fn retry_at_once(&mut self, id: AttemptId) {
+        let call = self.clients[id.call];
+        if call.is_at(id) {
+            self.cx.hop_item(call.stage(), Part::Route(call.route()));
+            self.retry(id.call, call.stage());
+        }
+    }
+
+    /// A provider that is off lets its attempt go by.
+    #[inline(always)]
+    fn retry(&mut self, call: CallId, stage: StageId) {
+        if matches!(self.clients[call].sender(), Sender::Webhook(it) if !self.broker[it].is_on(self.cx.now))
+        {
+            let (id, _) = self.clients.begin_attempt(&mut self.cx, call);
+            return self.retry_or_fail(id, Code::DOWN.into());
+        }
+        self.attempt(call, stage);
+    }
+
+    pub(super) fn on_fanout(&mut self, id: WebhookId) {
+        if let Some(WebhookCall { route, stage, salt, subscription }) =
+            self.broker[id].on_fanout(&mut self.cx)
+        {
+            self.start_call(Call::new(Sender::Webhook(id), route, stage, salt).under(subscription));
+            self.cx.check_copies();
+        }
+    }
+}

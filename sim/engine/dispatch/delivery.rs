@@ -1,0 +1,242 @@
+//! A copy goes out to a replica, and is acknowledged, given back or dead-lettered.
+
+use crate::engine::broker::{Nack, Orphan, Return};
+use crate::engine::event::Action;
+use crate::engine::protocol::{Acked, Delivery, Failure, ReplicaId};
+use crate::engine::{Fate, Need, System, TraceEvent};
+use crate::kernel::mix;
+use crate::model::backlog::Message;
+use crate::model::ledger::Branch;
+use crate::plan::{DeadLetter, Part};
+use crate::units::*;
+
+impl System<'_> {
+    /// From a fast queue. It comes to the same as [`deliver`](Self::deliver), less the checks.
+    #[inline(always)]
+    pub(super) fn deliver_fast(&mut self, id: QueueId, to: ReplicaId, message: Message) {
+        let Some(slot) = self.compute.take_fast_slot(self.cx.now, to) else {
+            return self.deliver(id, to, message, true);
+        };
+        let (task, item) = (slot.id(), self.cx.lineage(message.stage));
+        let begun = slot.begin(&mut self.cx, self.broker[id].deliver_fast(id, message), item);
+        if begun.needs_timeout {
+            self.compute.arm_run_timeout(&mut self.cx, task);
+        }
+        if begun.needs_resuming {
+            self.cx.defer(Action::Resume(task));
+        }
+    }
+
+    #[inline(never)]
+    pub(super) fn deliver(
+        &mut self,
+        id: QueueId,
+        to: ReplicaId,
+        message: Message,
+        is_first_of_batch: bool,
+    ) {
+        let (cx, queue, replica) = (&mut self.cx, &mut self.broker[id], &mut self.compute[to]);
+        let delivery = Delivery { is_first_of_batch, ..queue.deliver(cx, to, message) };
+        replica.note_delivery();
+        let (worker, replica, nth) =
+            (replica.worker(), replica.index(), delivery.message.deliveries);
+        cx.trace(
+            message.stage,
+            Part::Queue(id),
+            TraceEvent::Delivered { worker, replica, delivery: nth },
+        );
+        if let Some(delivery) = queue.enter_partition(cx, to, delivery) {
+            self.assign(to, delivery);
+        }
+    }
+
+    /// Tells the queue that it may forget the item, unless that has been done.
+    #[inline(always)]
+    pub(super) fn acknowledge(&mut self, delivery: &Delivery) -> Acked {
+        if let Some(acked) = delivery.ack {
+            return acked;
+        }
+        let (acked, release) = self.broker[delivery.queue].acknowledge(&mut self.cx, delivery);
+        self.on_release(&delivery.message, release);
+        acked
+    }
+
+    pub(super) fn leave_partition(&mut self, id: QueueId, message: &Message) {
+        self.leave_partition_of(id, self.cx.ledger[message.stage].key, message);
+    }
+
+    /// For when the ledger may have let go of the copy's stage.
+    #[inline(always)]
+    pub(super) fn leave_partition_of(&mut self, id: QueueId, key: u32, message: &Message) {
+        if let Some((replica, next)) = self.broker[id].leave_partition(&mut self.cx, key, message) {
+            self.assign(replica, next);
+        }
+    }
+
+    /// Lets go of a delivery that the queue will not see again.
+    fn close(&mut self, delivery: &Delivery) {
+        self.leave_partition(delivery.queue, &delivery.message);
+        self.cx.release(delivery.message.stage);
+    }
+
+    /// A holder whose lease ran out has failed or died, which is nothing to the queue.
+    fn close_stale(&mut self, delivery: &Delivery) {
+        let release = self.broker[delivery.queue].drop_stale(delivery);
+        self.on_release(&delivery.message, release);
+        self.close(delivery);
+    }
+
+    /// A run has ended in an error. Returns the queue's answer if the copy is not to come back.
+    pub(super) fn reject(
+        &mut self,
+        holder: ReplicaId,
+        delivery: &Delivery,
+        failure: Failure,
+    ) -> Option<Acked> {
+        let Delivery { message, queue: id, .. } = *delivery;
+        if message.is_call() {
+            let (acked, caller) = (self.acknowledge(delivery), self.clients.caller(&message));
+            self.close(delivery);
+            caller.inspect(|&caller| self.end_attempt(caller, Err(failure)));
+            return Some(acked);
+        }
+        if failure.is_final || delivery.ack.is_some() {
+            let acked = self.acknowledge(delivery);
+            self.leave_partition(id, &message);
+            self.drop_copy(id, message, Fate::Failed);
+            return Some(acked);
+        }
+        match self.broker[id].nack(&self.cx, delivery, self.compute[holder].frozen_since()) {
+            Nack::Stale => self.close_stale(delivery),
+            Nack::LeftWithLease => {}
+            Nack::GiveBack(wait) => self.give_back(id, message, wait),
+        }
+        None
+    }
+
+    /// The holder was last heard from at `silent`, and `will_restart` or not.
+    pub(super) fn on_holder_died(
+        &mut self,
+        holder: ReplicaId,
+        mut delivery: Delivery,
+        silent: Time,
+        will_restart: bool,
+    ) {
+        let (id, queue) = (delivery.queue, &mut self.broker[delivery.queue]);
+        if delivery.ack.is_some() {
+            self.report_crash(&delivery.message);
+            self.leave_partition(id, &delivery.message);
+            return self.drop_copy(id, delivery.message, Fate::LostCrash);
+        }
+        if queue.is_stale(&delivery) {
+            return self.close_stale(&delivery);
+        }
+        let orphan = queue.on_holder_died(&mut delivery, silent, will_restart);
+        if !queue.may_yet_run(self.cx.now, &delivery.message) {
+            self.report_crash(&delivery.message);
+        }
+        match orphan {
+            Orphan::LeftWithLease => {}
+            Orphan::Reserved => self.compute[holder].reserve(delivery),
+            Orphan::GiveBack => self.give_back(id, delivery.message, Span::ZERO),
+        }
+    }
+
+    fn report_crash(&mut self, message: &Message) {
+        self.clients.caller(message).inspect(|&it| self.end_attempt(it, Err(Code::CRASH.into())));
+    }
+
+    /// A replica has restarted, or never will: the items that were kept for it move on.
+    pub(super) fn reclaim(&mut self, holder: ReplicaId) {
+        for delivery in self.compute[holder].take_reserved() {
+            let (Delivery { message, queue: id, .. }, queue) =
+                (delivery, &mut self.broker[delivery.queue]);
+            if queue.is_stale(&delivery) {
+                self.close_stale(&delivery);
+                continue;
+            }
+            queue.end_lease(&delivery);
+            match self.compute[holder]
+                .is_alive()
+                .then(|| queue.reclaim(self.cx.now, message))
+                .flatten()
+            {
+                Some(message) => {
+                    self.leave_partition(id, &message);
+                    self.deliver(id, holder, message, true);
+                }
+                None => self.give_back(id, message, Span::ZERO),
+            }
+        }
+    }
+
+    pub(super) fn on_lease(&mut self, id: QueueId) {
+        let expired = self.broker[id].on_lease(&mut self.cx, |it| self.compute[it].frozen_since());
+        expired.inspect(|&message| self.give_back(id, message, Span::ZERO));
+    }
+
+    pub(super) fn on_redeliver(&mut self, id: QueueId) {
+        let due = self.broker[id].on_redeliver(&mut self.cx);
+        due.inspect(|&(message, wait)| self.give_back(id, message, wait));
+    }
+
+    /// Returns an unacknowledged copy to its queue after `wait`.
+    fn give_back(&mut self, id: QueueId, message: Message, wait: Span) {
+        let outcome = self.broker[id].give_back(&mut self.cx, message, wait);
+        if outcome != Return::BackingOff {
+            self.leave_partition(id, &message);
+        }
+        match outcome {
+            Return::BackingOff => {}
+            Return::Requeue => {
+                self.broker[id].requeue(&mut self.cx, message);
+                self.arm_pollers(id);
+            }
+            Return::Deleted => {
+                let release = self.broker[id].retire(&self.cx, &message);
+                self.on_release(&message, release);
+                self.cx.release(message.stage);
+            }
+            Return::Lost(ending) => self.destroy(id, message, ending),
+            Return::DeadLetter => self.dead_letter(id, message),
+        }
+    }
+
+    fn dead_letter(&mut self, id: QueueId, message: Message) {
+        let release = self.broker[id].dead_letter(&self.cx, &message);
+        self.on_release(&message, release);
+        let ending = match self.broker[id].spec().dead_letter {
+            None => Some(Fate::DeadLettered),
+            Some(DeadLetter::Discard) => Some(Fate::LostDiscarded),
+            Some(DeadLetter::Queue(target)) => self.forward(id, target, message),
+        };
+        match ending {
+            Some(ending) => self.drop_copy(id, message, ending),
+            None => self.cx.release(message.stage),
+        }
+    }
+
+    /// Moves a dead letter to its queue, and returns the ending of the copy that it came from.
+    fn forward(&mut self, from: QueueId, to: QueueId, message: Message) -> Option<Fate> {
+        let (mut stage, target) = (message.stage, &mut self.broker[to]);
+        if let Err(ending) =
+            target.admit_dead_letter(&self.cx.ledger[stage], || self.compute.has_taker(to))
+        {
+            return Some(ending);
+        }
+        let is_redriven = target.spec().redrive && !message.is_call();
+        if !is_redriven {
+            stage = self.cx.copy_stage(stage, Branch::dead_letter(to), Part::Queue(from), true);
+            self.cx.ledger.accept(self.cx.now, stage, Need::Optional);
+        }
+        let salt = mix(u64::from(message.salt) << 16 | u64::from(message.deliveries)) as u32;
+        self.accept(
+            to,
+            Message {
+                subscription: message.subscription,
+                ..Message::new(self.cx.now, stage, salt)
+            },
+        );
+        (!is_redriven).then_some(Fate::DeadLettered)
+    }
+}

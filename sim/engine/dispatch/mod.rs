@@ -1,0 +1,81 @@
+//! The only code that borrows two subsystems. It asks one, and takes the answer to the next.
+//!
+//! It calls straight along an item's path: `source`, `call`, `target`, `queue`, `delivery`, `run`
+//! and `step`. Whatever would re-enter that path (a reply, a wake-up, a retry, a kill) is an
+//! [`Action`], and those are drained before time moves on.
+
+mod call;
+mod delivery;
+mod kill;
+mod live;
+mod part;
+mod poll;
+mod queue;
+mod replica;
+mod resource;
+mod run;
+mod source;
+mod step;
+mod target;
+mod trigger;
+
+use super::System;
+use super::event::{Action, Event};
+use crate::plan::Part;
+
+impl System<'_> {
+    #[inline(always)]
+    pub(super) fn on_event(&mut self, event: Event) {
+        match event {
+            Event::Arrival(source) => self.on_arrival(source),
+            rarer => self.on_rarer_event(rarer),
+        }
+    }
+
+    #[inline(never)]
+    fn on_rarer_event(&mut self, event: Event) {
+        match event {
+            Event::Arrival(_) => unreachable!("handled by the caller"),
+            Event::Timeout(route) => self.on_timeout(route),
+            Event::Backoff(route) => self.on_backoff(route),
+            Event::Shape(source) => self.clients[source].reconfigure(&mut self.cx),
+            Event::ClientReady(source) => self.on_client_ready(source),
+            Event::Ttl(queue) => self.on_ttl(queue),
+            Event::Idle(queue) => self.on_idle(queue),
+            Event::Lease(queue) => self.on_lease(queue),
+            Event::Redeliver(queue) => self.on_redeliver(queue),
+            Event::Deadline(worker) => self.on_deadline(worker),
+            Event::Poll(worker) => self.on_poll(worker),
+            Event::Replica(replica) => self.on_replica_timer(replica),
+            Event::HostUp(host) => self.end_outage(Part::Host(host)),
+            Event::SupervisorUp(supervisor) => self.end_outage(Part::Supervisor(supervisor)),
+            Event::Pipe(link, direction) => self.on_pipe((link, direction)),
+            Event::Token(resource) => self.on_token(resource),
+            Event::Evict(table) => self.shared[table].on_evict(&mut self.cx),
+            Event::Fanout(webhook) => self.on_fanout(webhook),
+            Event::SubscriptionExpiry(webhook) => self.broker[webhook].on_expiry(&mut self.cx),
+        }
+    }
+
+    /// Does all that was deferred, unless the run stops.
+    #[inline(never)]
+    pub(super) fn settle(&mut self) {
+        while !self.cx.is_stopped()
+            && let Some(action) = self.cx.next_deferred()
+        {
+            match action {
+                Action::Resume(task) => self.resume(task),
+                Action::Wake(queue) => self.wake(queue),
+                Action::Retry(attempt) => self.retry_at_once(attempt),
+                Action::Forget(attempt, ending) => self.forget_if_unanswered(attempt, ending),
+                Action::Unblock(blocker) => self.unblock(blocker),
+                Action::OomKill(account, deaths) => self.oom_kill(account, deaths),
+                Action::Halt => {}
+            }
+        }
+    }
+
+    pub(super) fn flush_trace(&mut self) {
+        self.cx.flush_trace(|queue| self.broker[queue].depth());
+    }
+}

@@ -1,0 +1,218 @@
+//! The way into a queue, and the ways out of its line.
+
+use crate::engine::broker::{Layout, Release};
+use crate::engine::event::Action;
+use crate::engine::{Fate, System, TraceEvent};
+use crate::model::backlog::Message;
+use crate::plan::Part;
+use crate::units::*;
+
+impl System<'_> {
+    /// Whether a new item would be accepted, and waited for, with no need to ask.
+    #[inline(always)]
+    pub(super) fn takes_at_once(&self, id: QueueId, size: Bytes) -> bool {
+        let queue = &self.broker[id];
+        let is_unblocked = queue.spec().host.is_none_or(|host| !self.shared[host].is_blocked());
+        queue.has_room_for(size) && is_unblocked && !queue.spec().optional
+    }
+
+    /// Enters a copy that has been admitted in the ledger, and stores it.
+    #[inline(never)]
+    pub(super) fn accept(&mut self, id: QueueId, message: Message) {
+        self.broker[id].register(&mut self.cx, &message);
+        self.store(id, message);
+        if self.broker[id].has_faults() {
+            self.duplicate(id, message);
+        }
+    }
+
+    /// Stores a copy again for each fault that says so.
+    #[cold]
+    fn duplicate(&mut self, id: QueueId, original: Message) {
+        for (trigger, message) in self.broker[id].duplicates(&self.cx, original) {
+            let (stage, is_blocked) =
+                (&self.cx.ledger[message.stage], |host: HostId| self.shared[host].is_blocked());
+            if self.broker[id]
+                .admit(stage, None, |_| false, is_blocked, || self.compute.has_taker(id))
+                .is_ok()
+            {
+                self.control[trigger].add_hits(1);
+                self.broker[id].register(&mut self.cx, &message);
+                self.store(id, message);
+            }
+        }
+    }
+
+    /// The one way into a queue, for a copy that holds its stage: it is delivered, or it waits.
+    #[inline(always)]
+    pub(super) fn store(&mut self, id: QueueId, message: Message) {
+        if self.broker[id].accepts_anything() {
+            self.store_fast(id, message, self.cx.ledger[message.stage].size);
+        } else {
+            self.store_with_checks(id, message);
+        }
+    }
+
+    /// For a queue that accepts anything.
+    #[inline(always)]
+    pub(super) fn store_fast(&mut self, id: QueueId, message: Message, size: Bytes) {
+        let queue = &mut self.broker[id];
+        queue.note_send();
+        if queue.depth() == 0
+            && let Some(replica) = self.compute.next_taker(id)
+        {
+            return self.deliver_fast(id, replica, message);
+        }
+        queue.push_simple(self.cx.now, message, size);
+    }
+
+    #[inline(always)]
+    fn store_with_checks(&mut self, id: QueueId, message: Message) {
+        let queue = &mut self.broker[id];
+        queue.note_send();
+        if let Some((host, bytes)) = queue.footprint(&self.cx, message.stage) {
+            self.shared.charge_host(&mut self.cx, host, bytes);
+        }
+        if queue.is_next(&self.cx.ledger[message.stage]) && self.compute.has_taker(id) {
+            if let Some(message) = self.shed_if_late(id, message)
+                && let Some(replica) = self.compute.next_taker(id)
+            {
+                self.deliver(id, replica, message, true);
+            }
+            return;
+        }
+        queue.push(&self.cx, message);
+        while let Some(oldest) = self.broker[id].pop_overflow(&mut self.cx) {
+            self.destroy(id, oldest, Fate::LostOverflow);
+        }
+        self.broker[id].note_waiting(&mut self.cx, message.since);
+        self.arm_pollers(id);
+    }
+
+    /// The next copy to deliver.
+    #[inline(always)]
+    pub(super) fn take(&mut self, id: QueueId) -> Option<Message> {
+        loop {
+            let message = self.broker[id].pop(&mut self.cx)?;
+            if let Some(message) = self.shed_if_late(id, message) {
+                return Some(message);
+            }
+        }
+    }
+
+    /// Returns the copy if it is worth delivering.
+    #[inline(always)]
+    fn shed_if_late(&mut self, id: QueueId, message: Message) -> Option<Message> {
+        let deadline = || self.clients.caller(&message).map(|it| self.clients[it.call].deadline());
+        if !self.broker[id].is_too_late(self.cx.now, &message, deadline) {
+            return Some(message);
+        }
+        self.broker[id].note_expired(self.cx.now);
+        self.destroy(id, message, Fate::LostExpiry);
+        None
+    }
+
+    /// Gives waiting copies to replicas that have room.
+    #[inline]
+    pub(super) fn wake(&mut self, id: QueueId) {
+        while self.broker[id].has_next()
+            && self.broker[id].is_giving()
+            && self.compute.has_taker(id)
+            && let Some(message) = self.take(id)
+            && let Some(replica) = self.compute.next_taker(id)
+        {
+            self.deliver(id, replica, message, true);
+        }
+        self.arm_pollers(id);
+    }
+
+    pub(super) fn on_ttl(&mut self, id: QueueId) {
+        while let Some(message) = self.broker[id].pop_expired(&mut self.cx) {
+            self.destroy(id, message, Fate::LostExpiry);
+        }
+    }
+
+    pub(super) fn on_idle(&mut self, id: QueueId) {
+        let copies = self.empty_queue(id, Fate::LostExpiry);
+        self.broker[id].delete(self.cx.now, copies);
+        self.reconfigure_queue(id);
+    }
+
+    pub(super) fn kill_queue(&mut self, id: QueueId) {
+        self.broker[id].kill(&mut self.cx);
+        if !self.broker[id].spec().durable {
+            self.empty_queue(id, Fate::LostCrash);
+        }
+    }
+
+    /// Destroys every copy that waits or is backing off, and returns how many.
+    pub(super) fn empty_queue(&mut self, id: QueueId, ending: Fate) -> u64 {
+        let waiting = self.broker[id].depth();
+        while let Some(message) = self.broker[id].pop_oldest(&mut self.cx) {
+            self.destroy(id, message, ending);
+        }
+        let backing_off = self.broker[id].take_backing_off();
+        for &message in &backing_off {
+            self.leave_partition(id, &message);
+            self.destroy(id, message, ending);
+        }
+        waiting + backing_off.len() as u64
+    }
+
+    /// Ends a copy that is in the queue's keeping but in none of its containers.
+    #[inline(never)]
+    pub(super) fn destroy(&mut self, id: QueueId, message: Message, ending: Fate) {
+        let release = self.broker[id].destroy(&self.cx, &message);
+        self.on_release(&message, release);
+        self.drop_copy(id, message, ending);
+    }
+
+    #[inline(always)]
+    pub(super) fn on_release(
+        &mut self,
+        message: &Message,
+        Release { memory, unanswered }: Release,
+    ) {
+        if let Some((host, bytes)) = memory {
+            self.shared.refund_host(&mut self.cx, host, bytes);
+        }
+        if let Some(ending) = unanswered
+            && let Some(caller) = self.clients.caller(message)
+        {
+            self.cx.defer(Action::Forget(caller, ending));
+        }
+    }
+
+    /// Ends a copy that did not finish its stage, with no word to its caller.
+    pub(super) fn drop_copy(&mut self, id: QueueId, message: Message, ending: Fate) {
+        self.cx.trace(message.stage, Part::Queue(id), TraceEvent::Dropped { ending });
+        match self.clients.caller(&message) {
+            Some(_) if self.broker[id].has_stale_holders(&message) => {
+                self.broker[id].leave_to_stale_holders(&message, ending)
+            }
+            Some(caller) => self.forget(caller, ending),
+            None if message.is_call() => {}
+            None => self.cx.ledger.end_copy(message.stage, ending),
+        }
+        self.cx.release(message.stage);
+    }
+
+    pub(super) fn reconfigure_queue(&mut self, id: QueueId) {
+        let (cx, queue) = (&mut self.cx, &mut self.broker[id]);
+        let layout = queue.reconfigure(cx, self.compute.demand(id, queue.spec().mailbox_of));
+        if layout != Layout::Same {
+            let startable = queue.repartition();
+            if layout == Layout::NewlyPartitioned {
+                queue.hold_partitions(cx, self.compute.started_deliveries());
+                for replica in self.compute.replica_ids() {
+                    self.compute[replica].retain_prefetched(|&it| {
+                        !queue.is_current(&it) || queue.enter_partition(cx, replica, it).is_some()
+                    });
+                }
+            }
+            queue.sort(cx);
+            startable.into_iter().for_each(|(replica, delivery)| self.assign(replica, delivery));
+        }
+        self.broker[id].resume(&mut self.cx);
+    }
+}

@@ -1,0 +1,228 @@
+//! A run starts, and finishes, fails or is cut short.
+
+use crate::engine::compute::{Deadline, RunStart, TaskKind, Wait};
+use crate::engine::event::Action;
+use crate::engine::protocol::{Acked, Death, Delivery, Failure, ReplicaId, TaskId};
+use crate::engine::{System, TraceEvent};
+use crate::model::backlog::Message;
+use crate::plan::Part;
+use crate::units::*;
+
+impl System<'_> {
+    /// Runs a delivery now if the replica has a free slot, and otherwise when it does.
+    #[inline(always)]
+    pub(super) fn assign(&mut self, id: ReplicaId, delivery: Delivery) {
+        if let Some(delivery) = self.compute[id].start_or_prefetch(delivery) {
+            self.start_run(id, delivery);
+        }
+    }
+
+    #[inline(always)]
+    pub(super) fn start_prefetched(&mut self, id: ReplicaId) {
+        while let Some(delivery) = self.compute[id].next_prefetched() {
+            self.start_run(id, delivery);
+        }
+    }
+
+    #[inline(never)]
+    fn start_run(&mut self, id: ReplicaId, mut delivery: Delivery) {
+        if self.broker[delivery.queue].acks_early() {
+            delivery.ack = Some(self.acknowledge(&delivery));
+        }
+        match self.compute.start_run(&mut self.cx, id, delivery) {
+            RunStart::TakesSteps => {}
+            RunStart::Fails(trigger) => self.control[trigger].add_hits(1),
+            RunStart::AwaitsHandler(task) => self.open_job(task),
+        }
+    }
+
+    /// A task has passed its last step. Where the queue and the replica are both fast, its slot
+    /// takes the next copy in one stroke. A traced run never does, so the test that tracing changes no
+    /// result holds this to [`finish`](Self::finish).
+    #[inline(always)]
+    pub(super) fn finish_and_take_next(&mut self, id: TaskId) {
+        let Some(mut slot) = self.compute.fast_slot(id) else { return self.finish(id) };
+        let (cx, queue) = (&mut self.cx, &mut self.broker[slot.queue()]);
+        if !queue.can_turn_over() {
+            return self.finish(id);
+        }
+        let done = slot.finish();
+        let mut needs_resuming = false;
+        if let Some((next, item)) = queue.finish_and_take_next(cx, &done) {
+            let begun = slot.begin(cx, next, item);
+            needs_resuming = begun.needs_resuming;
+            if begun.needs_timeout {
+                self.compute.arm_run_timeout(cx, id);
+            }
+        } else {
+            let replica = slot.free(cx.now);
+            self.compute.list(replica);
+        }
+        if done.message.is_call() || !cx.ledger.finish_alone(cx.now, done.message.stage) {
+            self.credit(id, done.message, Acked::Accepted);
+        }
+        if needs_resuming {
+            self.cx.defer(Action::Resume(id));
+        }
+    }
+
+    #[inline(never)]
+    fn finish(&mut self, id: TaskId) {
+        let (task, delivery) = (&self.compute[id], *self.compute.delivery(id));
+        let (replica, worker) = (task.replica(), task.worker());
+        match task.kind() {
+            TaskKind::Run if task.holds_nothing() => {}
+            TaskKind::Run => return self.end_steps(id),
+            TaskKind::Startup => return self.finish_startup(id),
+            TaskKind::Step | TaskKind::Operation => return self.report(id, Ok(())),
+        }
+        self.end_task(id);
+        self.compute[worker].note_finished();
+        let (acked, key) =
+            (self.acknowledge(&delivery), self.cx.ledger[delivery.message.stage].key);
+        self.credit(id, delivery.message, acked);
+        self.leave_partition_of(delivery.queue, key, &delivery.message);
+        self.refill(replica);
+    }
+
+    /// Enters a finished run in the ledger, lets go of its copy, and answers its caller.
+    #[inline(always)]
+    fn credit(&mut self, id: TaskId, message: Message, acked: Acked) {
+        let (stage, counts) = (message.stage, acked == Acked::Accepted);
+        let caller = self.clients.caller(&message).filter(|_| counts);
+        let wasted =
+            !counts || message.is_call() && caller.is_none() || self.cx.ledger.has_failed(stage);
+        let duplicate = counts && self.cx.ledger.finish(self.cx.now, stage);
+        if wasted || duplicate {
+            if !counts {
+                self.cx.ledger.set_spared(stage, false);
+            }
+            let worker = self.compute[id].worker();
+            self.compute[worker].note_needless(wasted, duplicate);
+        }
+        if self.cx.is_traced() {
+            let finished = TraceEvent::Finished { slot: id.0, counts, duplicate, wasted };
+            self.cx.trace(stage, Part::Worker(self.compute[id].worker()), finished);
+        }
+        self.cx.release(stage);
+        if let Some(caller) = caller {
+            self.end_attempt(caller, Ok(()));
+        }
+    }
+
+    #[inline(never)]
+    pub(super) fn fail(&mut self, id: TaskId, failure: Failure) {
+        let (task, delivery) = (&self.compute[id], *self.compute.delivery(id));
+        let (replica, worker, message) = (task.replica(), task.worker(), delivery.message);
+        match task.kind() {
+            TaskKind::Run => {}
+            TaskKind::Startup => return self.crash(replica, Death::Crashed),
+            TaskKind::Step | TaskKind::Operation => return self.report(id, Err(failure)),
+        }
+        self.end_task(id);
+        let errored = TraceEvent::Errored { slot: id.0, code: failure.code };
+        self.cx.trace(message.stage, Part::Worker(worker), errored);
+        let is_unheard = message.is_call() && self.clients.caller(&message).is_none();
+        let is_needless = is_unheard || self.cx.ledger.has_failed(message.stage);
+        let is_refused = self.reject(replica, &delivery, failure) == Some(Acked::Refused);
+        self.compute[worker].note_needless(is_needless || is_refused, false);
+        self.compute[worker].note_error(failure.code);
+        // A copy that went back goes to whichever replica's turn it is, not straight to this one.
+        self.compute[replica].note_delivery_ended();
+        self.refill_with_checks(replica);
+    }
+
+    /// Stops a replica's runs where they are, and returns their deliveries.
+    pub(super) fn abort_runs(&mut self, id: ReplicaId) -> Vec<Delivery> {
+        let tasks: Vec<_> = self.compute.tasks_on(id).collect();
+        // All stop waiting first, so that none is handed what another lets go of.
+        tasks.iter().for_each(|&task| self.interrupt(task));
+        let mut deliveries = Vec::new();
+        for id in tasks {
+            self.end_task(id);
+            let (task, &delivery) = (&self.compute[id], self.compute.delivery(id));
+            if task.kind() == TaskKind::Startup {
+                self.cx.release(delivery.message.stage);
+            } else {
+                let aborted = TraceEvent::Aborted { slot: id.0 };
+                self.cx.trace(delivery.message.stage, Part::Worker(task.worker()), aborted);
+                deliveries.push(delivery);
+            }
+        }
+        deliveries
+    }
+
+    /// Takes a task out of whatever it is waiting for.
+    pub(super) fn interrupt(&mut self, id: TaskId) {
+        match self.compute[id].interrupt(&mut self.cx) {
+            Wait::Free | Wait::Start | Wait::Done(_) | Wait::Kept => {}
+            Wait::Work | Wait::Failing(_) | Wait::Frozen(..) => {}
+            Wait::Handler(job) => self.cancel_job(job),
+            Wait::Latency(transfer) => self.shared.drop_transfer(transfer),
+            Wait::Transfer(transfer) => {
+                let gathered = self.shared.end_transfer(&mut self.cx, transfer).gathered;
+                self.compute[id].add_memory(gathered);
+            }
+            Wait::Call(call) => self.clients.abandon(&mut self.cx, call),
+            Wait::Resource((resource, key), ticket, _) => {
+                self.shared[resource].leave_line(key, ticket)
+            }
+        }
+    }
+
+    #[inline(always)]
+    pub(super) fn end_task(&mut self, id: TaskId) {
+        self.compute.end_task(self.cx.now, id);
+        if !self.compute[id].holds_nothing() {
+            self.release_all(id);
+        }
+    }
+
+    /// A replica has finished with one delivery, and takes what it can.
+    #[inline(always)]
+    fn refill(&mut self, id: ReplicaId) {
+        let replica = &mut self.compute[id];
+        replica.note_delivery_ended();
+        let queue = replica.queue();
+        if !self.broker[queue].is_fast() || replica.has_prefetched() || !replica.has_room() {
+            return self.refill_with_checks(id);
+        }
+        match self.take(queue) {
+            Some(message) => self.deliver(queue, id, message, true),
+            None => self.compute.list_if_ready(id),
+        }
+    }
+
+    #[inline(never)]
+    fn refill_with_checks(&mut self, id: ReplicaId) {
+        self.start_prefetched(id);
+        self.compute.count_poller(self.cx.now, id);
+        if self.compute[id].has_drained() {
+            return self.retire_replica(id);
+        }
+        if self.compute.polls_at_once(id) {
+            self.poll_again(id);
+        }
+        self.compute.list_if_ready(id);
+        let queue = self.compute[id].queue();
+        self.wake(queue);
+        self.broker[queue].offer_room(&mut self.cx);
+    }
+
+    pub(super) fn on_deadline(&mut self, worker: WorkerId) {
+        match self.compute.on_deadline(&mut self.cx, worker) {
+            Some(Deadline::Run(id)) => {
+                self.interrupt(id);
+                self.fail(id, Code::TIMEOUT.into());
+            }
+            Some(Deadline::Acquire(id)) => {
+                if let Wait::Resource((resource, _), ..) = self.compute[id].wait() {
+                    self.shared[resource].note_timeout(self.cx.now);
+                }
+                self.interrupt(id);
+                self.compute[id].resume(&mut self.cx, id, Err(Code::TIMEOUT.into()));
+            }
+            None => {}
+        }
+    }
+}

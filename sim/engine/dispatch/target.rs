@@ -1,0 +1,165 @@
+//! Offers one attempt to its queue, topic or webhook, or finds what it must wait for.
+
+use crate::engine::broker::Refusal;
+use crate::engine::client::Status;
+use crate::engine::protocol::{AttemptId, Blocker, Envelope, Offer};
+use crate::engine::{Fate, Need, StageId, System, TraceEvent};
+use crate::model::backlog::{CallId, Message};
+use crate::model::ledger::Branch;
+use crate::plan::Part;
+use crate::units::*;
+
+impl System<'_> {
+    #[inline(always)]
+    pub(super) fn submit(&mut self, envelope: Envelope) -> Offer {
+        if let Envelope { target: Some(Part::Queue(queue)), via: None, message, .. } = envelope
+            && self.broker[queue].accepts_anything()
+        {
+            self.accept(queue, message);
+            return if message.is_call() { Offer::Called } else { Offer::Accepted };
+        }
+        self.submit_with_checks(envelope)
+    }
+
+    #[inline(never)]
+    fn submit_with_checks(&mut self, envelope: Envelope) -> Offer {
+        let Envelope { target, via, message, .. } = envelope;
+        if let Some(host) = via.filter(|&host| self.shared[host].stalls_connections()) {
+            return Offer::Blocked(Blocker::Host(host));
+        }
+        let unawaited = Message { caller: Optional::NONE, ..message };
+        match target {
+            Some(Part::Queue(queue)) => {
+                match (self.admit(queue, &envelope), { message.caller }.get()) {
+                    (Err(refusal), _) => return self.broker[queue].refuse(self.cx.now, refusal),
+                    (Ok(()), Some(caller)) => return self.accept_call(queue, caller, message),
+                    (Ok(()), None) => self.accept(queue, message),
+                }
+            }
+            Some(Part::Topic(id)) => {
+                return self.publish(id, &Envelope { message: unawaited, ..envelope });
+            }
+            Some(Part::Webhook(id)) => self.broker[id].accept(&mut self.cx, unawaited),
+            _ => return Offer::Refused(Code::DOWN),
+        }
+        Offer::Accepted
+    }
+
+    /// Whether the queue would take the envelope's copy from its sender.
+    #[inline(always)]
+    fn admit(&mut self, id: QueueId, envelope: &Envelope) -> Result<(), Refusal> {
+        let is_ahead =
+            |it: AttemptId| envelope.first_at != Some(id) && self.clients[it.call].is_at(it);
+        let (stage, is_blocked) = (&self.cx.ledger[envelope.message.stage], |host: HostId| {
+            self.shared[host].is_blocked()
+        });
+        self.broker[id]
+            .admit(stage, envelope.via, is_ahead, is_blocked, || self.compute.has_taker(id))
+    }
+
+    /// The queue may shed or drop the copy as it takes it, so the caller must be waiting by then.
+    fn accept_call(&mut self, queue: QueueId, call: CallId, message: Message) -> Offer {
+        self.clients.set_status(self.clients.latest_attempt(call), Status::Waiting);
+        self.cx.ledger.hold(message.stage);
+        self.accept(queue, message);
+        self.cx.release(message.stage);
+        if self.clients[call].status() == Status::Waiting {
+            Offer::Called
+        } else {
+            Offer::Forgotten
+        }
+    }
+
+    /// Every queue that accepts gets its copy, even when another refuses and the sender sees an
+    /// error. One that blocks holds up the whole attempt.
+    #[inline(never)]
+    fn publish(&mut self, id: TopicId, envelope: &Envelope) -> Offer {
+        let (spec, now, hub) = (self.broker[id].spec(), self.cx.now, envelope.message.stage);
+        let (is_atomic, bindings) = (spec.atomic, 0..spec.queues.len());
+        if !spec.enabled {
+            return Offer::Refused(Code::DOWN);
+        }
+        for position in bindings.clone() {
+            let Some(queue) = self.broker.bound_queue(id, position) else { continue };
+            if let Err(refusal) = self.admit(queue, envelope)
+                && (is_atomic || matches!(refusal, Refusal::Wait(_)))
+            {
+                return self.broker[queue].refuse(now, refusal);
+            }
+        }
+        self.broker[id].note_send();
+        let (is_rerun, mut offer, mut has_reached) =
+            (self.cx.ledger.has_children(hub), Offer::Accepted, false);
+        for position in bindings {
+            let Some(queue) = self.broker.bound_queue(id, position) else { continue };
+            match self.admit(queue, envelope) {
+                // What blocks only now was filled by this very item, which is let through.
+                Ok(()) | Err(Refusal::Wait(_)) => {
+                    let stage =
+                        self.cx.copy_stage(hub, Branch::binding(queue), Part::Topic(id), is_rerun);
+                    self.accept(queue, Message { stage, ..envelope.message });
+                    has_reached = true;
+                }
+                Err(refusal) => offer = self.broker[queue].refuse(now, refusal),
+            }
+        }
+        if has_reached {
+            self.cx.ledger.make_good(now, hub);
+        } else if offer == Offer::Accepted && !is_rerun {
+            self.lose_unsent(hub, Need::Required, Part::Topic(id));
+        }
+        offer
+    }
+
+    /// A send failed and its sender went on regardless, so what did not arrive is lost unless a
+    /// rerun sends it.
+    pub(super) fn pass_over(&mut self, stage: StageId, route: RouteId, target: Option<Part>) {
+        match target {
+            Some(Part::Queue(_)) if self.clients[route].spec().waits => {}
+            Some(Part::Queue(id)) => {
+                self.lose_unsent(stage, self.broker[id].need(), Part::Queue(id))
+            }
+            Some(Part::Topic(topic)) => {
+                for position in 0..self.broker[topic].spec().queues.len() {
+                    let Some(id) = self.broker.bound_queue(topic, position) else { continue };
+                    let child =
+                        self.cx.copy_stage(stage, Branch::binding(id), Part::Topic(topic), true);
+                    self.lose_unsent(child, self.broker[id].need(), Part::Queue(id));
+                }
+            }
+            _ => self.lose_unsent(stage, Need::Required, Part::Route(route)),
+        }
+    }
+
+    fn lose_unsent(&mut self, stage: StageId, need: Need, at: Part) {
+        self.cx.trace(stage, at, TraceEvent::Unsent { need });
+        self.cx.ledger.note_unsent(self.cx.now, stage, need, Fate::LostRefused);
+    }
+
+    /// Lets waiting senders through in order, until one is held up by the same thing again.
+    pub(super) fn unblock(&mut self, blocker: Blocker) {
+        while let Some(id) = match blocker {
+            Blocker::Queue(queue) => self.broker[queue].take_blocked(),
+            Blocker::Host(host) => self.shared[host].take_blocked(),
+        } {
+            let Some(envelope) = self.clients.blocked_envelope(self.cx.now, id, blocker) else {
+                continue;
+            };
+            let offer = match blocker {
+                Blocker::Queue(queue) => {
+                    let answered = self.broker[queue].answered();
+                    let offer =
+                        self.submit_with_checks(Envelope { first_at: Some(queue), ..envelope });
+                    self.broker[queue].note_retried(answered);
+                    offer
+                }
+                Blocker::Host(_) => self.submit_with_checks(envelope),
+            };
+            match blocker {
+                _ if offer != Offer::Blocked(blocker) => self.follow(id, offer),
+                Blocker::Queue(queue) => return self.broker[queue].block_again(id),
+                Blocker::Host(host) => return self.shared[host].block_again(id),
+            }
+        }
+    }
+}

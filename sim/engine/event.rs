@@ -1,0 +1,50 @@
+//! What is to happen later: at a timer, or once the present call has returned.
+
+use super::protocol::{Account, AttemptId, Blocker, ReplicaId, TaskId};
+use crate::model::ledger::Fate;
+use crate::plan::Direction;
+use crate::units::*;
+
+/// What a timer stands for, unless it is a task's.
+#[derive(Clone, Copy, Debug)]
+pub enum Event {
+    Arrival(SourceId),
+    Timeout(RouteId),
+    Backoff(RouteId),
+    /// A source starts or stops, or its burst or curve moves on.
+    Shape(SourceId),
+    /// A client of a closed population has finished thinking.
+    ClientReady(SourceId),
+    Ttl(QueueId),
+    Idle(QueueId),
+    Lease(QueueId),
+    Redeliver(QueueId),
+    /// The timeout of a run or of an `acquire`.
+    Deadline(WorkerId),
+    Poll(WorkerId),
+    /// A replica's restart or grace is over.
+    Replica(ReplicaId),
+    HostUp(HostId),
+    SupervisorUp(SupervisorId),
+    Pipe(LinkId, Direction),
+    Token(ResourceId),
+    Evict(TableId),
+    Fanout(WebhookId),
+    SubscriptionExpiry(WebhookId),
+}
+
+/// What must happen at this instant, but would re-enter the path of offer, delivery and step.
+#[derive(Clone, Copy, Debug)]
+pub enum Action {
+    Resume(TaskId),
+    /// The queue may have copies for replicas that have room.
+    Wake(QueueId),
+    Retry(AttemptId),
+    /// No copy is left to answer the attempt. The last ended so.
+    Forget(AttemptId, Fate),
+    Unblock(Blocker),
+    /// An account, and how often its owner had died.
+    OomKill(Account, u32),
+    /// Draws the event loop's attention to a run that has stopped.
+    Halt,
+}

@@ -1,0 +1,60 @@
+//! Finds every copy where it lies, and has the ledger check its counts against them.
+
+use super::Observer;
+use crate::engine::{Options, System};
+use crate::metric::{Census, Timing};
+use crate::model::latency::Latencies;
+use crate::model::ledger::{ItemScope, Pending};
+use crate::units::*;
+
+/// Calls `each` with every measured item that is pending.
+pub(super) fn audit(system: &System, each: impl FnMut(Pending)) {
+    let System { cx, clients, broker, compute, live, .. } = system;
+    let queues = || cx.plan.queues.ids().map(|id| &broker[id]);
+    let deliveries = (queues().flat_map(|queue| queue.parked()).map(|(_, delivery)| delivery))
+        .chain(compute.tasks().map(|(.., delivery)| delivery))
+        .chain(compute.idle_deliveries());
+    let messages =
+        queues().flat_map(|queue| queue.copies()).chain(deliveries.map(|it| &it.message));
+    let stages = (messages.map(|message| message.stage))
+        .chain(clients.open_calls().map(|(_, call)| call.stage()))
+        .chain(cx.plan.webhooks.ids().flat_map(|id| broker[id].held_stages()))
+        .chain(live.lingering().map(|job| live[job].stage()));
+    cx.ledger.audit(stages, each)
+}
+
+impl Observer {
+    /// Audits the ledger at the end of a run.
+    pub(super) fn take_census(
+        &mut self,
+        system: &System,
+        options: &Options,
+    ) -> List<SourceId, Census> {
+        let (ledger, sources) = (&system.cx.ledger, || system.cx.plan.sources.ids());
+        let times = |id, timing| ledger.times(ItemScope::Measured, Some(id), timing);
+        let mut census: List<_, _> = sources().map(|id| ledger.census(id)).collect();
+        let longest: List<SourceId, _> =
+            sources().map(|id| times(id, Timing::Latency).percentile(1000)).collect();
+        let mut oldest: List<SourceId, _> = sources().map(|_| Time::NEVER).collect();
+        let mut ages: List<SourceId, [Latencies; 2]> =
+            sources().map(|_| Default::default()).collect();
+        audit(system, |item| {
+            let (id, age) = (item.source, system.cx.now - item.born);
+            oldest[id] = oldest[id].min(item.born);
+            census[id].overdue += u64::from(longest[id].is_none_or(|it| age.0 / 2 > it.0));
+            if options.times {
+                let timed = &mut ages[id][..1 + usize::from(item.is_awaited)];
+                timed.iter_mut().for_each(|ages| ages.record(age));
+            }
+        });
+        self.oldest = Some(oldest);
+        for id in sources().filter(|_| options.times) {
+            let Census { latencies, responses, .. } = &mut census[id];
+            let timings = [(latencies, Timing::Latency), (responses, Timing::Response)];
+            for ((all, timing), ages) in timings.into_iter().zip(&ages[id]) {
+                all.0.extend(times(id, timing).counts().chain(ages.counts()));
+            }
+        }
+        census
+    }
+}

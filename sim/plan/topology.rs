@@ -1,0 +1,71 @@
+//! Which part hands items to which, and which uses which.
+
+use indexmap::IndexSet;
+
+use super::{DeadLetter, Part, Plan, Step, Verb};
+
+/// One component's dependence on another.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Wire {
+    pub from: Part,
+    pub to: Part,
+    /// Whether items travel along it.
+    pub carries: bool,
+}
+
+impl Plan {
+    /// The components that a step acts on.
+    pub fn objects(&self, step: &Step) -> impl Iterator<Item = Part> {
+        let used = match step.verb {
+            Verb::Transfer => Some(Part::Link(step.link)),
+            Verb::Acquire | Verb::Release => Some(Part::Resource(step.resource)),
+            Verb::Read | Verb::Write | Verb::Delete => Some(Part::Table(step.table)),
+            Verb::Subscribe | Verb::Unsubscribe => Some(Part::Webhook(step.webhook)),
+            Verb::Send | Verb::Call => None,
+            Verb::Work | Verb::Hold | Verb::Done | Verb::Fail | Verb::Crash => None,
+        };
+        let targets = step.verb.is_routed().then(|| self.routes[step.route].targets.iter());
+        targets.into_iter().flatten().copied().chain(used)
+    }
+
+    /// Every wire that the keys make, enabled or not. A step's start at the step.
+    pub fn all_wires(&self) -> Vec<Wire> {
+        let mut wires = Vec::new();
+        let mut carry = |from, targets: &[Part]| {
+            wires.extend(targets.iter().map(|&to| Wire { from, to, carries: true }));
+        };
+        for (id, source) in self.sources.entries() {
+            carry(Part::Source(id), &self.routes[source.route].targets);
+        }
+        for (id, webhook) in self.webhooks.entries() {
+            carry(Part::Webhook(id), &self.routes[webhook.route].targets);
+        }
+        self.topics.entries().for_each(|(id, topic)| carry(Part::Topic(id), &topic.queues));
+        for (id, worker) in self.workers.entries() {
+            carry(Part::Queue(worker.consume), &[Part::Worker(id)]);
+        }
+        for (id, step) in self.steps.entries() {
+            let (from, carries) = (Part::Step(id), step.verb.is_routed());
+            wires.extend(self.objects(step).map(|to| Wire { from, to, carries }));
+        }
+        for (id, queue) in self.queues.entries() {
+            if let Some(DeadLetter::Queue(to)) = queue.dead_letter {
+                wires.push(Wire { from: Part::Queue(id), to: Part::Queue(to), carries: true });
+            }
+        }
+        wires
+    }
+
+    /// Those of enabled workers and steps, each once. A step's start at its worker.
+    pub fn wires(&self) -> IndexSet<Wire> {
+        let in_use = self.all_wires().into_iter().filter_map(|wire| match (wire.from, wire.to) {
+            (Part::Step(id), _) => {
+                let step = &self.steps[id];
+                step.enabled.then_some(Wire { from: Part::Worker(step.worker), ..wire })
+            }
+            (_, Part::Worker(id)) => self.workers[id].enabled.then_some(wire),
+            _ => Some(wire),
+        });
+        in_use.collect()
+    }
+}
