@@ -203,7 +203,7 @@ stats! {
         Depth "depth" COUNT Level "Copies waiting.",
         DepthMax "depth.max" COUNT Peak "The greatest depth.",
         DepthMean "depth.mean" COUNT Mean "Depth averaged over time.",
-        InFlight "in_flight" COUNT Level "Copies delivered and not yet acknowledged, or waiting out a backoff.",
+        InFlight "in_flight" COUNT Level "Copies delivered whose runs have not ended, even if acknowledged, or waiting out a backoff.",
         Bytes "bytes" BYTES Level "The size of the copies waiting.",
         Age "age" TIME Level "How long the oldest waiting copy has waited; zero with none.",
     }

@@ -61,21 +61,21 @@ impl System<'_> {
         acked
     }
 
-    pub(super) fn leave_partition(&mut self, id: QueueId, message: &Message) {
-        self.leave_partition_of(id, self.cx.ledger[message.stage].key, message);
+    pub(super) fn end_flight(&mut self, id: QueueId, message: &Message) {
+        self.end_keyed_flight(id, self.cx.ledger[message.stage].key, message);
     }
 
     /// For when the ledger may have let go of the copy's stage.
     #[inline(always)]
-    pub(super) fn leave_partition_of(&mut self, id: QueueId, key: u32, message: &Message) {
-        if let Some((replica, next)) = self.broker[id].leave_partition(&mut self.cx, key, message) {
+    pub(super) fn end_keyed_flight(&mut self, id: QueueId, key: u32, message: &Message) {
+        if let Some((replica, next)) = self.broker[id].end_flight(&mut self.cx, key, message) {
             self.assign(replica, next);
         }
     }
 
     /// Lets go of a delivery that the queue will not see again.
     fn close(&mut self, delivery: &Delivery) {
-        self.leave_partition(delivery.queue, &delivery.message);
+        self.end_flight(delivery.queue, &delivery.message);
         self.cx.release(delivery.message.stage);
     }
 
@@ -102,7 +102,7 @@ impl System<'_> {
         }
         if failure.is_final || delivery.ack.is_some() {
             let acked = self.acknowledge(delivery);
-            self.leave_partition(id, &message);
+            self.end_flight(id, &message);
             self.drop_copy(id, message, Fate::Failed);
             return Some(acked);
         }
@@ -125,7 +125,7 @@ impl System<'_> {
         let (id, queue) = (delivery.queue, &mut self.broker[delivery.queue]);
         if delivery.ack.is_some() {
             self.report_crash(&delivery.message);
-            self.leave_partition(id, &delivery.message);
+            self.end_flight(id, &delivery.message);
             return self.drop_copy(id, delivery.message, Fate::LostCrash);
         }
         if queue.is_stale(&delivery) {
@@ -156,16 +156,11 @@ impl System<'_> {
                 continue;
             }
             queue.end_lease(&delivery);
-            match self.compute[holder]
-                .is_alive()
-                .then(|| queue.reclaim(self.cx.now, message))
-                .flatten()
-            {
-                Some(message) => {
-                    self.leave_partition(id, &message);
-                    self.deliver(id, holder, message, true);
-                }
-                None => self.give_back(id, message, Span::ZERO),
+            if self.compute[holder].is_alive() && queue.can_reclaim(self.cx.now, &message) {
+                self.end_flight(id, &message);
+                self.deliver(id, holder, message, true);
+            } else {
+                self.give_back(id, message, Span::ZERO);
             }
         }
     }
@@ -184,7 +179,7 @@ impl System<'_> {
     fn give_back(&mut self, id: QueueId, message: Message, wait: Span) {
         let outcome = self.broker[id].give_back(&mut self.cx, message, wait);
         if outcome != Return::BackingOff {
-            self.leave_partition(id, &message);
+            self.end_flight(id, &message);
         }
         match outcome {
             Return::BackingOff => {}

@@ -187,10 +187,7 @@ impl System<'_> {
             Part::Source(id) => self.clients[id].has_more(self.cx.now).into(),
             Part::Topic(id) => (!self.broker[id].spec().enabled).into(),
             Part::Queue(id) => self.broker[id].load(),
-            // A run whose item was acknowledged as it began is nothing to the queue.
-            Part::Worker(id) => self.compute[id].queue().map_or(0, |queue| {
-                self.broker[queue].load().max(self.broker[queue].depth() + self.compute[id].busy())
-            }),
+            Part::Worker(id) => self.compute[id].queue().map_or(0, |it| self.broker[it].load()),
             Part::Host(_) => self.shared.members(part).iter().map(|&it| self.load(it)).sum(),
             Part::Link(id) => self.shared[id].load(),
             Part::Resource(id) => self.shared[id].read(ResourceStat::Waiting),

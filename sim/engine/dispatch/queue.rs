@@ -153,7 +153,7 @@ impl System<'_> {
         }
         let backing_off = self.broker[id].take_backing_off();
         for &message in &backing_off {
-            self.leave_partition(id, &message);
+            self.end_flight(id, &message);
             self.destroy(id, message, ending);
         }
         waiting + backing_off.len() as u64

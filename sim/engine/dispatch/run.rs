@@ -81,7 +81,7 @@ impl System<'_> {
         let (acked, key) =
             (self.acknowledge(&delivery), self.cx.ledger[delivery.message.stage].key);
         self.credit(id, delivery.message, acked);
-        self.leave_partition_of(delivery.queue, key, &delivery.message);
+        self.end_keyed_flight(delivery.queue, key, &delivery.message);
         self.refill(replica);
     }
 

@@ -145,14 +145,14 @@ fn a_poller_whose_turn_has_passed_waits_for_its_next_tick() {
 }
 
 #[test]
-fn an_item_that_is_acknowledged_before_its_run_is_not_in_flight() {
+fn an_item_that_is_acknowledged_before_its_run_is_in_flight_until_that_ends() {
     case(
         "duration = '1s'
         source.s = { every = '1h', send = 'q' }
         queue.q.ack = 'before'
         worker.q.steps = [{ work = '2s' }]",
     )
-    .gives("queue.q.acks == 1; queue.q.in_flight == 0");
+    .gives("queue.q.acks == 1; queue.q.in_flight == 1");
 }
 
 #[test]

@@ -81,7 +81,7 @@ impl Queue {
         done: &Delivery,
     ) -> Option<(Delivery, Lineage)> {
         self.counts.acks += u64::from(done.ack.is_none());
-        self.in_flight -= u64::from(done.ack.is_none());
+        self.in_flight -= 1;
         let next = self.backlog.pop_fresh(self.spec.order == Order::Lifo)?;
         let (size, item) = (cx.ledger[next.stage].size, cx.lineage(next.stage));
         self.take_from_depth(cx.now, size);
@@ -93,7 +93,7 @@ impl Queue {
     pub fn deliver_fast(&mut self, id: QueueId, message: Message) -> Delivery {
         let is_early = self.acks_early();
         self.counts.acks += u64::from(is_early);
-        self.in_flight += u64::from(!is_early);
+        self.in_flight += 1;
         let ack = is_early.then_some(Acked::Accepted);
         Delivery { ack, ..Delivery::new(id, self.count_delivery(message)) }
     }
@@ -127,7 +127,6 @@ impl Queue {
 
     #[inline(always)]
     fn forget(&mut self, cx: &Context, delivery: &Delivery) -> Release {
-        self.in_flight -= 1;
         self.end_lease(delivery);
         self.retire(cx, &delivery.message)
     }
@@ -225,13 +224,9 @@ impl Queue {
             || self.has_stale_holders(message)
     }
 
-    /// Takes back a copy that was kept for a replica, if it can be delivered again at once.
-    pub fn reclaim(&mut self, now: Time, message: Message) -> Option<Message> {
-        let is_kept = self.loss(now, &message).is_none() && !self.was_acknowledged(&message);
-        (self.is_giving && is_kept).then(|| {
-            self.in_flight -= 1;
-            message
-        })
+    /// Whether a copy that was kept for a replica can be delivered again at once.
+    pub fn can_reclaim(&self, now: Time, message: &Message) -> bool {
+        self.is_giving && self.loss(now, message).is_none() && !self.was_acknowledged(message)
     }
 
     /// Takes an unacknowledged copy back after `wait`. Its partition stays closed meanwhile, to keep
@@ -248,7 +243,6 @@ impl Queue {
                 return Return::BackingOff;
             }
         };
-        self.in_flight -= 1;
         cx.hop_item(message.stage, Part::Queue(self.id));
         if outcome == Return::Lost(Fate::LostExpiry) {
             self.note_expired(cx.now);
@@ -267,9 +261,7 @@ impl Queue {
     }
 
     pub fn take_backing_off(&mut self) -> Vec<Message> {
-        let copies = self.redeliveries.drain();
-        self.in_flight -= copies.len() as u64;
-        copies.into_iter().map(|(message, _)| message).collect()
+        self.redeliveries.drain().into_iter().map(|(message, _)| message).collect()
     }
 
     /// Whether a copy has used up its deliveries, or the crashes that are counted apart from them.

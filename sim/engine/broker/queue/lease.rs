@@ -139,7 +139,6 @@ impl Queue {
 
     /// A stale holder has gone.
     pub fn drop_stale(&mut self, delivery: &Delivery) -> Release {
-        self.in_flight -= 1;
         self.end_lease(delivery);
         Release {
             memory: None,

@@ -37,7 +37,7 @@ pub struct Queue {
     peak: Peak,
     /// The depth below which it accepts with no further checks.
     unchecked_below: u64,
-    /// Copies that it has given out, and that have been neither acknowledged nor taken back.
+    /// Copies that it has given out, until their runs end or it takes them back.
     in_flight: u64,
     /// Whether it needs no more than a line with a capacity. Everything else that a queue can do is
     /// behind this one test.

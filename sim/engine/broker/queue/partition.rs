@@ -27,12 +27,13 @@ impl Queue {
     /// A copy of an item with this key is no longer out. Returns the parked delivery that may now
     /// start.
     #[inline(always)]
-    pub fn leave_partition(
+    pub fn end_flight(
         &mut self,
         cx: &mut Context,
         key: u32,
         message: &Message,
     ) -> Option<(ReplicaId, Delivery)> {
+        self.in_flight -= 1;
         match self.partitions.as_mut()?.leave(key, message) {
             Vacancy::Taken(next) => return Some(next),
             Vacancy::Free(partition) if self.by_partition => {

@@ -115,16 +115,15 @@ impl Queue {
         let sizes = || self.backlog.iter().map(|it| u128::from(cx.ledger[it.stage].size.0));
         assert_eq!(self.depth(), sizes().count() as u64, "depth of {}", path());
         assert_eq!(self.bytes, sizes().sum(), "bytes of {}", path());
-        let unacknowledged = held.iter().filter(|it| it.ack.is_none()).count();
         assert_eq!(
             self.load(),
-            (self.copies().count() + unacknowledged) as u64,
+            (self.copies().count() + held.len()) as u64,
             "copies of {}",
             path()
         );
         let is_fresh = |it: &Message| it.since + self.spec.ttl > cx.now;
         assert!(self.backlog.iter().all(is_fresh), "a copy outlived its TTL in {}", path());
-        if self.in_flight == 0 && held.is_empty() {
+        if self.in_flight == 0 {
             let mut busy = self.partitions.iter().flat_map(|it| it.busy());
             assert!(busy.next().is_none(), "an empty partition is busy in {}", path());
             assert!(

@@ -159,14 +159,14 @@ impl Sim {
         let is_out =
             |it: &&Message| matches!(it.place, Place::Delivered(_) | Place::BackingOff { .. });
         let current = self.messages.iter().filter(is_out).filter(|it| it.queue == name);
-        let is_stale =
-            |it: &&Delivery| it.is_stale && it.ack.is_none() && it.progress != Progress::Closed;
-        let stale = self.deliveries.iter().filter(is_stale).filter(|it| it.queue == name);
+        let has_no_copy =
+            |it: &&Delivery| (it.is_stale || it.ack.is_some()) && it.progress != Progress::Closed;
+        let others = self.deliveries.iter().filter(has_no_copy).filter(|it| it.queue == name);
         let depth_time = self.counted(&format!("queue.{name}.depth_time"));
         named([
             ("depth", waiting.len() as f64),
             ("depth.mean", depth_time as f64 / self.now as f64),
-            ("in_flight", (current.count() + stale.count()) as f64),
+            ("in_flight", (current.count() + others.count()) as f64),
             ("bytes", self.waiting_bytes(name) as f64),
             ("age", seconds(age.unwrap_or(0))),
         ])
