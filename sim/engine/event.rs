@@ -43,6 +43,8 @@ pub enum Action {
     /// No copy is left to answer the attempt. The last ended so.
     Forget(AttemptId, Fate),
     Unblock(Blocker),
+    /// The topic has changed, so its blocked publishers try again.
+    Republish(TopicId),
     /// An account, and how often its owner had died.
     OomKill(Account, u32),
     /// Draws the event loop's attention to a run that has stopped.

@@ -22,7 +22,8 @@ pub enum Mover {
 #[derive(Clone, Debug)]
 pub enum Stop {
     MaxEvents,
-    MaxLive,
+    /// With the part to blame, where that is known at once.
+    MaxLive(Option<Part>),
     Other(String),
 }
 
@@ -80,7 +81,7 @@ impl Context<'_> {
     #[cold]
     #[inline(never)]
     fn stop_for_live(&mut self) {
-        self.stop(Stop::MaxLive);
+        self.stop(Stop::MaxLive(None));
     }
 
     #[inline]

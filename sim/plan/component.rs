@@ -114,11 +114,11 @@ keyed! {
     }
     keys {
         /// A disabled topic refuses.
-        "enabled" enabled: bool = true, Kind::Flag, Next("publish");
+        "enabled" enabled: bool = true, Kind::Flag, AtOnce("publishers that a queue has blocked try again");
         /// The queues that each get a copy.
-        "queues" queues: Arc<[Part]> = Arc::new([]), Kind::Names(&["queue"]), Next("publish");
+        "queues" queues: Arc<[Part]> = Arc::new([]), Kind::Names(&["queue"]), AtOnce("publishers that a queue has blocked try again");
         /// Delivers to none unless all accept, as one transaction would.
-        "atomic" atomic: bool = false, Kind::Flag, Next("publish");
+        "atomic" atomic: bool = false, Kind::Flag, AtOnce("publishers that a queue has blocked try again");
     }
 }
 

@@ -114,7 +114,7 @@ impl Source {
         }
         let joining = self.wanted_clients().saturating_sub(self.clients);
         if joining > cx.guard.limits.max_live {
-            return cx.stop(Stop::MaxLive);
+            return cx.stop(Stop::MaxLive(Some(Part::Source(self.id))));
         }
         self.clients += joining;
         self.constant = match *spec {

@@ -25,21 +25,20 @@ impl Consumers {
         }
     }
 
+    pub fn unlist(&mut self, id: ReplicaId, replica: &mut Replica) {
+        replica.is_listed = false;
+        self.ready.retain(|&other| other != id);
+    }
+
     #[inline(always)]
-    fn first(
-        &mut self,
-        queue: QueueId,
-        replicas: &mut List<ReplicaId, Replica>,
-    ) -> Option<ReplicaId> {
+    fn first(&mut self, replicas: &mut List<ReplicaId, Replica>) -> Option<ReplicaId> {
         loop {
             let candidate = *self.ready.front()?;
             let replica = &mut replicas[candidate];
-            if replica.queue == queue {
-                if replica.has_room() {
-                    return Some(candidate);
-                }
-                replica.is_listed = false;
+            if replica.has_room() {
+                return Some(candidate);
             }
+            replica.is_listed = false;
             self.ready.pop_front();
         }
     }
@@ -49,7 +48,7 @@ impl Compute {
     /// Whether a replica has room for a copy from this queue.
     #[inline(always)]
     pub fn has_taker(&mut self, queue: QueueId) -> bool {
-        self.consumers[queue].first(queue, &mut self.replicas).is_some()
+        self.consumers[queue].first(&mut self.replicas).is_some()
     }
 
     /// The replica that must take the next copy. Those with room take turns, and one that fills up
@@ -57,7 +56,7 @@ impl Compute {
     #[inline(always)]
     pub fn next_taker(&mut self, queue: QueueId) -> Option<ReplicaId> {
         let consumers = &mut self.consumers[queue];
-        let taker = consumers.first(queue, &mut self.replicas)?;
+        let taker = consumers.first(&mut self.replicas)?;
         let (replica, ready) = (&mut self.replicas[taker], &mut consumers.ready);
         replica.is_listed = replica.held + 1 < replica.room;
         if !replica.is_listed {

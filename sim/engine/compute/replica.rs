@@ -228,15 +228,14 @@ impl Compute {
     }
 
     /// Works out what a replica may do, from its life, its worker's keys and the faults on it.
-    pub fn reconfigure_replica(&mut self, cx: &mut Context, id: ReplicaId) {
+    pub(super) fn resize_replica(&mut self, cx: &Context, id: ReplicaId) {
         let replica = &mut self.replicas[id];
         let Worker { spec, effects, is_simple, counts, .. } = &mut self.workers[replica.worker];
         let surplus = replica.running.saturating_sub(spec.concurrency);
         counts.surplus.set(cx.now, counts.surplus.level() + surplus - replica.surplus);
         replica.surplus = surplus;
         let suffers = |effect| effects.has_on(effect, replica.index.into());
-        let is_frozen = replica.is_alive() && suffers(Effect::Frozen);
-        let is_held = is_frozen || suffers(Effect::Paused) || suffers(Effect::Cut);
+        let is_held = suffers(Effect::Frozen) || suffers(Effect::Paused) || suffers(Effect::Cut);
         replica.width = if replica.life == Life::Up && !is_held { spec.concurrency } else { 0 };
         let (limit, is_taking) = (spec.prefetch_limit(), replica.width > 0 && !replica.is_draining);
         (replica.room, replica.poll_room) = match spec.poll {
@@ -247,9 +246,18 @@ impl Compute {
         let is_fast = *is_simple && replica.room <= replica.width && !cx.is_traced();
         replica.fast_room = if is_fast { replica.room } else { 0 };
         replica.slowdown = effects.slowdown(replica.index.into());
+    }
+
+    /// Resizes a replica, moves it to its worker's queue, and freezes or thaws its tasks.
+    pub fn reconfigure_replica(&mut self, cx: &mut Context, id: ReplicaId) {
+        self.resize_replica(cx, id);
+        let replica = &mut self.replicas[id];
+        let Worker { spec, effects, .. } = &self.workers[replica.worker];
         if replica.queue != spec.consume {
-            (replica.queue, replica.is_listed) = (spec.consume, false);
+            self.consumers[replica.queue].unlist(id, replica);
+            replica.queue = spec.consume;
         }
+        let is_frozen = replica.is_alive() && effects.has_on(Effect::Frozen, replica.index.into());
         if is_frozen != replica.is_frozen() {
             replica.frozen_since = if is_frozen { cx.now } else { Time::NEVER };
             replica.tasks.iter().for_each(|&task| self.tasks[task].freeze(cx, task, is_frozen));

@@ -127,11 +127,25 @@ impl Compute {
             return cx
                 .stop(Stop::Other(format!("{path} was asked for more than {MAX_SLOTS} replicas")));
         }
-        worker.is_simple = worker.effects.errors(0).next().is_none() && worker.live.is_none();
         worker.wanted = worker.asked_for();
         worker.is_dead &= worker.wanted > 0;
         worker.count_slots(cx.now);
         worker.counts.replicas_peak.note(worker.wanted);
+        self.reconfigure_steps(id);
+    }
+
+    /// Has any run that starts from now on meet the worker's keys and the faults upon it. It starts
+    /// none itself.
+    pub fn prepare_worker(&mut self, cx: &Context, id: WorkerId) {
+        self.reconfigure_steps(id);
+        for index in 0..self.workers[id].replicas.len() {
+            self.resize_replica(cx, self.workers[id].replicas[index]);
+        }
+    }
+
+    fn reconfigure_steps(&mut self, id: WorkerId) {
+        let worker = &mut self.workers[id];
+        worker.is_simple = worker.effects.errors(0).next().is_none() && worker.live.is_none();
         let steps = worker.spec.steps.steps().chain(worker.spec.startup.steps());
         steps.for_each(|step| self.reconfigure_step(step));
     }

@@ -79,6 +79,10 @@ impl Control {
         self.touched.insert(part);
     }
 
+    pub fn touched(&self) -> impl Iterator<Item = Part> {
+        self.touched.iter().copied()
+    }
+
     /// The next part that is to be reconfigured.
     pub fn take_touched(&mut self) -> Option<Part> {
         self.touched.pop_first()

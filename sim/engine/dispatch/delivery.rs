@@ -129,6 +129,9 @@ impl System<'_> {
             return self.drop_copy(id, delivery.message, Fate::LostCrash);
         }
         if queue.is_stale(&delivery) {
+            if queue.is_left_to_one_holder(&delivery.message) {
+                self.report_crash(&delivery.message);
+            }
             return self.close_stale(&delivery);
         }
         let orphan = queue.on_holder_died(&mut delivery, silent, will_restart);

@@ -69,6 +69,7 @@ impl System<'_> {
                 Action::Retry(attempt) => self.retry_at_once(attempt),
                 Action::Forget(attempt, ending) => self.forget_if_unanswered(attempt, ending),
                 Action::Unblock(blocker) => self.unblock(blocker),
+                Action::Republish(topic) => self.republish(topic),
                 Action::OomKill(account, deaths) => self.oom_kill(account, deaths),
                 Action::Halt => {}
             }

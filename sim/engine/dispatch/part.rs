@@ -80,12 +80,21 @@ impl System<'_> {
             Part::Link(id) => self.shared.reconfigure_link(&mut self.cx, id),
             Part::Resource(id) => self.reconfigure_resource(id),
             Part::Trigger(id) => self.reconfigure_trigger(id),
-            Part::Topic(_) | Part::Supervisor(_) | Part::Table(_) | Part::Meter(_) => {}
+            Part::Topic(id) => self.broker[id].reconfigure(&mut self.cx, id),
+            Part::Supervisor(_) | Part::Table(_) | Part::Meter(_) => {}
         }
     }
 
     /// Parts are reconfigured once all have been changed, so a change undone at once has no effect.
     pub(super) fn reconfigure_touched(&mut self) {
+        // One part's change may start a run on another's replica.
+        for part in self.control.touched() {
+            match part {
+                Part::Worker(id) => self.compute.prepare_worker(&self.cx, id),
+                Part::Step(id) => self.compute.reconfigure_step(id),
+                _ => {}
+            }
+        }
         while let Some(part) = self.control.take_touched() {
             self.reconfigure(part);
         }

@@ -146,13 +146,7 @@ impl System<'_> {
                 continue;
             };
             let offer = match blocker {
-                Blocker::Queue(queue) => {
-                    let answered = self.broker[queue].answered();
-                    let offer =
-                        self.submit_with_checks(Envelope { first_at: Some(queue), ..envelope });
-                    self.broker[queue].note_retried(answered);
-                    offer
-                }
+                Blocker::Queue(queue) => self.resubmit(queue, true, envelope),
                 Blocker::Host(_) => self.submit_with_checks(envelope),
             };
             match blocker {
@@ -161,5 +155,35 @@ impl System<'_> {
                 Blocker::Host(host) => return self.shared[host].block_again(id),
             }
         }
+    }
+
+    /// Each publisher that a queue holds up tries again, and keeps its place if it is held up still.
+    pub(super) fn republish(&mut self, topic: TopicId) {
+        let lines = self.cx.plan.queues.ids();
+        let waiting =
+            lines.flat_map(|queue| self.broker[queue].blocked().map(move |id| (queue, id)));
+        for (queue, id) in waiting.collect::<Vec<_>>() {
+            let blocker = Blocker::Queue(queue);
+            let envelope = self.clients.blocked_envelope(self.cx.now, id, blocker);
+            let Some(envelope) = envelope.filter(|it| it.target == Some(Part::Topic(topic))) else {
+                continue;
+            };
+            let first = self.broker[queue].blocked().find(|&it| self.clients[it.call].is_at(it));
+            let offer = self.resubmit(queue, first == Some(id), envelope);
+            if offer != Offer::Blocked(blocker) {
+                self.broker[queue].leave_line(id);
+                self.follow(id, offer);
+                self.broker[queue].offer_room(&mut self.cx);
+            }
+        }
+    }
+
+    /// For a sender that the queue has blocked.
+    fn resubmit(&mut self, queue: QueueId, is_first: bool, envelope: Envelope) -> Offer {
+        let answered = self.broker[queue].answered();
+        let offer =
+            self.submit_with_checks(Envelope { first_at: is_first.then_some(queue), ..envelope });
+        self.broker[queue].note_retried(answered);
+        offer
     }
 }

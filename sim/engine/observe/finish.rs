@@ -68,8 +68,9 @@ impl View<'_, '_> {
                 let place = place("the busiest part is", busiest);
                 format!("the run passed {} events (--max-events){place}", limits.max_events)
             }
-            Stop::MaxLive => {
-                let (most, place) = (limits.max_live, place("most are in", self.fullest()));
+            Stop::MaxLive(part) => {
+                let (most, place) =
+                    (limits.max_live, place("most are in", part.or_else(|| self.fullest())));
                 format!("more than {most} items and copies were live at once (--max-live){place}")
             }
             Stop::Other(reason) => reason.clone(),

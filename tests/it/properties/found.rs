@@ -130,7 +130,7 @@ fn a_call_that_outlives_its_last_lease_is_left_to_its_holder() {
     let queue = "{ lease = '1s', max_deliveries = 1 }";
     assert_eq!(called(queue, "{ steps = [{ work = '2s' }] }").mean("completed"), 1.0);
     let dies = called(queue, "{ steps = [{ work = '2s' }, { crash = true }] }");
-    assert_eq!(dies.mean("dead_lettered"), 1.0);
+    assert_eq!(dies.mean("failed"), 1.0);
 }
 
 #[test]
@@ -264,4 +264,66 @@ fn overlapping_firings_of_one_fault_duplicate_once() {
         fault.f = { every = '1s', duplicate = 'queue.q' }",
     )
     .gives("queue.q.sends == 2");
+}
+
+#[test]
+fn a_worker_that_moves_away_and_back_has_one_turn() {
+    case(
+        "duration = '31s'
+        source.s = { every = '1s', start = '1s', send = 'q' }
+        queue = { q = {}, other = {} }
+        worker.a = { consume = 'q', concurrency = 5 }
+        worker.b = { consume = 'q', concurrency = 5 }
+        fault.f = { for = '500ms', set.worker.b.consume = 'other' }",
+    )
+    .gives("worker.a.runs == 15");
+}
+
+#[test]
+fn unbinding_the_queue_that_blocks_a_topic_releases_its_publishers() {
+    case(
+        "duration = '60s'
+        source.s = { clients = 1, think = '1s', send = 't' }
+        topic.t.queues = ['w', 'stuck']
+        queue.stuck = { capacity = 0, overflow = 'block' }
+        worker.w = {}
+        rule.unbind = { at = '10s', set.topic.t.queues = ['w'] }",
+    )
+    .gives("completed == 50");
+}
+
+#[test]
+fn a_caller_hears_of_the_death_of_the_last_stale_holder() {
+    case(
+        "duration = '60s'
+        source.s = { every = '1h', call = 'q' }
+        queue.q = { lease = '1s', max_deliveries = 1 }
+        worker.q.steps = [{ work = '5s' }]
+        fault.k = { at = '2s', kill = 'worker.q' }",
+    )
+    .gives("failed == 1");
+}
+
+#[test]
+fn scaling_in_starts_no_run_on_a_replica_that_is_paused_with_it() {
+    case(
+        "duration = '10s'
+        source.s = { every = '1h', batch = 3, send = 'q' }
+        queue.q.partitions = 1
+        worker.q = { replicas = 2, prefetch = 1, scale_in = 'kill', steps = [{ work = '2s' }] }
+        fault.f = { at = '3s', pause = 'worker.q', set.worker.q.replicas = 1 }",
+    )
+    .gives("worker.q.runs == 2");
+}
+
+#[test]
+fn lifting_partitions_starts_no_run_on_a_worker_that_is_paused_with_it() {
+    case(
+        "duration = '10s'
+        source.s = { every = '1h', batch = 2, send = 'q' }
+        queue.q.partitions = 1
+        worker.q = { concurrency = 2, prefetch = 2, steps = [{ work = '2s' }] }
+        fault.f = { at = '1s', pause = 'worker.q', set.queue.q.partitions = 'none' }",
+    )
+    .gives("worker.q.runs == 1");
 }

@@ -158,6 +158,10 @@ impl Queue {
         self.blocked.pop_front()
     }
 
+    pub fn leave_line(&mut self, sender: AttemptId) {
+        self.blocked.retain(|&other| other != sender);
+    }
+
     /// The first sender is blocked still.
     pub fn block_again(&mut self, sender: AttemptId) {
         self.blocked.push_front(sender);

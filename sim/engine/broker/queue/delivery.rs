@@ -218,10 +218,13 @@ impl Queue {
         }
     }
 
-    /// Whether a copy whose holder has died may yet be run: again, or by a stale holder.
-    pub fn may_yet_run(&self, now: Time, message: &Message) -> bool {
-        !self.is_spent(message) && self.loss(now, message).is_none()
-            || self.has_stale_holders(message)
+    /// Whether a copy whose holder has just died may yet be run: again, or by a stale holder.
+    pub fn may_yet_run(&mut self, now: Time, message: &Message) -> bool {
+        if !self.is_spent(message) && self.loss(now, message).is_none() {
+            return true;
+        }
+        self.note_given_up(message);
+        self.has_stale_holders(message)
     }
 
     /// Whether a copy that was kept for a replica can be delivered again at once.

@@ -48,6 +48,8 @@ pub struct StaleHolders {
     is_acknowledged: bool,
     /// Whether the current copy has left the queue's keeping.
     is_retired: bool,
+    /// Whether the current copy's holder has died, and the queue will not deliver it again.
+    is_given_up: bool,
     /// For a call: how the current copy ended, if it was dropped.
     dropped: Option<Fate>,
 }
@@ -153,6 +155,18 @@ impl Queue {
     /// The queue has dropped a call that stale holders may yet answer.
     pub fn leave_to_stale_holders(&mut self, call: &Message, ending: Fate) {
         self.stale.entry((call.stage, call.salt)).and_modify(|it| it.dropped = Some(ending));
+    }
+
+    /// Whether the only stale holder of a message is all that could still answer it.
+    pub fn is_left_to_one_holder(&self, message: &Message) -> bool {
+        let holders = self.stale.get(&(message.stage, message.salt));
+        holders.is_some_and(|it| {
+            it.count == 1 && !it.is_acknowledged && (it.is_given_up || it.dropped.is_some())
+        })
+    }
+
+    pub(super) fn note_given_up(&mut self, message: &Message) {
+        self.update_stale(message, |it| it.is_given_up = true);
     }
 
     pub(super) fn note_late_ack(&mut self, message: &Message) {
