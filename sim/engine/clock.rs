@@ -119,13 +119,14 @@ impl<'a> Engine<'a> {
                 let event = system.cx.calendar.fire(event);
                 system.on_event(event);
             }
-            left -= 1;
             if system.cx.has_deferred() {
                 system.settle();
                 if system.cx.is_stopped() {
+                    left -= 1;
                     break;
                 }
             }
+            left -= 1;
             if left == 0 {
                 system.cx.guard.events += stride;
                 if system.cx.guard.events >= end || self.has_news(limit) {

@@ -1,6 +1,6 @@
 //! One attempt of a call: its target, its copy and its timeout.
 
-use super::{Call, Clients, Route};
+use super::{Call, Clients, NewItem, Route};
 use crate::engine::TraceEvent;
 use crate::engine::context::Context;
 use crate::engine::protocol::{AttemptId, Blocker, Envelope};
@@ -105,6 +105,14 @@ impl Clients {
         let route = &mut self.routes[call.route];
         call.begin(cx, route);
         call.address(cx, route, Optional::NONE)
+    }
+
+    /// A new item goes straight to its route's queue, which will accept it. Returns its copy.
+    #[inline(always)]
+    pub fn send_directly(&mut self, cx: &mut Context, new: NewItem) -> Message {
+        self.routes[new.route].attempts += 1;
+        let now = cx.now;
+        Message::new(now, cx.ledger.birth(now, new.item, new.size, new.key, true), new.salt + 1)
     }
 
     /// Returns the attempt, and the queue that it can go straight to if there is one.

@@ -76,12 +76,6 @@ impl Route {
         self.direct_send
     }
 
-    /// A send to the [direct](Self::direct_send) queue was accepted on the spot.
-    #[inline(always)]
-    pub fn note_direct_send(&mut self) {
-        self.attempts += 1;
-    }
-
     /// Only a queue replies. A call to anything else is over once it is accepted.
     #[inline(always)]
     pub fn expects_reply(&self) -> bool {

@@ -48,13 +48,20 @@ impl System<'_> {
     fn attempt(&mut self, call: CallId, stage: StageId) {
         let (id, direct) = self.clients.begin_attempt(&mut self.cx, call);
         // Most calls are accepted on the spot.
-        let Some(queue) = direct.filter(|&queue| self.broker[queue].accepts_anything()) else {
-            return self.attempt_with_checks(id);
-        };
-        let size = self.cx.ledger[stage].size;
-        self.cx.ledger.hold(stage);
-        let message = self.clients.call_directly(&mut self.cx, id, queue);
-        self.store_fast(queue, message, size);
+        if let Some(queue) = direct
+            && self.store_fast(
+                queue,
+                #[inline(always)]
+                |cx, clients| {
+                    let size = cx.ledger[stage].size;
+                    cx.ledger.hold(stage);
+                    (clients.call_directly(cx, id, queue), size)
+                },
+            )
+        {
+            return;
+        }
+        self.attempt_with_checks(id);
     }
 
     #[inline(never)]

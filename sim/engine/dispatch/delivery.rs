@@ -15,7 +15,8 @@ impl System<'_> {
     #[inline(always)]
     pub(super) fn deliver_fast(&mut self, id: QueueId, to: ReplicaId, message: Message) {
         let Some(slot) = self.compute.take_fast_slot(self.cx.now, to) else {
-            return self.deliver(id, to, message, true);
+            // A fresh copy, so that the fast path can keep its own in registers.
+            return self.deliver(id, to, Message { ..message }, true);
         };
         let (task, item) = (slot.id(), self.cx.lineage(message.stage));
         let begun = slot.begin(&mut self.cx, self.broker[id].deliver_fast(id, message), item);

@@ -1,6 +1,8 @@
 //! The way into a queue, and the ways out of its line.
 
 use crate::engine::broker::{Layout, Release};
+use crate::engine::client::Clients;
+use crate::engine::context::Context;
 use crate::engine::event::Action;
 use crate::engine::{Fate, System, TraceEvent};
 use crate::model::backlog::Message;
@@ -46,24 +48,32 @@ impl System<'_> {
     /// The one way into a queue, for a copy that holds its stage: it is delivered, or it waits.
     #[inline(always)]
     pub(super) fn store(&mut self, id: QueueId, message: Message) {
-        if self.broker[id].accepts_anything() {
-            self.store_fast(id, message, self.cx.ledger[message.stage].size);
-        } else {
+        if !self.store_fast(id, |cx, _| (message, cx.ledger[message.stage].size)) {
             self.store_with_checks(id, message);
         }
     }
 
-    /// For a queue that accepts anything.
+    /// If the queue accepts anything, has a copy made, with its size, and stores it.
     #[inline(always)]
-    pub(super) fn store_fast(&mut self, id: QueueId, message: Message, size: Bytes) {
+    pub(super) fn store_fast(
+        &mut self,
+        id: QueueId,
+        make: impl FnOnce(&mut Context, &mut Clients) -> (Message, Bytes),
+    ) -> bool {
         let queue = &mut self.broker[id];
+        if !queue.accepts_anything() {
+            return false;
+        }
+        let (message, size) = make(&mut self.cx, &mut self.clients);
         queue.note_send();
         if queue.depth() == 0
             && let Some(replica) = self.compute.next_taker(id)
         {
-            return self.deliver_fast(id, replica, message);
+            self.deliver_fast(id, replica, message);
+        } else {
+            queue.push_simple(self.cx.now, message, size);
         }
-        queue.push_simple(self.cx.now, message, size);
+        true
     }
 
     #[inline(always)]

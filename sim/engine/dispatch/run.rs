@@ -47,7 +47,9 @@ impl System<'_> {
             return self.finish(id);
         }
         let done = slot.finish();
-        let mut needs_resuming = false;
+        let is_settled =
+            !done.message.is_call() && cx.ledger.finish_alone(cx.now, done.message.stage);
+        let (unsettled, mut needs_resuming) = ((!is_settled).then_some(done.message), false);
         if let Some((next, item)) = queue.finish_and_take_next(cx, &done) {
             let begun = slot.begin(cx, next, item);
             needs_resuming = begun.needs_resuming;
@@ -58,8 +60,8 @@ impl System<'_> {
             let replica = slot.free(cx.now);
             self.compute.list(replica);
         }
-        if done.message.is_call() || !cx.ledger.finish_alone(cx.now, done.message.stage) {
-            self.credit(id, done.message, Acked::Accepted);
+        if let Some(message) = unsettled {
+            self.credit(id, message, Acked::Accepted);
         }
         if needs_resuming {
             self.cx.defer(Action::Resume(id));

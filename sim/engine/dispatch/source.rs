@@ -4,7 +4,6 @@ use crate::engine::client::{Call, NewItem, Sender};
 use crate::engine::compute::{TaskKind, Wait};
 use crate::engine::protocol::Reply;
 use crate::engine::{Item, StageId, System, TraceEvent};
-use crate::model::backlog::Message;
 use crate::plan::{Part, Per};
 use crate::units::*;
 
@@ -52,36 +51,21 @@ impl System<'_> {
     fn offer_item(&mut self, new: NewItem) {
         let NewItem { item, size, key, salt, route, is_awaited } = new;
         // An item that is accepted on the spot needs no call, and no answer.
-        if let Some(queue) = self.clients[route].direct_send()
-            && !is_awaited
-            && self.broker[queue].accepts_anything()
-        {
-            let message = self.send_directly(item, size, key, salt, route);
-            self.store_fast(queue, message, size);
-        } else {
+        let is_stored = match self.clients[route].direct_send() {
+            Some(queue) if !is_awaited => self.store_fast(
+                queue,
+                #[inline(always)]
+                |cx, clients| (clients.send_directly(cx, new), size),
+            ),
+            _ => false,
+        };
+        if !is_stored {
             self.offer_with_checks(item, size, key, salt, route, is_awaited);
         }
         if self.cx.ledger.may_be_at_peak(item.source) {
             self.note_peak(item.source);
         }
         self.cx.check_copies();
-    }
-
-    #[inline(always)]
-    fn send_directly(
-        &mut self,
-        item: Item,
-        size: Bytes,
-        key: u32,
-        salt: u32,
-        route: RouteId,
-    ) -> Message {
-        self.clients[route].note_direct_send();
-        Message::new(
-            self.cx.now,
-            self.cx.ledger.birth(self.cx.now, item, size, key, true),
-            salt + 1,
-        )
     }
 
     #[inline(never)]
@@ -98,7 +82,9 @@ impl System<'_> {
             && !is_awaited
             && self.takes_at_once(queue, size)
         {
-            let message = self.send_directly(item, size, key, salt, route);
+            let message = self
+                .clients
+                .send_directly(&mut self.cx, NewItem { item, size, key, salt, route, is_awaited });
             return self.store(queue, message);
         }
         let stage = self.cx.ledger.birth(self.cx.now, item, size, key, false);

@@ -85,7 +85,11 @@ impl Ledger {
     ) -> StageId {
         let mut stage = Stage::new(now, item, size, key);
         stage.set(if is_accepted { Flag::Owed } else { Flag::Awaited }, true);
-        stage.set(Flag::Measured, self.measured.contains(&now));
+        if self.measured.contains(&now) {
+            stage.set(Flag::Measured, true);
+        } else {
+            std::hint::cold_path();
+        }
         let (tally, pending) = self.counts(&stage);
         tally.offered += 1;
         tally.awaited += u64::from(!is_accepted);
