@@ -66,4 +66,5 @@ pub const RULES: &[&str] = &[
     "a replica runs its start-up",
     "a worker moves to another queue",
     "scaling in kills a replica",
+    "a draining replica's grace runs out",
 ];

@@ -75,6 +75,11 @@ impl Generator {
 
     fn assignments(&mut self) -> Table {
         let mut set = Table::new();
+        // The commonest change of all, which would otherwise be one key among a hundred.
+        if !self.workers.is_empty() && self.odds(20) {
+            let path = format!("worker.{}.replicas", self.pick(&self.workers.clone()));
+            set = nested(&path, self.pick(&[0, 1, 1, 3]).into());
+        }
         for _ in 0..1 + self.below(3) {
             let nth = self.below(self.changeable.len());
             let (path, change) = self.changeable[nth].clone();

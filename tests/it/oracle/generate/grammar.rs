@@ -165,7 +165,7 @@ pub const WORKER: &[Key] = &[
     key("restarts", "restart.factor", 40, FACTOR).needs(&["restart.backoff"]),
     key("restarts", "restart.reset", 50, Time(3)).needs(&["restart.factor"]),
     key("scaling", "scale_in", 30, OneOf(&["'kill'", "'drain'"])),
-    key("scaling", "grace", 40, Time(2)).needs(&["!scale_in"]),
+    key("scaling", "grace", 70, Time(1)).needs(&["!scale_in"]),
 ];
 
 pub const WEBHOOK: &[Key] = &[

@@ -166,7 +166,7 @@ impl Sim {
             Event::Renew(delivery) => self.renew(delivery),
             Event::RunTimeout(run) => self.time_out_run(run),
             Event::Restart(replica) => self.restart(replica),
-            Event::GraceEnds(replica) => self.kill_replica(replica),
+            Event::GraceEnds(replica) => self.end_grace(replica),
             Event::SubscriptionEnds(it) => self.subscriptions[it].is_live = false,
             Event::AttemptTimeout(request) => self.time_out_attempt(request),
             Event::WorkDone(run) => self.finish_work(run),

@@ -293,6 +293,11 @@ impl Sim {
         }
     }
 
+    pub fn end_grace(&mut self, id: usize) {
+        self.mark("a draining replica's grace runs out");
+        self.kill_replica(id);
+    }
+
     fn scale_out(&mut self, worker: Name, index: u64) {
         let known = self.replicas.iter().position(|it| it.worker == worker && it.index == index);
         let id = known.unwrap_or(self.replicas.len());
