@@ -27,9 +27,7 @@ pub fn compare(scenario: &Table) -> Verdict {
     let Some(expected) = reference::simulate(scenario) else {
         return Verdict::Skipped("it grows or loops without end".into());
     };
-    if expected.is_excused {
-        return Verdict::Skipped("it meets a known fault of the engine".into());
-    }
+
     // Far beyond where the reference gives up, so a stop is a disagreement.
     let limits = Limits { max_events: 100_000, max_live: 10_000, max_hops: 10_000 };
     let plan = &read.variants().last().expect("a baseline").plan;

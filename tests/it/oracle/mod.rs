@@ -48,7 +48,7 @@ fn the_engine_agrees_with_the_reference() {
     println!(
         "{agreed} of {cases} agreed; skipped: {skipped:#?}\nscenarios for each rule: {uses:#?}"
     );
-    assert!(agreed * 100 >= cases * 98, "too many were skipped: {skipped:#?}");
+    assert!(agreed * 100 >= cases * 99, "too many were skipped: {skipped:#?}");
     uses.retain(|_, count| *count < cases / 1000);
     assert!(uses.is_empty(), "these rules were hardly tried: {uses:#?}");
 }

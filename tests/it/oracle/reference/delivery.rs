@@ -132,19 +132,29 @@ impl Sim {
     /// A queue that had no partitions has them now. What is in progress holds its own, and what is
     /// prefetched waits for it.
     pub fn begin_partitions(&mut self, queue: Name) {
-        let mut deliveries = self.in_order(|it| it.queue == queue);
-        deliveries.sort_by_key(|&it| self.deliveries[it].replica);
-        for id in deliveries {
+        let mut prefetched = Vec::new();
+        for id in self.in_order(|it| it.queue == queue) {
             let Delivery { message, progress, ack, .. } = self.deliveries[id];
-            let is_current = matches!(self.messages[message].place, Place::Delivered(it) | Place::BackingOff { delivery: it, .. } if it == id);
+            let is_current = match self.messages[message].place {
+                Place::Delivered(delivery) | Place::BackingOff { delivery, .. } => delivery == id,
+                Place::Waiting(_) | Place::Gone(_) => false,
+            };
             self.deliveries[id].closes_partition = match progress {
-                Progress::AwaitsSlot(_) if is_current => {
-                    self.deliveries[id].progress = Progress::AwaitsPartition(self.next_serial());
+                Progress::AwaitsSlot(_) => {
+                    prefetched.extend(is_current.then_some(id));
                     false
                 }
                 Progress::Running(_) => is_current || ack.is_some(),
                 _ => is_current,
             };
+        }
+        prefetched.sort_by_key(|&it| self.deliveries[it].replica);
+        for id in prefetched {
+            if self.is_partition_free(queue, self.messages[self.deliveries[id].message].stage) {
+                self.deliveries[id].closes_partition = true;
+            } else {
+                self.deliveries[id].progress = Progress::AwaitsPartition(self.next_serial());
+            }
         }
     }
 
@@ -232,6 +242,7 @@ impl Sim {
     /// Its replica is done with it, and the queue will not see it again.
     pub fn close(&mut self, id: usize) {
         self.deliveries[id].progress = Progress::Closed;
+        self.note_loss(self.stages[self.messages[self.deliveries[id].message].stage].item);
         self.open_partition(id);
         self.later(Action::NoticeDrop(self.deliveries[id].message));
     }

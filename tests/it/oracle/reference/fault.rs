@@ -4,10 +4,10 @@ use std::rc::Rc;
 
 use toml::Table;
 
+use super::Sim;
 use super::clock::Event;
 use super::draws::{Dist, Lineage, Purpose};
 use super::spec::{Effect, Fault, Mitigation, Name, Part, Spec, merge};
-use super::{Action, Sim};
 
 /// One beginning of a fault, or the deployment of the mitigation.
 pub struct Firing {
@@ -148,18 +148,8 @@ impl Sim {
         for part in std::mem::take(&mut self.changed) {
             match part {
                 Part::Source(name) => self.retune_source(name),
-                Part::Topic(name) => {
-                    self.excuse(self.requests.iter().any(|it| {
-                        it.target == name
-                            && matches!(it.status, super::request::Status::Blocked(..))
-                    }));
-                    self.later(Action::Republish(name));
-                }
-                Part::Queue(name) => {
-                    let runs = self.runs.len();
-                    self.wake_queue(name);
-                    self.excuse(self.runs.len() > runs);
-                }
+                Part::Queue(name) => self.wake_queue(name),
+                Part::Topic(name) => self.reconfigure_topic(name),
                 Part::Worker(name) => self.reconfigure_worker(name),
                 Part::Webhook(name) => self.reconfigure_webhook(name),
             }

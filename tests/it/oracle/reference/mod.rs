@@ -39,8 +39,6 @@ pub struct Outcome {
     pub metrics: Vec<(String, Option<f64>)>,
     /// The rules that came into play.
     pub marks: BTreeSet<&'static str>,
-    /// Whether it meets a known fault of the engine.
-    pub is_excused: bool,
 }
 
 /// Runs a scenario with its mitigation, if it has one. `None` if it does not settle.
@@ -57,7 +55,7 @@ pub fn simulate(scenario: &Table) -> Option<Outcome> {
         }
     }
     sim.advance_to(sim.spec.duration);
-    Some(Outcome { metrics: sim.metrics(), marks: sim.marks, is_excused: sim.is_excused })
+    Some(Outcome { metrics: sim.metrics(), marks: sim.marks })
 }
 
 /// What an event sets off, to be done in order before the next event.
@@ -101,6 +99,8 @@ struct Sim {
     /// Replicas in the order of their turns, each with its queue.
     line: Vec<(Name, usize)>,
 
+    /// The keys that each topic last took up.
+    topics: BTreeMap<Name, Rc<spec::Topic>>,
     providers: BTreeMap<Name, webhook::Provider>,
     subscriptions: Vec<webhook::Subscription>,
     fanouts: Vec<webhook::Fanout>,
@@ -114,7 +114,6 @@ struct Sim {
     /// By metric, or by a name of the same form for what no report shows.
     counts: BTreeMap<String, u64>,
     marks: BTreeSet<&'static str>,
-    is_excused: bool,
 }
 
 impl Sim {
@@ -168,10 +167,6 @@ impl Sim {
 
     fn counted(&self, name: &str) -> u64 {
         self.counts.get(name).copied().unwrap_or(0)
-    }
-
-    fn excuse(&mut self, is_due: bool) {
-        self.is_excused |= is_due;
     }
 
     fn mark(&mut self, rule: &'static str) {

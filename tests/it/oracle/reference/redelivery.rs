@@ -55,11 +55,6 @@ impl Sim {
             }
             return self.close(id);
         } else if is_stale {
-            self.excuse(
-                caller.is_some_and(|it| self.is_waiting(it))
-                    && (self.messages[message].is_given_up
-                        || matches!(self.messages[message].place, Place::Gone(Some(_)))),
-            );
             self.report_crash(message);
             return self.close(id);
         }

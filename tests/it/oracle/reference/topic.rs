@@ -1,10 +1,10 @@
 //! Topics: one publish, and a copy for each queue.
 
-use super::Sim;
 use super::ledger::{Branch, Need};
 use super::queue::Admission;
 use super::request::Status;
 use super::spec::Name;
+use super::{Action, Sim};
 
 impl Sim {
     pub fn bound_queues(&self, topic: Name) -> Vec<Name> {
@@ -47,6 +47,13 @@ impl Sim {
             self.miss(stage, Need::Required, "refused");
         }
         answer
+    }
+
+    pub fn reconfigure_topic(&mut self, topic: Name) {
+        let spec = &self.spec.topics[&topic];
+        if self.topics.insert(topic, spec.clone()).is_some_and(|old| old != *spec) {
+            self.later(Action::Republish(topic));
+        }
     }
 
     /// A topic has changed, so the publishers that its queues have blocked try again.

@@ -253,8 +253,6 @@ impl Sim {
         let old = std::mem::replace(&mut self.worker(worker).queue, spec.consume);
         if old != spec.consume {
             self.mark("a worker moves to another queue");
-            let moves = self.count(format!("worker.{worker}.moves"));
-            self.excuse(moves > 0);
             self.wake_queue(old);
         }
         self.schedule_poll(worker);
@@ -276,11 +274,6 @@ impl Sim {
         match self.replicas[id].life {
             Life::Up | Life::Starting if spec.kills_surplus => {
                 self.mark("scaling in kills a replica");
-                self.excuse(
-                    self.deliveries
-                        .iter()
-                        .any(|it| matches!(it.progress, Progress::AwaitsPartition(_))),
-                );
                 self.replicas[id].life = Life::Draining;
                 self.kill_replica(id);
             }
