@@ -134,6 +134,11 @@ impl Task {
     }
 
     #[inline(always)]
+    fn trace_step(&self, cx: &mut Context, id: TaskId, delivery: &Delivery) {
+        cx.trace(delivery.message.stage, Part::Step(self.step()), TraceEvent::Step { slot: id.0 });
+    }
+
+    #[inline(always)]
     pub(super) fn is_at_last_step(&self) -> bool {
         self.program.start.0 + 1 == self.program.end.0
     }
@@ -172,11 +177,7 @@ impl Compute {
         let (task, delivery) = self.tasks.entry_mut(id);
         let has_begun = task.try_bare_work(cx, &mut self.steps);
         if has_begun {
-            cx.trace(
-                delivery.message.stage,
-                Part::Step(task.program.start),
-                TraceEvent::Step { slot: id.0 },
-            );
+            task.trace_step(cx, id, delivery);
         }
         has_begun
     }
@@ -201,11 +202,7 @@ impl Compute {
             }
             task.pass_step();
         };
-        cx.trace(
-            delivery.message.stage,
-            Part::Step(task.program.start),
-            TraceEvent::Step { slot: id.0 },
-        );
+        task.trace_step(cx, id, delivery);
         next
     }
 

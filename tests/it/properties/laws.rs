@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use incident_sim::engine::{self, Options, Run};
 use incident_sim::metric::{ItemStat, Metric, Shape};
-use incident_sim::plan::{Plan, Source};
+use incident_sim::plan::{Part, Plan, Setting, Source, Value};
 use incident_sim::units::Bytes;
 
 use super::sample::{Trial, sample};
@@ -70,8 +70,10 @@ fn acts_at_the_start(key: &str, plan: &Plan) -> bool {
     match key {
         // The file's replicas have started, and taken their places in turn.
         "worker.replicas" | "worker.enabled" => true,
-        // Whether the worker has a mailbox is settled.
-        "worker.consume" => plan.queues.iter().any(|it| it.mailbox_of.is_some()),
+        // Whether the worker has a mailbox is settled, and other consumers are in line before it.
+        "worker.consume" => {
+            plan.queues.iter().any(|it| it.mailbox_of.is_some()) || joins_others(plan)
+        }
         // The first subscriptions have been made.
         "webhook.expiry" => true,
         // A fault has been set to begin, with or without a first gap.
@@ -83,6 +85,15 @@ fn acts_at_the_start(key: &str, plan: &Plan) -> bool {
         "source.rate" | "source.every" | "source.clients" => plan.sources.iter().any(is_shaped),
         _ => false,
     }
+}
+
+/// Whether a worker moves to a queue that another consumes.
+fn joins_others(plan: &Plan) -> bool {
+    plan.triggers.iter().flat_map(|it| &it.changes).any(|change| {
+        let Setting::Value(Value::Part(queue)) = change.to else { return false };
+        let mut others = plan.workers.entries().filter(|&(id, _)| Part::Worker(id) != change.part);
+        others.any(|(_, it)| Part::Queue(it.consume) == queue)
+    })
 }
 
 #[test]
