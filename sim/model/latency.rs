@@ -167,7 +167,10 @@ impl Latencies {
         for &nanos in &recent {
             let bucket = bucket(octaves, nanos);
             bucket.count += 1;
-            bucket.largest = bucket.largest.max(nanos);
+            if nanos > bucket.largest {
+                std::hint::cold_path();
+                bucket.largest = nanos;
+            }
             total += u128::from(nanos);
         }
         self.bucketed += recent.len() as u64;

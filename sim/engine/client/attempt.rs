@@ -4,7 +4,7 @@ use super::{Call, Clients, NewItem, Route};
 use crate::engine::TraceEvent;
 use crate::engine::context::Context;
 use crate::engine::protocol::{AttemptId, Blocker, Envelope};
-use crate::kernel::Epoch;
+use crate::kernel::{Epoch, Slab};
 use crate::model::backlog::{CallId, Message};
 use crate::plan::Part;
 use crate::units::*;
@@ -98,6 +98,22 @@ impl Call {
     }
 }
 
+impl Route {
+    #[inline(always)]
+    fn arm_timeout(
+        &mut self,
+        cx: &mut Context,
+        calls: &Slab<CallId, Call>,
+        id: AttemptId,
+        at: Time,
+    ) {
+        if at != Time::NEVER {
+            self.deadlines.sweep(|&id| calls[id.call].is_at(id));
+            self.deadlines.push(&mut cx.calendar, at, id);
+        }
+    }
+}
+
 impl Clients {
     /// Begins the first attempt of a call that has no record, since it will likely need none.
     #[inline(always)]
@@ -115,23 +131,30 @@ impl Clients {
         Message::new(now, cx.ledger.birth(now, new.item, new.size, new.key, true), new.salt + 1)
     }
 
-    /// Returns the attempt, and the queue that it can go straight to if there is one.
     #[inline(always)]
-    pub fn begin_attempt(&mut self, cx: &mut Context, id: CallId) -> (AttemptId, Option<QueueId>) {
+    pub fn begin_attempt(&mut self, cx: &mut Context, id: CallId) -> AttemptId {
         let call = &mut self.calls[id];
-        let route = &self.routes[call.route];
-        call.begin(cx, route);
-        (AttemptId { call: id, epoch: call.attempt.epoch }, route.direct_call)
+        call.begin(cx, &self.routes[call.route]);
+        AttemptId { call: id, epoch: call.attempt.epoch }
     }
 
-    /// The attempt goes straight to `queue`, which will accept it. Returns its copy.
+    /// The queue that a call's attempts can go straight to.
     #[inline(always)]
-    pub fn call_directly(&mut self, cx: &mut Context, id: AttemptId, queue: QueueId) -> Message {
-        let call = &mut self.calls[id.call];
+    pub fn direct_queue(&self, id: CallId) -> Option<QueueId> {
+        self.routes[self.calls[id].route].direct_call
+    }
+
+    /// Begins an attempt that goes straight to `queue`, which will accept it. Returns its copy.
+    #[inline(always)]
+    pub fn call_directly(&mut self, cx: &mut Context, id: CallId, queue: QueueId) -> Message {
+        let call = &mut self.calls[id];
+        let route = &mut self.routes[call.route];
+        call.begin(cx, route);
         (call.attempt.target, call.attempt.status) = (Some(Part::Queue(queue)), Status::Waiting);
-        self.routes[call.route].attempts += 1;
-        let message = call.message(cx.now, Optional::some(id.call));
-        self.arm_timeout(cx, id);
+        route.attempts += 1;
+        let Attempt { epoch, deadline, .. } = call.attempt;
+        let message = call.message(cx.now, Optional::some(id));
+        route.arm_timeout(cx, &self.calls, AttemptId { call: id, epoch }, deadline);
         message
     }
 
@@ -161,11 +184,7 @@ impl Clients {
     #[inline(always)]
     pub fn arm_timeout(&mut self, cx: &mut Context, id: AttemptId) {
         let Call { route, attempt: Attempt { deadline, .. }, .. } = self.calls[id.call];
-        if deadline != Time::NEVER {
-            let deadlines = &mut self.routes[route].deadlines;
-            deadlines.sweep(|&id| self.calls[id.call].is_at(id));
-            deadlines.push(&mut cx.calendar, deadline, id);
-        }
+        self.routes[route].arm_timeout(cx, &self.calls, id, deadline);
     }
 
     /// The attempt that has timed out.

@@ -23,7 +23,7 @@ fn call(route: plan::Route) -> (Context<'static>, Clients, CallId) {
 
 /// Makes an attempt that its target accepts.
 fn attempt(cx: &mut Context, clients: &mut Clients, call: CallId) -> (AttemptId, Envelope) {
-    let (id, _) = clients.begin_attempt(cx, call);
+    let id = clients.begin_attempt(cx, call);
     let envelope = clients.address(cx, id).unwrap();
     clients.set_status(id, Status::Waiting);
     clients.arm_timeout(cx, id);

@@ -5,8 +5,9 @@
 //! steps in `run`, less those that would cancel out.
 
 use super::task::Slot;
-use super::{Compute, Replica, Step, Wait, Worker};
+use super::{Compute, Consumers, Replica, Step, Wait, Worker};
 use crate::engine::context::Context;
+use crate::engine::event::Action;
 use crate::engine::protocol::{Delivery, ReplicaId, TaskId};
 use crate::kernel::Lineage;
 use crate::units::*;
@@ -18,15 +19,16 @@ pub struct FastSlot<'a> {
     replica: &'a mut Replica,
     worker: &'a mut Worker,
     steps: &'a mut List<StepId, Step>,
+    consumers: &'a mut List<QueueId, Consumers>,
 }
 
 /// What is left to do for a run that has begun.
 #[derive(Clone, Copy, Default)]
 #[must_use]
 pub struct Begun {
-    pub needs_timeout: bool,
+    needs_timeout: bool,
     /// Its first step is more than bare `work`.
-    pub needs_resuming: bool,
+    needs_resuming: bool,
 }
 
 impl Compute {
@@ -39,7 +41,14 @@ impl Compute {
         replica.running += 1;
         let (slot, worker) = (&mut self.tasks.slots[id], &mut self.workers[replica.worker]);
         worker.counts.busy.rise(now);
-        Some(FastSlot { id, slot, replica, worker, steps: &mut self.steps })
+        Some(FastSlot {
+            id,
+            slot,
+            replica,
+            worker,
+            steps: &mut self.steps,
+            consumers: &mut self.consumers,
+        })
     }
 
     /// Whether the timer of a slot's task ends its last step.
@@ -59,15 +68,31 @@ impl Compute {
             && slot.task.holds_nothing();
         is_fast.then(|| {
             let worker = &mut self.workers[replica.worker];
-            FastSlot { id, slot, replica, worker, steps: &mut self.steps }
+            FastSlot {
+                id,
+                slot,
+                replica,
+                worker,
+                steps: &mut self.steps,
+                consumers: &mut self.consumers,
+            }
         })
     }
 
-    /// Puts the replica of a slot that has been [freed](FastSlot::free) in line for a copy.
     #[inline(always)]
-    pub fn list(&mut self, id: ReplicaId) {
-        let replica = &mut self.replicas[id];
-        self.consumers[replica.queue].list(id, replica);
+    pub fn arm_timeout_if_needed(&mut self, cx: &mut Context, id: TaskId, begun: Begun) {
+        if begun.needs_timeout {
+            self.arm_run_timeout(cx, id);
+        }
+    }
+}
+
+impl Begun {
+    #[inline(always)]
+    pub fn resume_if_needed(self, cx: &mut Context, id: TaskId) {
+        if self.needs_resuming {
+            cx.defer(Action::Resume(id));
+        }
     }
 }
 
@@ -97,12 +122,12 @@ impl FastSlot<'_> {
     }
 
     #[inline(always)]
-    pub fn free(self, now: Time) -> ReplicaId {
+    pub fn free(self, now: Time) {
         (self.slot.task.wait, self.slot.timeout) = (Wait::Free, None);
         self.worker.counts.busy.fall(now);
         self.replica.held -= 1;
         self.replica.running -= 1;
         self.replica.free_slots.push(self.id);
-        self.slot.task.replica
+        self.consumers[self.replica.queue].list(self.slot.task.replica, self.replica);
     }
 }

@@ -13,6 +13,7 @@ mod tests;
 mod worker;
 
 use consumers::Consumers;
+pub use fast::Begun;
 pub use replica::{Life, Replica, ScaleDown};
 pub use run::{Deadline, RunStart};
 pub use step::{Next, Step};

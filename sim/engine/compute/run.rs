@@ -114,7 +114,7 @@ impl Compute {
     }
 
     #[inline(never)]
-    pub fn arm_run_timeout(&mut self, cx: &mut Context, id: TaskId) {
+    pub(super) fn arm_run_timeout(&mut self, cx: &mut Context, id: TaskId) {
         let worker = self.tasks.slots[id].task.worker;
         let timeout = self.workers[worker].spec.timeout;
         self.tasks.slots[id].timeout = Some(self.arm_deadline(cx, id, worker, timeout));

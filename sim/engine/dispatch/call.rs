@@ -46,26 +46,27 @@ impl System<'_> {
 
     #[inline(never)]
     fn attempt(&mut self, call: CallId, stage: StageId) {
-        let (id, direct) = self.clients.begin_attempt(&mut self.cx, call);
         // Most calls are accepted on the spot.
-        if let Some(queue) = direct
+        if let Some(queue) = self.clients.direct_queue(call)
             && self.store_fast(
                 queue,
                 #[inline(always)]
                 |cx, clients| {
-                    let size = cx.ledger[stage].size;
+                    let (message, size) =
+                        (clients.call_directly(cx, call, queue), cx.ledger[stage].size);
                     cx.ledger.hold(stage);
-                    (clients.call_directly(cx, id, queue), size)
+                    (message, size)
                 },
             )
         {
             return;
         }
-        self.attempt_with_checks(id);
+        self.attempt_with_checks(call);
     }
 
     #[inline(never)]
-    fn attempt_with_checks(&mut self, id: AttemptId) {
+    fn attempt_with_checks(&mut self, call: CallId) {
+        let id = self.clients.begin_attempt(&mut self.cx, call);
         let envelope = self.clients.address(&mut self.cx, id);
         let offer = self.submit_unless_withheld(envelope);
         self.follow_first_offer(id, offer);
@@ -109,11 +110,15 @@ impl System<'_> {
 
     #[inline]
     pub(super) fn end_attempt(&mut self, id: AttemptId, reply: Reply) {
-        self.note_outcome(&{ self.clients[id.call] }, reply.is_err());
-        match reply {
-            Ok(()) => self.end_call(id.call, Ok(())),
-            Err(failure) => self.retry_or_fail(id, failure),
-        }
+        let Err(failure) = reply else { return self.succeed(id) };
+        self.note_outcome(&{ self.clients[id.call] }, true);
+        self.retry_or_fail(id, failure);
+    }
+
+    #[inline(always)]
+    pub(super) fn succeed(&mut self, id: AttemptId) {
+        self.note_outcome(&{ self.clients[id.call] }, false);
+        self.end_call(id.call, Ok(()));
     }
 
     /// Tells whatever keeps count of failed attempts.
@@ -193,7 +198,7 @@ impl System<'_> {
     fn retry(&mut self, call: CallId, stage: StageId) {
         if matches!(self.clients[call].sender(), Sender::Webhook(it) if !self.broker[it].is_on(self.cx.now))
         {
-            let (id, _) = self.clients.begin_attempt(&mut self.cx, call);
+            let id = self.clients.begin_attempt(&mut self.cx, call);
             return self.retry_or_fail(id, Code::DOWN.into());
         }
         self.attempt(call, stage);

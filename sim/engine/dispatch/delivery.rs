@@ -1,7 +1,6 @@
 //! A copy goes out to a replica, and is acknowledged, given back or dead-lettered.
 
 use crate::engine::broker::{Nack, Orphan, Return};
-use crate::engine::event::Action;
 use crate::engine::protocol::{Acked, Delivery, Failure, ReplicaId};
 use crate::engine::{Fate, Need, System, TraceEvent};
 use crate::kernel::mix;
@@ -11,21 +10,17 @@ use crate::plan::{DeadLetter, Part};
 use crate::units::*;
 
 impl System<'_> {
-    /// From a fast queue. It comes to the same as [`deliver`](Self::deliver), less the checks.
+    /// A new copy, from a fast queue. It comes to the same as [`deliver`](Self::deliver), less the checks.
     #[inline(always)]
     pub(super) fn deliver_fast(&mut self, id: QueueId, to: ReplicaId, message: Message) {
         let Some(slot) = self.compute.take_fast_slot(self.cx.now, to) else {
-            // A fresh copy, so that the fast path can keep its own in registers.
-            return self.deliver(id, to, Message { ..message }, true);
+            // Built anew, so that the fast path can keep the copy in registers.
+            return self.deliver(id, to, Message { deliveries: 0, counted: 0, ..message }, true);
         };
         let (task, item) = (slot.id(), self.cx.lineage(message.stage));
-        let begun = slot.begin(&mut self.cx, self.broker[id].deliver_fast(id, message), item);
-        if begun.needs_timeout {
-            self.compute.arm_run_timeout(&mut self.cx, task);
-        }
-        if begun.needs_resuming {
-            self.cx.defer(Action::Resume(task));
-        }
+        let begun = slot.begin(&mut self.cx, self.broker[id].deliver_fast(message), item);
+        self.compute.arm_timeout_if_needed(&mut self.cx, task, begun);
+        begun.resume_if_needed(&mut self.cx, task);
     }
 
     #[inline(never)]

@@ -1,7 +1,6 @@
 //! A run starts, and finishes, fails or is cut short.
 
-use crate::engine::compute::{Deadline, RunStart, TaskKind, Wait};
-use crate::engine::event::Action;
+use crate::engine::compute::{Begun, Deadline, RunStart, TaskKind, Wait};
 use crate::engine::protocol::{Acked, Death, Delivery, Failure, ReplicaId, TaskId};
 use crate::engine::{System, TraceEvent};
 use crate::model::backlog::Message;
@@ -47,25 +46,24 @@ impl System<'_> {
             return self.finish(id);
         }
         let done = slot.finish();
-        let is_settled =
-            !done.message.is_call() && cx.ledger.finish_alone(cx.now, done.message.stage);
-        let (unsettled, mut needs_resuming) = ((!is_settled).then_some(done.message), false);
-        if let Some((next, item)) = queue.finish_and_take_next(cx, &done) {
-            let begun = slot.begin(cx, next, item);
-            needs_resuming = begun.needs_resuming;
-            if begun.needs_timeout {
-                self.compute.arm_run_timeout(cx, id);
-            }
-        } else {
-            let replica = slot.free(cx.now);
-            self.compute.list(replica);
+        queue.note_finished(&done);
+        // Two branches, so that an item that is settled on the spot carries nothing across the move.
+        if !done.message.is_call() && cx.ledger.finish_alone(cx.now, done.message.stage) {
+            let begun = match queue.turn_over(cx) {
+                Some((next, item)) => slot.begin(cx, next, item),
+                None => return slot.free(cx.now),
+            };
+            self.compute.arm_timeout_if_needed(cx, id, begun);
+            return begun.resume_if_needed(cx, id);
         }
-        if let Some(message) = unsettled {
-            self.credit(id, message, Acked::Accepted);
+        let mut begun = Begun::default();
+        match queue.turn_over(cx) {
+            Some((next, item)) => begun = slot.begin(cx, next, item),
+            None => slot.free(cx.now),
         }
-        if needs_resuming {
-            self.cx.defer(Action::Resume(id));
-        }
+        self.compute.arm_timeout_if_needed(cx, id, begun);
+        self.credit(id, done.message, Acked::Accepted);
+        begun.resume_if_needed(&mut self.cx, id);
     }
 
     #[inline(never)]
@@ -108,7 +106,7 @@ impl System<'_> {
         }
         self.cx.release(stage);
         if let Some(caller) = caller {
-            self.end_attempt(caller, Ok(()));
+            self.succeed(caller);
         }
     }
 

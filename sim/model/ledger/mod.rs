@@ -41,7 +41,8 @@ pub struct Ledger {
     copies: u64,
     /// Items in the totals that have no fate yet: those that are not measured, and those that are.
     pending: [u64; 2],
-    measured: Range<Time>,
+    /// When measured items begin to be born, and for how long.
+    measured: (Time, Span),
     /// For each source, and last for work that belongs to none: the items that are not measured,
     /// and those that are.
     tallies: List<SourceId, [Tally; 2]>,
@@ -69,6 +70,7 @@ impl Ledger {
     pub fn new(measured: Range<Time>, sources: impl Iterator<Item = (bool, bool)>) -> Ledger {
         let sources = sources.chain([(false, false)]);
         let tallies: List<_, _> = sources.map(|it| [it; 2].map(Tally::new)).collect();
+        let measured = (measured.start, measured.end - measured.start);
         Ledger { measured, backlogs: Backlogs::new(tallies.len()), tallies, ..Ledger::default() }
     }
 
@@ -85,7 +87,8 @@ impl Ledger {
     ) -> StageId {
         let mut stage = Stage::new(now, item, size, key);
         stage.set(if is_accepted { Flag::Owed } else { Flag::Awaited }, true);
-        if self.measured.contains(&now) {
+        let (Time(start), Span(length)) = self.measured;
+        if now.0.wrapping_sub(start) < length {
             stage.set(Flag::Measured, true);
         } else {
             std::hint::cold_path();

@@ -66,36 +66,44 @@ impl Queue {
         delivery
     }
 
-    /// Whether [`finish_and_take_next`](Self::finish_and_take_next) may be called.
+    /// Whether [`turn_over`](Self::turn_over) may be called.
     #[inline(always)]
     pub fn can_turn_over(&self) -> bool {
         self.is_fast && !self.backlog.has_returned()
     }
 
-    /// Ends a delivery whose run has finished, and gives out the next in its place, with the
-    /// lineage of its item.
+    /// A fast queue's acknowledgement of a run that has finished.
     #[inline(always)]
-    pub fn finish_and_take_next(
-        &mut self,
-        cx: &Context,
-        done: &Delivery,
-    ) -> Option<(Delivery, Lineage)> {
+    pub fn note_finished(&mut self, done: &Delivery) {
         self.counts.acks += u64::from(done.ack.is_none());
-        self.in_flight -= 1;
-        let next = self.backlog.pop_fresh(self.spec.order == Order::Lifo)?;
+    }
+
+    /// Ends a delivery that has [finished](Self::note_finished), and gives out the next in its
+    /// place, with the lineage of its item.
+    #[inline(always)]
+    pub fn turn_over(&mut self, cx: &Context) -> Option<(Delivery, Lineage)> {
+        let Some(next) = self.backlog.pop_fresh(self.spec.order == Order::Lifo) else {
+            self.in_flight -= 1;
+            return None;
+        };
         let (size, item) = (cx.ledger[next.stage].size, cx.lineage(next.stage));
         self.take_from_depth(cx.now, size);
-        Some((self.deliver_fast(done.queue, Message { deliveries: 0, counted: 0, ..next }), item))
+        Some((self.start_at_once(Message { deliveries: 0, counted: 0, ..next }), item))
     }
 
     /// A fast queue gives out a copy whose run starts at once.
     #[inline(always)]
-    pub fn deliver_fast(&mut self, id: QueueId, message: Message) -> Delivery {
+    pub fn deliver_fast(&mut self, message: Message) -> Delivery {
+        self.in_flight += 1;
+        self.start_at_once(message)
+    }
+
+    #[inline(always)]
+    fn start_at_once(&mut self, message: Message) -> Delivery {
         let is_early = self.acks_early();
         self.counts.acks += u64::from(is_early);
-        self.in_flight += 1;
         let ack = is_early.then_some(Acked::Accepted);
-        Delivery { ack, ..Delivery::new(id, self.count_delivery(message)) }
+        Delivery { ack, ..Delivery::new(self.id, self.count_delivery(message)) }
     }
 
     #[inline(always)]
