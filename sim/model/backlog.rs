@@ -92,6 +92,14 @@ impl Backlog {
         }
     }
 
+    /// A [`push`](Self::push) while copies are being arranged anew, when one that came back may be
+    /// younger than this one.
+    pub fn sort_in(&mut self, message: Message, label: Label) {
+        let Some(lines) = &mut self.lines else { return self.fresh.push_back(message) };
+        self.sequence += 1;
+        lines.insert((message.since, 1 << 63 | self.sequence), label, message);
+    }
+
     /// Puts a copy back at the front, in order of age with others that came back.
     pub fn restore(&mut self, message: Message, label: Label) {
         self.sequence += 1;

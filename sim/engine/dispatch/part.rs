@@ -87,11 +87,12 @@ impl System<'_> {
 
     /// Parts are reconfigured once all have been changed, so a change undone at once has no effect.
     pub(super) fn reconfigure_touched(&mut self) {
-        // One part's change may start a run on another's replica.
+        // One part's change may start a run on another's replica, or end an attempt on its route.
         for part in self.control.touched() {
             match part {
                 Part::Worker(id) => self.compute.prepare_worker(&self.cx, id),
                 Part::Step(id) => self.compute.reconfigure_step(id),
+                Part::Route(id) => self.clients[id].reconfigure(&self.cx),
                 _ => {}
             }
         }

@@ -327,3 +327,31 @@ fn lifting_partitions_starts_no_run_on_a_worker_that_is_paused_with_it() {
     )
     .gives("worker.q.runs == 1");
 }
+
+#[test]
+fn an_attempt_that_scaling_in_ends_meets_the_keys_of_that_instant() {
+    case(
+        "duration = '20s'
+        source.s = { every = '1h', batch = 2, call = 'w', retry.attempts = 2 }
+        worker.w = { replicas = 2, scale_in = 'kill', steps = [{ work = '2s' }] }
+        fault.f = { at = '1s', set.worker.w.replicas = 1, set.source.s.retry.max_errors = '20%' }",
+    )
+    .gives("failed == 1");
+}
+
+#[test]
+fn after_a_change_of_partitions_a_returned_item_passes_no_older_one() {
+    case(
+        "duration = '20s'
+        source.a = { every = '1h', send = 'q' }
+        source.b = { every = '1h', start = '100ms', send = 'q' }
+        source.c = { every = '1h', start = '200ms', keys.from = 1, send = 'q' }
+        queue.q.partitions = 'unlimited'
+        worker.q.concurrency = 2
+        worker.q.steps = [{ work = '2s' }, { fail = '500', if = 'from.c and not redelivered' }]
+        fault.p = { at = '1s', for = '4s', pause = 'worker.q', set.worker.q.concurrency = 2 }
+        fault.r = { at = '3s', set.queue.q.partitions = 1000 }
+        fault.s = { at = '5s', set.worker.q.concurrency = 1 }",
+    )
+    .gives("source.b.latency.max == 6900ms");
+}

@@ -82,7 +82,14 @@ fn acts_at_the_start(key: &str, plan: &Plan) -> bool {
         "worker.memory" | "worker.base_memory" => has_base_memory,
         _ if key.starts_with("host.") => has_base_memory,
         // In a file these displace the fixed keys that went with their rivals.
-        "source.rate" | "source.every" | "source.clients" => plan.sources.iter().any(is_shaped),
+        "source.rate" | "source.every" | "source.clients" if plan.sources.iter().any(is_shaped) => {
+            true
+        }
+        // So too a curve or a burst, which shows if another change brings the rate back.
+        "source.every" | "source.clients" => {
+            let changes = plan.triggers.iter().flat_map(|it| &it.changes);
+            changes.filter(|it| matches!(it.part, Part::Source(_))).count() > 1
+        }
         _ => false,
     }
 }

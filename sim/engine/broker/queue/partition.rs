@@ -94,7 +94,7 @@ impl Queue {
         while let Some(message) = before.pop_oldest() {
             let label = self.label(cx, message.stage);
             match message.deliveries {
-                0 => self.backlog.push(message, Some(label)),
+                0 => self.backlog.sort_in(message, label),
                 _ => self.backlog.restore(message, label),
             }
         }
