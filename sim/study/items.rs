@@ -27,12 +27,14 @@ impl Items {
     /// `get` gives the source's own metrics, and `time` is the length of the run.
     fn new(get: impl Fn(&str) -> f64, waiting: Waiting, time: f64) -> Items {
         let (offered, completed, longest) = (get("offered"), get("completed"), get("latency.max"));
-        // Little's law on the median, which a backlog for part of the run does not move.
-        let usual = get("throughput") * get("latency.p50") - waiting.most_working;
-        let backlog = |level| match is_backlog(level, usual, offered, waiting.most_working) {
-            true => level,
-            false => 0.0,
+        let load = Load {
+            arrivals: offered,
+            // Little's law on the median, which a backlog for part of the run does not move.
+            usual: get("throughput") * get("latency.p50"),
+            working: waiting.most_working,
+            has_spike: has_spike(&get),
         };
+        let backlog = |level| if load.is_backlog(level) { level } else { 0.0 };
         // Only many completions show how long an item can take.
         let patience = if completed >= 100.0 { 10.0 * longest } else { f64::INFINITY };
         let is_overdue = get("pending.oldest") > patience.min(0.1 * time).max(2.0 * longest);
@@ -75,16 +77,33 @@ impl Items {
     }
 }
 
-/// Whether so many waiting are an incident, where `usual` wait as a rule and `working` are in
-/// progress. A queue at full load, which never settles, peaks near 1.8 times the square root of its
-/// `arrivals`. A stable one peaks at about ln(arrivals) times its usual length.
-pub fn is_backlog(waiting: f64, usual: f64, arrivals: f64, working: f64) -> bool {
-    let unsettled = (3.0 * arrivals.sqrt()).min(30.0 + 1.2 * arrivals.sqrt());
-    let chance = unsettled.min(30.0 * (usual.max(0.0) + 1.0) + working);
-    // Half of the items found a long queue, and it was not one of a fixed length.
-    let is_standing =
-        usual >= (0.2 * arrivals.sqrt()).max(15.0) && waiting >= 1.3 * usual + working;
-    waiting >= 20.0 && waiting >= chance + working || is_standing
+/// What tells a backlog from the ordinary swing of a busy queue.
+pub struct Load {
+    pub arrivals: f64,
+    /// How many are there as a rule, and how many of them are in progress at most.
+    pub usual: f64,
+    pub working: f64,
+    pub has_spike: bool,
+}
+
+impl Load {
+    pub fn is_backlog(&self, waiting: f64) -> bool {
+        let (root, beyond) = (self.arrivals.sqrt(), waiting - self.working);
+        // A queue at full load never settles, and peaks near 1.8 times the root of its arrivals.
+        let is_unsettled = beyond >= (3.0 * root).min(30.0 + 1.2 * root);
+        // A stable one peaks at about ln(arrivals) times its usual length.
+        let is_spike = self.has_spike && beyond >= 30.0 * (self.usual + 1.0);
+        // Half of the items found a long queue, and it was not one of a fixed length.
+        let standing = self.usual - self.working;
+        let is_standing = standing >= (0.2 * root).max(15.0) && beyond >= 1.3 * standing;
+        waiting >= 20.0 && (is_unsettled || is_spike || is_standing)
+    }
+}
+
+/// Whether some item took thirty times the median. Unlike a mean depth, that is not diluted by the
+/// times at which nothing arrives.
+pub fn has_spike(get: &impl Fn(&str) -> f64) -> bool {
+    get("latency.max").max(get("pending.oldest")) >= 30.0 * get("latency.p50")
 }
 
 impl Sum for Items {

@@ -144,9 +144,9 @@ impl Vocabulary {
         for (position, key) in part.keys().into_iter().enumerate() {
             for (name, about) in key.names.iter().zip(key.about.split(" | ").cycle()) {
                 let path = [key.group, name].join(if key.group.is_empty() { "" } else { "." });
-                let (field, most) = (Field(position), limits::most(&path, key.kind));
-                let slot = Some(Slot { key, field, routed, default: part.get(field), most });
                 if keep(&path) {
+                    let (field, most) = (Field(position), limits::most(&path, key.kind));
+                    let slot = Some(Slot { key, field, routed, default: part.get(field), most });
                     let entry = Entry { path, about, form: Form::Value(key.kind), slot };
                     self.entries.insert(entry.path.clone(), entry);
                 }

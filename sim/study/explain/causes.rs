@@ -195,12 +195,8 @@ impl<'a> Telling<'a> {
 
     /// The path of the source that a trial turns off, unless that is a surge.
     fn steady_source(&self, trial: &Trial) -> Option<String> {
-        match (self.role(trial), self.suspect(trial).part) {
-            (Role::Trigger, part @ Part::Source(id)) if !is_surge(self.e.plan, id) => {
-                Some(self.e.plan.path(part))
-            }
-            _ => None,
-        }
+        let source = self.suspect(trial).source().filter(|&id| !is_surge(self.e.plan, id))?;
+        Some(self.e.path(source))
     }
 
     /// Lists a trial's suspects as causes. If it is told, `leads` says whether it opens an account.

@@ -52,6 +52,11 @@ impl Finding {
         Finding { amplification: Some(factor), ..self }
     }
 
+    /// Whether it at least doubles some work.
+    pub(super) fn is_loop(&self) -> bool {
+        self.amplification >= Some(2.0)
+    }
+
     /// It explains the lifting of this key of this component.
     pub(super) fn about(mut self, component: String, key: &str) -> Finding {
         self.about.push(format!("{component}.{key}"));

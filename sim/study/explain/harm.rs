@@ -2,7 +2,7 @@
 
 use indexmap::IndexMap;
 
-use crate::study::items::{FATES, Items, is_backlog};
+use crate::study::items::{FATES, Items, Load, has_spike};
 use crate::study::{Check, Outcome};
 use crate::units::Id;
 
@@ -67,8 +67,10 @@ impl<'a> State<'a> {
     pub fn deep_queues(&self) -> Vec<(&'a str, f64)> {
         let of = |path: &str, stat: &str| self.get(&format!("{path}.{stat}"));
         let mut queues = self.each("queue", "depth.max");
+        let has_spike = has_spike(&|metric| self.get(metric));
         queues.retain(|&(path, peak)| {
-            is_backlog(peak, of(path, "depth.mean"), of(path, "sends"), 0.0)
+            let (arrivals, usual) = (of(path, "sends"), of(path, "depth.mean"));
+            Load { arrivals, usual, working: 0.0, has_spike }.is_backlog(peak)
         });
         let deepest = queues.first().map_or(0.0, |queue| queue.1);
         queues.retain(|&(_, peak)| peak >= SLIGHT * deepest);
@@ -104,7 +106,11 @@ impl<'a> State<'a> {
         let mut harms = vec![Harm::Duplicates, Harm::OutOfOrder];
         for &path in self.sources.keys() {
             harms.extend((0..FATES.len()).map(|fate| Harm::Unfinished(path.to_owned(), fate)));
-            harms.push(Harm::Backlog(path.to_owned()));
+            // Items that waited only to fail are one harm, which failing sooner would not relieve.
+            let items = self.items(path);
+            harms.extend(
+                (items.backlog > items.all_unfinished()).then(|| Harm::Backlog(path.to_owned())),
+            );
         }
         if self.all.backlog == 0.0 {
             harms.extend(self.backed_up_queues().iter().map(|it| Harm::Depth(it.0.to_owned())));

@@ -6,7 +6,7 @@ use super::wiring::{self, consumers};
 use super::words::{items, list, times};
 use crate::metric::{HostStat, MomentKind, QueueStat, ResourceStat, WorkerStat};
 use crate::plan::{DeadLetter, Part, Plan, Role, Route, Step, Verb};
-use crate::study::items::is_backlog;
+use crate::study::items::{Load, has_spike};
 use crate::units::format::{counted, duration};
 use crate::units::*;
 
@@ -56,7 +56,9 @@ fn nested_acquire(plan: &Plan, pool: ResourceId) -> Option<StepId> {
 /// Whether the queue grew beyond the ordinary swing of a busy one.
 pub fn backed_up(e: &Evidence, id: QueueId) -> bool {
     let get = |stat| e.get(id, stat);
-    is_backlog(get(QueueStat::DepthMax), get(QueueStat::DepthMean), get(QueueStat::Sends), 0.0)
+    let has_spike = has_spike(&|metric| e.outcome.metric(metric).unwrap_or(0.0));
+    let (arrivals, usual) = (get(QueueStat::Sends), get(QueueStat::DepthMean));
+    Load { arrivals, usual, working: 0.0, has_spike }.is_backlog(get(QueueStat::DepthMax))
 }
 
 /// Whether an item is pending while its copy waits here, as it is not in an optional queue or among

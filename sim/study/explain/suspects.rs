@@ -47,9 +47,18 @@ impl Suspect {
         matches!(self.part, Part::Trigger(id) if plan.triggers[id].origin == Origin::Fault)
     }
 
-    /// Whether a detector saw it at least double some work.
+    /// The source that it turns off.
+    pub fn source(&self) -> Option<SourceId> {
+        if let Part::Source(id) = self.part { Some(id) } else { None }
+    }
+
+    /// Whether it changes only the load, and so does not act on any harmed item.
+    pub fn is_indirect(&self) -> bool {
+        self.role == Role::Amplifier || self.source().is_some()
+    }
+
     pub fn is_loop(&self) -> bool {
-        self.finding.as_ref().is_some_and(|it| it.amplification >= Some(2.0))
+        self.finding.as_ref().is_some_and(Finding::is_loop)
     }
 }
 
@@ -58,11 +67,13 @@ pub fn suspects(e: &Evidence, state: &State, harms: &[Harm]) -> Vec<Suspect> {
     let counts = harms.iter().filter(|it| it.is_count());
     let size = counts.map(|it| it.amount(state)).fold(1.0, f64::max);
     let mut all = triggers(e, size, !harms.is_empty());
-    if harms.is_empty() && state.get("cost.projected") == 0.0 {
+    let has_bill = state.get("cost.projected") > 0.0;
+    let findings = if has_bill || !harms.is_empty() { findings(e) } else { Vec::new() };
+    if harms.is_empty() && !findings.iter().any(Finding::is_loop) {
         all.retain(|it| it.is_fault(e.plan));
         return all;
     }
-    let (findings, paths) = (findings(e), Paths::new(e, state, harms));
+    let paths = Paths::new(e, state, harms);
     all.extend(failing_steps(e));
     all.extend(paths.other_sources(e));
     all.extend(lifts(e, state, size));
@@ -96,7 +107,7 @@ fn in_turns(plan: &Plan, mut all: Vec<Suspect>) -> Vec<Suspect> {
         let rank = &mut taken[it.role as usize];
         *rank += 1;
         let is_long_shot = match it.part {
-            Part::Source(id) if it.role == Role::Trigger => !is_surge(plan, id),
+            Part::Source(id) => !is_surge(plan, id),
             Part::Trigger(_) => !it.is_fault(plan) || it.weight < 1.0,
             _ => !it.is_on_path,
         };

@@ -176,7 +176,7 @@ impl State<'_> {
         Some(format!("{pending}{whose} still unfinished at the end, the oldest after {oldest}."))
     }
 
-    /// Unless it lay in one queue, or was still there at the end, which other sentences tell of.
+    /// Unless it lay in one queue, or its items were never done, which other sentences tell of.
     fn backlog(&self) -> Option<String> {
         let (peak, whose) = self.among(|it| it.backlog, "pending.max")?;
         let [p99, longest] =
@@ -195,7 +195,7 @@ impl State<'_> {
             .and_then(|e| e.time_of_peak());
         let when = at.map(|at| format!(", at about {at}")).unwrap_or_default();
         let queued = self.backed_up_queues().first().map_or(0.0, |it| it.1);
-        (self.all.stuck().max(queued) < 0.9 * self.all.backlog.min(peak)).then(|| {
+        (self.all.all_unfinished().max(queued) < 0.9 * self.all.backlog.min(peak)).then(|| {
             let (peak, time) = (items(peak), format::duration(time));
             let took = if longest > 0.0 { format!(" {took} {time}.") } else { String::new() };
             format!("A backlog of {peak}{whose} was pending{when}.{took}")

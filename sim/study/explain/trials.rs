@@ -6,7 +6,7 @@ use super::harm::{Harm, SLIGHT, State};
 use super::pins::pins;
 use super::suspects::{Suspect, is_surge};
 use crate::engine::Limits;
-use crate::plan::{Part, Plan, Role};
+use crate::plan::{Plan, Role};
 use crate::study::{Error, Outcome, Result, Shard, Study, Watch};
 
 /// The share of a harm that a change must remove to be its cause.
@@ -63,8 +63,7 @@ impl<'a> Trials<'a> {
             Trials { study, plan, state, harms, suspects, done: Vec::new(), tried: 0, left };
         it.try_alone(at_first)?;
         // Where one source seems to harm another, it may as well be the other way round.
-        let is_source =
-            |it: &Suspect| it.role == Role::Trigger && matches!(it.part, Part::Source(_));
+        let is_source = |it: &Suspect| it.source().is_some();
         let blames_source =
             |trial: &Trial| is_source(&it.suspects[trial.suspects[0]]) && it.confirms(trial, 0);
         if it.done.iter().any(blames_source)
@@ -122,9 +121,9 @@ impl<'a> Trials<'a> {
         let all = |test: &dyn Fn(&Suspect) -> bool| {
             trial.suspects.iter().all(|&it| test(&self.suspects[it]))
         };
-        // A change of load or of timing redraws the luck of a few items, wherever it is made.
-        let is_direct =
-            all(&|it| it.role != Role::Amplifier && !matches!(it.part, Part::Source(_)));
+        // Any change redraws the luck of a few items. One that does not act on them directly must
+        // remove more than luck could.
+        let is_direct = all(&|it| !it.is_indirect());
         let is_cause = || {
             let others = 0..self.harms.len();
             others.into_iter().any(|it| {
@@ -142,7 +141,9 @@ impl<'a> Trials<'a> {
                 relief >= DEARER && (all(&raises) || is_root && is_cause())
             }
             Harm::Delay => relief > 0.0 && all(&|it| it.is_fault(self.plan)),
-            _ => relief >= HALF && (is_direct || !harm.is_count() || is_cause()),
+            _ if relief < HALF => false,
+            _ if !harm.is_count() || all(&|it| it.is_fault(self.plan)) => true,
+            _ => is_direct && relief >= 1.0 || is_cause(),
         }
     }
 
@@ -171,9 +172,7 @@ impl<'a> Trials<'a> {
                 (it, if self.is_beyond_chance(harm, relief) { relief.max(0.0) } else { 0.0 })
             })
             .collect();
-        let is_bystander = |it: &Suspect| {
-            !it.is_on_path || it.role == Role::Amplifier || matches!(it.part, Part::Source(_))
-        };
+        let is_bystander = |it: &Suspect| !it.is_on_path || it.is_indirect();
         alone.retain(|&(it, relief)| relief > 0.0 || !is_bystander(&self.suspects[it]));
         alone.sort_by(|a, b| {
             b.1.total_cmp(&a.1).then(self.suspects[a.0].role.cmp(&self.suspects[b.0].role))
@@ -245,7 +244,7 @@ impl<'a> Trials<'a> {
         let mut reliefs: Vec<f64> =
             self.harms.iter().map(|it| it.relief(self.state, after)).collect();
         for suspect in suspects.iter().map(|&it| &self.suspects[it]) {
-            let (Role::Trigger, Part::Source(id)) = (suspect.role, suspect.part) else { continue };
+            let Some(id) = suspect.source() else { continue };
             let path = self.plan.path(suspect.part);
             let is_others = |harm: &Harm| harm.source().is_some_and(|it| it != path);
             let others = self.harms.iter().zip(&reliefs).filter(|(harm, _)| is_others(harm));

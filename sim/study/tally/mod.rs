@@ -43,7 +43,8 @@ pub struct Totals {
     /// By the keys of [`gists`]: where it stood among its run's warnings, and its words.
     pub warnings: IndexMap<String, Earliest<(usize, String)>>,
     /// One for each expectation.
-    pub judging: Vec<ExpectationTally>,
+    #[serde(rename = "judging")]
+    pub expectations: Vec<ExpectationTally>,
     /// The same for each requirement of the goal, and the goal's objective.
     #[serde(default)]
     pub required: Vec<ExpectationTally>,
@@ -83,21 +84,22 @@ pub struct Badness {
 
 impl Tally {
     pub fn new(outline: &Outline) -> Tally {
-        let totals = |role: &VariantOutline| Totals {
-            metrics: vec![Sample::default(); role.metrics.len()],
-            deltas: vec![Sample::default(); role.metrics.len()],
-            judging: role.expectations.iter().map(ExpectationTally::new).collect(),
-            required: role.requirements().iter().map(ExpectationTally::new).collect(),
-            waiting: vec![Default::default(); role.sources.len()],
+        let totals = |variant: &VariantOutline| Totals {
+            metrics: vec![Sample::default(); variant.metrics.len()],
+            deltas: vec![Sample::default(); variant.metrics.len()],
+            expectations: variant.expectations.iter().map(ExpectationTally::new).collect(),
+            required: variant.requirements().iter().map(ExpectationTally::new).collect(),
+            waiting: vec![Default::default(); variant.sources.len()],
             ..Totals::default()
         };
-        Tally { totals: outline.roles.iter().map(totals).collect() }
+        Tally { totals: outline.variants.iter().map(totals).collect() }
     }
 
     pub fn record(&mut self, outline: &Outline, round: Round) {
-        for (index, (totals, role)) in self.totals.iter_mut().zip(&outline.roles).enumerate() {
+        for (index, (totals, variant)) in self.totals.iter_mut().zip(&outline.variants).enumerate()
+        {
             let run = &round.runs[index];
-            totals.record_figures(role, round.seed, run, &round.runs[0]);
+            totals.record_figures(variant, round.seed, run, &round.runs[0]);
             let mut warnings = run.warnings.clone();
             if (1..outline.shown).contains(&index) {
                 let runs = [0, index].map(|index| (round.set.plan(index), &round.runs[index]));
@@ -108,9 +110,9 @@ impl Tally {
                 }));
             }
             totals.record_warnings(round.seed, &warnings);
-            totals.record_goal(role, &round, index);
+            totals.record_goal(variant, &round, index);
             let mut misses = 0;
-            for (tally, expectation) in totals.judging.iter_mut().zip(&role.expectations) {
+            for (tally, expectation) in totals.expectations.iter_mut().zip(&variant.expectations) {
                 let read = |it: &Reading| round.read_for_condition(index, it);
                 misses += usize::from(tally.record(expectation, round.seed, read));
             }
@@ -131,7 +133,7 @@ impl Tally {
 }
 
 impl Totals {
-    fn record_figures(&mut self, role: &VariantOutline, seed: u64, run: &Run, baseline: &Run) {
+    fn record_figures(&mut self, variant: &VariantOutline, seed: u64, run: &Run, baseline: &Run) {
         self.fingerprint = self.fingerprint.wrapping_add(run.fingerprint);
         self.events += run.events;
         let values = &run.metrics.values;
@@ -146,7 +148,7 @@ impl Totals {
         }
         if baseline.stopped.is_none() {
             for ((sample, &value), at) in
-                self.deltas.iter_mut().zip(values).zip(role.metrics.values())
+                self.deltas.iter_mut().zip(values).zip(variant.metrics.values())
             {
                 let before = at.and_then(|at| baseline.metrics.values[at]);
                 sample.add(value.zip(before).map(|(after, before)| after - before));
@@ -154,11 +156,11 @@ impl Totals {
         }
     }
 
-    fn record_goal(&mut self, role: &VariantOutline, round: &Round, index: usize) {
-        for (tally, condition) in self.required.iter_mut().zip(role.requirements()) {
+    fn record_goal(&mut self, variant: &VariantOutline, round: &Round, index: usize) {
+        for (tally, condition) in self.required.iter_mut().zip(variant.requirements()) {
             tally.record(condition, round.seed, |it| round.read_for_condition(index, it));
         }
-        if let Some(objective) = role.goal.as_ref().and_then(|goal| goal.objective.as_ref()) {
+        if let Some(objective) = variant.goal.as_ref().and_then(|goal| goal.objective.as_ref()) {
             self.objective.add(objective.expr.value(
                 &mut |reading| match reading.metric.as_str() {
                     "cost" => {
@@ -188,7 +190,7 @@ impl Totals {
     fn merge(&mut self, other: Totals) {
         let samples = self.metrics.iter_mut().chain(&mut self.deltas);
         samples.zip(other.metrics.into_iter().chain(other.deltas)).for_each(|(a, b)| a.merge(b));
-        self.judging.iter_mut().zip(other.judging).for_each(|(a, b)| a.merge(b));
+        self.expectations.iter_mut().zip(other.expectations).for_each(|(a, b)| a.merge(b));
         self.required.iter_mut().zip(other.required).for_each(|(a, b)| a.merge(b));
         self.objective.merge(other.objective);
         let waiting = self.waiting.iter_mut().flatten();

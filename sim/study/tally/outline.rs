@@ -17,7 +17,8 @@ use crate::units::{Dimension, List, WorkerId};
 pub struct Outline {
     pub heading: Report,
     /// One for each variant that runs.
-    pub roles: Vec<VariantOutline>,
+    #[serde(rename = "roles")]
+    pub variants: Vec<VariantOutline>,
     pub shown: usize,
 }
 
@@ -45,7 +46,7 @@ pub struct VariantOutline {
 impl Outline {
     pub fn new(set: &RunSet) -> Outline {
         let baseline = &set.runners[0].variant.plan;
-        let role = |(index, variant): (usize, &Variant)| {
+        let describe = |(index, variant): (usize, &Variant)| {
             let plan = &variant.plan;
             let placed = |name: &String| (name.clone(), baseline.catalog.get_index_of(name));
             let workers = plan.workers.iter().map(|worker| worker.name.clone());
@@ -68,9 +69,9 @@ impl Outline {
                 plan: Some(plan.clone()),
             }
         };
-        let roles =
-            set.runners.iter().map(|runner| &runner.variant).enumerate().map(role).collect();
-        Outline { heading: heading(set), roles, shown: set.shown }
+        let variants =
+            set.runners.iter().map(|runner| &runner.variant).enumerate().map(describe).collect();
+        Outline { heading: heading(set), variants, shown: set.shown }
     }
 }
 

@@ -50,7 +50,7 @@ impl Partial {
     }
 
     pub fn figures(&self) -> Vec<Figures<'_>> {
-        let pairs = self.outline.roles.iter().zip(&self.tally.totals);
+        let pairs = self.outline.variants.iter().zip(&self.tally.totals);
         pairs.map(|(outline, totals)| Figures { outline, totals }).collect()
     }
 
@@ -65,14 +65,15 @@ impl Partial {
         let (all, shown) = (self.figures(), self.outline.shown);
         let judgements: Vec<_> = (0..shown).map(|index| judge(&all, index)).collect();
         let warnings = warnings::warnings(&self.outline.heading, &all, &judgements);
-        let Outline { heading: mut report, roles, .. } = self.outline;
+        let Outline { heading: mut report, variants, .. } = self.outline;
         report.warnings.extend(warnings);
         report.inquiry = self.diagnosis.map(Into::into).unwrap_or_default();
-        for ((role, totals), judgement) in roles.into_iter().zip(self.tally.totals).zip(judgements)
+        for ((variant, totals), judgement) in
+            variants.into_iter().zip(self.tally.totals).zip(judgements)
         {
             let Judgement { verdict, improved, worsened, unconfirmed, figures: compared, .. } =
                 judgement;
-            let outcome = outcome(role, totals, report.seeds);
+            let outcome = outcome(variant, totals, report.seeds);
             let judged = Outcome { verdict, improved, worsened, unconfirmed, compared, ..outcome };
             report.variants.push(judged);
         }
@@ -97,8 +98,8 @@ fn judge(all: &[Figures], index: usize) -> Judgement {
     Judgement { verdict, ..judgement }
 }
 
-fn outcome(role: VariantOutline, totals: Totals, seeds: u64) -> Outcome {
-    let names = || role.metrics.keys().cloned();
+fn outcome(variant: VariantOutline, totals: Totals, seeds: u64) -> Outcome {
+    let names = || variant.metrics.keys().cloned();
     let intervals = |samples: &[Sample]| -> IndexMap<String, Option<Interval>> {
         names().zip(samples.iter().map(Sample::interval)).take_while(|_| seeds > 1).collect()
     };
@@ -122,7 +123,7 @@ fn outcome(role: VariantOutline, totals: Totals, seeds: u64) -> Outcome {
         let met = stops == 0 && require.iter().all(|check| check.status == Status::Held);
         GoalCheck { met, require, objective }
     };
-    let waiting = role.sources.iter().zip(&totals.waiting).filter_map(|(path, samples)| {
+    let waiting = variant.sources.iter().zip(&totals.waiting).filter_map(|(path, samples)| {
         let [at_end, overdue, most, most_working] = samples.each_ref().map(Sample::mean);
         let (at_end, overdue, most, most_working) = (at_end?, overdue?, most?, most_working?);
         Some((path.clone(), Waiting { at_end, overdue, most, most_working }))
@@ -130,8 +131,8 @@ fn outcome(role: VariantOutline, totals: Totals, seeds: u64) -> Outcome {
     let worst = totals.worst.filter(|_| seeds > 1).map(|(_, seed)| seed.0);
     let (timeline, series) = totals.story.unwrap_or_default();
     Outcome {
-        name: role.name.clone(),
-        about: role.about.clone(),
+        name: variant.name.clone(),
+        about: variant.about.clone(),
         fingerprint: format!("{:016x}", totals.fingerprint),
         events: totals.events,
         stopped: totals.stopped.first.map(|(seed, (reason, _))| Stop {
@@ -141,15 +142,15 @@ fn outcome(role: VariantOutline, totals: Totals, seeds: u64) -> Outcome {
         }),
         intervals: intervals(&totals.metrics),
         deltas: intervals(&totals.deltas),
-        expectations: checks(totals.judging, &role.expectations),
-        goal: role.goal.as_ref().map(goal),
+        expectations: checks(totals.expectations, &variant.expectations),
+        goal: variant.goal.as_ref().map(goal),
         waiting: waiting.collect(),
-        worst: worst.map(|seed| Worst { seed, replay: role.replay_on(seed) }),
+        worst: worst.map(|seed| Worst { seed, replay: variant.replay_on(seed) }),
         timeline,
         history: totals.history,
         series,
-        plan: role.plan,
-        metrics: role.metrics.into_keys().zip(metrics).collect(),
+        plan: variant.plan,
+        metrics: variant.metrics.into_keys().zip(metrics).collect(),
         ..Outcome::default()
     }
 }

@@ -45,6 +45,8 @@ pub fn compare(metric: &str, sides: [(&Plan, &Run); 2]) -> Option<([f64; 2], Ind
             } else if !priced.contains(&part)
                 && usage.iter().any(|it| is_alike(plan, it, other))
                 && change(name) > 0.0
+                // Any step runs more often where there is more to do over.
+                && !(matches!(part, Part::Step(_)) && baseline.metrics.get(name) > Some(0.0))
             {
                 rise += change(name);
                 risers.push(plan.path(part));

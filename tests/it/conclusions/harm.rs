@@ -98,3 +98,20 @@ fn response_time_is_shown_beside_latency_where_they_differ() {
     let alike = run(&["duration = '1m'\nset = ['worker.api.steps.emit.enabled=false']", front]);
     assert!(!text(&alike).contains("response"));
 }
+
+/// With many slots most items never wait, and yet the queue reaches dozens by chance. That the
+/// source ends early must not make its peak look rare either.
+#[test]
+fn a_busy_queue_that_is_stable_is_healthy() {
+    let queues = [("1400/s", 16, "10ms"), ("90/s", 100, "1s"), ("0.9/s", 1, "1s")];
+    for ((rate, slots, work), seed) in
+        queues.into_iter().flat_map(|it| [1, 2, 3].map(|seed| (it, seed)))
+    {
+        let system = format!(
+            "duration = '70d'\nseed = {seed}
+            source.s = {{ rate = '{rate}', count = 100_000, send = 'w' }}
+            worker.w = {{ concurrency = {slots}, steps = [{{ work = {{ exponential = '{work}' }} }}] }}"
+        );
+        assert_says(run(&[&system]), "Nothing went wrong");
+    }
+}
