@@ -1,7 +1,7 @@
 //! How far a condition was from holding, and how its two sides are shown.
 
 use super::run_set::WORST;
-use super::{Check, Status};
+use super::{Check, Outcome, Status};
 use crate::units::{Dimension, format};
 
 impl Check {
@@ -33,7 +33,7 @@ impl Check {
     }
 
     /// A value and the right side, both written as the condition writes that.
-    pub(crate) fn beside_target(&self, value: f64) -> Option<[String; 2]> {
+    fn beside_target(&self, value: f64) -> Option<[String; 2]> {
         let target = self.condition.rsplit(['<', '>', '=', '~']).next()?.trim();
         let is_percentage =
             target.strip_suffix('%').is_some_and(|it| it.trim().parse::<f64>().is_ok());
@@ -42,7 +42,17 @@ impl Check {
     }
 
     /// Whether it sets an exact bound on this metric alone.
-    pub(crate) fn is_on(&self, metric: &str) -> bool {
+    fn is_on(&self, metric: &str) -> bool {
         self.condition.split(['<', '>']).next().map(str::trim) == Some(metric)
+    }
+}
+
+impl Outcome {
+    /// A value of a metric that one of its conditions bounds, written so that it can be told from
+    /// that bound.
+    pub(crate) fn beside_target(&self, metric: &str, value: f64) -> Option<String> {
+        let required = self.goal.iter().flat_map(|goal| &goal.require);
+        let check = required.chain(&self.expectations).find(|check| check.is_on(metric))?;
+        check.beside_target(value).map(|[value, _]| value)
     }
 }

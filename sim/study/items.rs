@@ -25,20 +25,22 @@ pub struct Items {
 
 impl Items {
     /// `get` gives the source's own metrics, and `time` is the length of the run.
-    fn new(get: impl Fn(&str) -> f64, waiting: Waiting, time: f64) -> Items {
+    fn new(get: impl Fn(&str) -> f64, waiting: Waiting, time: f64, plan: Option<&Plan>) -> Items {
         let (offered, completed, longest) = (get("offered"), get("completed"), get("latency.max"));
         let load = Load {
             arrivals: offered,
             // Little's law on the median, which a backlog for part of the run does not move.
             usual: get("throughput") * get("latency.p50"),
             working: waiting.most_working,
-            has_spike: has_spike(&get),
+            spread: Spread::of(&get, plan),
         };
         let backlog = |level| if load.is_backlog(level) { level } else { 0.0 };
         // Only many completions show how long an item can take.
         let patience = if completed >= 100.0 { 10.0 * longest } else { f64::INFINITY };
         let is_overdue = get("pending.oldest") > patience.min(0.1 * time).max(2.0 * longest);
-        let stuck = backlog(waiting.at_end).max(if is_overdue { waiting.overdue } else { 0.0 });
+        let is_growing = load.is_growing(waiting.at_end, waiting.most);
+        let piled_up = if is_growing { waiting.at_end } else { backlog(waiting.at_end) };
+        let stuck = piled_up.max(if is_overdue { waiting.overdue } else { 0.0 });
         Items {
             offered,
             completed,
@@ -53,7 +55,7 @@ impl Items {
         let time = run.metrics.get("time").unwrap_or(0.0);
         plan.sources.iter().zip(run.census.iter()).map(move |(source, census)| {
             let get = |stat: &str| run.metrics.get(&format!("source.{}.{stat}", source.name));
-            Items::new(|stat| get(stat).unwrap_or(0.0), census.into(), time)
+            Items::new(|stat| get(stat).unwrap_or(0.0), census.into(), time, Some(plan))
         })
     }
 
@@ -64,7 +66,8 @@ impl Items {
             let get = |stat: &str| outcome.metric(&format!("{path}.{stat}")).unwrap_or(0.0);
             let unknown = || Waiting { overdue: get("pending"), ..Waiting::default() };
             let waiting = outcome.waiting.get(path).copied().unwrap_or_else(unknown);
-            (path, Items::new(get, waiting, outcome.metric("time").unwrap_or(0.0)))
+            let time = outcome.metric("time").unwrap_or(0.0);
+            (path, Items::new(get, waiting, time, outcome.plan.as_deref()))
         })
     }
 
@@ -83,27 +86,49 @@ pub struct Load {
     /// How many are there as a rule, and how many of them are in progress at most.
     pub usual: f64,
     pub working: f64,
-    pub has_spike: bool,
+    pub spread: Spread,
 }
 
 impl Load {
     pub fn is_backlog(&self, waiting: f64) -> bool {
         let (root, beyond) = (self.arrivals.sqrt(), waiting - self.working);
         // A queue at full load never settles, and peaks near 1.8 times the root of its arrivals.
-        let is_unsettled = beyond >= (3.0 * root).min(30.0 + 1.2 * root);
+        let is_unsettled = beyond >= 30.0 + 1.2 * root;
         // A stable one peaks at about ln(arrivals) times its usual length.
-        let is_spike = self.has_spike && beyond >= 30.0 * (self.usual + 1.0);
-        // Half of the items found a long queue, and it was not one of a fixed length.
+        let is_spike = self.spread.ratio >= 30.0 && beyond >= 30.0 * (self.usual + 1.0);
+        // Half of the items found a long queue.
         let standing = self.usual - self.working;
-        let is_standing = standing >= (0.2 * root).max(15.0) && beyond >= 1.3 * standing;
-        waiting >= 20.0 && (is_unsettled || is_spike || is_standing)
+        let is_standing = standing >= (0.2 * root).max(15.0) && beyond >= standing;
+        let is_uneven = !self.spread.is_regular && (is_unsettled || is_spike || is_standing);
+        waiting >= 20.0 && (beyond >= 3.0 * root || is_uneven)
+    }
+
+    /// Whether a run ended with a long queue near its peak, as a stable one seldom does.
+    fn is_growing(&self, at_end: f64, most: f64) -> bool {
+        let long = (0.5 * self.arrivals.sqrt()).max(40.0);
+        !self.spread.is_regular && at_end - self.working >= long && at_end >= most / 2.0
     }
 }
 
-/// Whether some item took thirty times the median. Unlike a mean depth, that is not diluted by the
-/// times at which nothing arrives.
-pub fn has_spike(get: &impl Fn(&str) -> f64) -> bool {
-    get("latency.max").max(get("pending.oldest")) >= 30.0 * get("latency.p50")
+/// How unevenly items were delayed. Unlike a mean depth, that is not diluted by the times at which
+/// nothing arrives.
+#[derive(Clone, Copy)]
+pub struct Spread {
+    /// How many times the median the slowest item took.
+    ratio: f64,
+    /// Whether items waited for a fixed number of others, or for a poll.
+    is_regular: bool,
+}
+
+impl Spread {
+    pub fn of(get: &impl Fn(&str) -> f64, plan: Option<&Plan>) -> Spread {
+        let median = get("latency.p50").max(f64::MIN_POSITIVE);
+        let ratio = get("latency.max").max(get("pending.oldest")) / median;
+        let workers = plan.iter().flat_map(|plan| plan.workers.iter());
+        let polls: f64 = workers.filter_map(|it| it.poll).map(|it| it.as_seconds()).sum();
+        // A poll and a steadily growing queue both give a ratio of two.
+        Spread { ratio, is_regular: ratio < if median <= polls { 2.3 } else { 1.7 } }
+    }
 }
 
 impl Sum for Items {

@@ -10,8 +10,10 @@ use crate::report::document::{Block, Document, Table, Text, Tone};
 use crate::report::results::figures::{figure, headline, signed};
 use crate::report::results::run;
 use crate::report::{Format, Screen};
-use crate::study::explain::words;
-use crate::study::{Confirmed, FORMAT, HEADLINE, Outcome, Report, Result, Status, Study, Verdict};
+use crate::study::explain::{State, words};
+use crate::study::{
+    Confirmed, FATES, FORMAT, HEADLINE, Outcome, Report, Result, Status, Study, Verdict,
+};
 use crate::units::format::{self, counted};
 
 /// A pull request comment holds 65,536 characters.
@@ -58,6 +60,8 @@ impl<'a> Diff<'a> {
                     let main: IndexSet<&str> = headline(new).collect();
                     Some(Study::confirm_changes([before, after], [old, new], &|it| {
                         main.contains(it)
+                            || it.starts_with("source.")
+                                && FATES.iter().any(|fate| it.ends_with(fate))
                     })?)
                 }
                 _ => None,
@@ -228,7 +232,9 @@ impl<'a> Compared<'a> {
             self.changes.iter().partition(|it| rank(it).is_some());
         main.sort_by_key(|change| (variants.get_index_of(change.variant), rank(change)));
 
-        let mut blocks = vec![Block::Paragraph(Tone::Strong.of(self.sentence(&main)))];
+        let mut blocks = vec![Block::Paragraph(
+            Tone::Strong.of(self.sentence(&main) + &self.hidden_losses(&main)),
+        )];
         blocks.extend(self.table(&main, most));
         blocks.push(notes);
         blocks.push(Block::List(
@@ -301,6 +307,53 @@ impl<'a> Compared<'a> {
             false => " That is unconfirmed: a saved result cannot be run on other seeds.",
         };
         format!("{place}, {}{also}.{doubt}", words::list(told.iter().map(clause)))
+    }
+
+    /// What got worse and the totals hide: a source's own items, or a wait that survivors leave out.
+    fn hidden_losses(&self, main: &[&Change]) -> String {
+        let Some([_, report]) = self.reports else { return String::new() };
+        let Some(after) = report.variants.first() else { return String::new() };
+        let rises = |it: &Change| it.new > it.old;
+        let total = |metric: &str| {
+            main.iter().find(|it| it.confirmed && (it.variant, it.metric) == (&after.name, metric))
+        };
+        let state = State::of(after);
+        let is_hidden = |change: &&Change| {
+            let own = change.metric.strip_prefix("source.").and_then(|it| it.split_once('.'));
+            let is_stuck = |name| {
+                state.sources.get(&*format!("source.{name}")).is_some_and(|it| it.stuck() > 0.0)
+            };
+            match own {
+                Some((_, "completed")) => {
+                    change.new < change.old.map(|it| it / 2.0)
+                        && total("completed").is_none_or(|it| rises(it))
+                }
+                Some((name, stat))
+                    if FATES.contains(&stat) && (stat != "pending" || is_stuck(name)) =>
+                {
+                    rises(change) && total(stat).is_none_or(|it| !rises(it))
+                }
+                None if change.metric == "pending.oldest" => {
+                    rises(change)
+                        && state.all.stuck() > 0.0
+                        && total("latency.p99").is_some_and(|it| !rises(it))
+                }
+                _ => false,
+            }
+        };
+        let own = self.changes.iter().filter(|it| it.confirmed && it.variant == after.name);
+        let clauses = own.filter(is_hidden).map(|it| {
+            let [old, new] = self.sides(it);
+            format!(
+                "{} {} from {old} to {new}",
+                it.metric,
+                if rises(it) { "rises" } else { "falls" }
+            )
+        });
+        Some(words::list(clauses))
+            .filter(|it| !it.is_empty())
+            .map(|it| format!(" But {it}."))
+            .unwrap_or_default()
     }
 
     fn sides(&self, change: &Change) -> [String; 2] {

@@ -81,14 +81,13 @@ fn name(outcome: &Outcome) -> Text {
     tone(outcome.verdict).of(format!("{}{partial}", outcome.name))
 }
 
-/// A figure that a condition is on is written as its target is, and can be told from it.
+/// A figure that a condition is on is written as its target is, and can be told from it. A
+/// mean of several seeds has its interval to say how exact it is.
 fn value(report: &Report, outcome: &Outcome, metric: &str) -> String {
-    let all = || [outcome].into_iter().chain(&report.variants[..1]);
-    let required = all().flat_map(|it| it.goal.iter().flat_map(|goal| &goal.require));
-    let mut checks = required.chain(all().flat_map(|it| &it.expectations));
-    let target = checks.find(|check| check.is_on(metric)).zip(outcome.metric(metric));
-    let exact = target.and_then(|(check, value)| check.beside_target(value));
-    exact.map_or_else(|| figure(report, metric, outcome.metric(metric)), |[value, _]| value)
+    let value = outcome.metric(metric);
+    let sides = [outcome, &report.variants[0]].into_iter().filter(|_| report.seeds == 1);
+    let exact = sides.into_iter().find_map(|it| it.beside_target(metric, value?));
+    exact.unwrap_or_else(|| figure(report, metric, value))
 }
 
 fn cell(outcome: &Outcome, metric: &str, words: String) -> Text {

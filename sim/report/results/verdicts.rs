@@ -2,12 +2,12 @@
 
 use std::cmp::Reverse;
 
-use super::figures::{figure, headline, tone};
+use super::figures::{figure, figure_in, headline, tone};
 use crate::report::document::{Block, Document, Text, Tone};
 use crate::report::escape;
 use crate::study::explain::{Harm, State, caveats, words};
 use crate::study::{FATES, GoalCheck, Outcome, Report, Status, Verdict};
-use crate::units::format::{self, count, counted};
+use crate::units::format::{count, counted};
 
 /// What works removes this much of the leading harm.
 const NEARLY_ALL: f64 = 0.9;
@@ -32,7 +32,11 @@ impl<'a> Verdicts<'a> {
 
     /// The variants that meet the goal, the best first, and then those that miss it.
     pub fn against_goal(&self, document: &mut Document) {
-        let is_ranked = |it: &&Outcome| !matches!(it.verdict, Verdict::WhatIf | Verdict::Stopped);
+        // With no finished baseline there are no verdicts, but the goal still ranks the others.
+        let is_ranked = |it: &&Outcome| {
+            it.stopped.is_none()
+                && (it.verdict != Verdict::WhatIf || self.baseline.outcome.stopped.is_some())
+        };
         let ranked =
             ranked(self.report).into_iter().chain(self.report.variants.first()).filter(is_ranked);
         let mut all: Vec<_> = ranked.filter_map(|it| Some((it, it.goal.as_ref()?))).collect();
@@ -114,8 +118,7 @@ impl<'a> Verdicts<'a> {
         let score = goal.objective.iter().map(|it| {
             let projected =
                 if self.report.projected && it.expression == "cost" { "projected " } else { "" };
-            let value =
-                it.value.map_or("null".to_owned(), |value| format::quantity(value, it.dimension));
+            let value = figure_in(it.dimension, &it.expression, it.value);
             format!("{projected}{} {value}", it.expression)
         });
         let standing = missed.chain(score).collect::<Vec<_>>().join("; ");
@@ -215,7 +218,7 @@ pub fn change(report: &Report, outcome: &Outcome) -> String {
         (true, false) => Some(format!("worse, with {losses}")),
         (false, false) => Some(format!("{gains}, but {losses}")),
     };
-    let moved = moved.map(|it| format!("no fewer are unfinished ({it})"));
+    let moved = moved.map(|it| format!("no more are done ({it})"));
     let doubts = (!doubts.is_empty()).then(|| format!("{doubts} is not confirmed"));
     [verdict, moved, doubts].into_iter().flatten().collect::<Vec<_>>().join("; ")
 }

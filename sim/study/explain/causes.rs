@@ -57,9 +57,8 @@ impl Study {
             let left_no_mark =
                 |it: &Suspect| matches!(it.part, Part::Trigger(id) if !faults::left_a_mark(&e, id));
             suspects.retain(|it| reruns == Reruns::All || !left_no_mark(it));
-            harms.push(Harm::Delay);
         }
-        harms.push(Harm::Bill);
+        harms.extend([Harm::Delay, Harm::Bill]);
         let trials = Trials::run(self, (e.plan, &state), harms, suspects, reruns)?;
         let mut diagnosis = Diagnosis::default();
         Telling { e: &e, report, trials: &trials, listed: Vec::new(), told: Vec::new() }
@@ -108,7 +107,10 @@ impl<'a> Telling<'a> {
             }
             if *harm == Harm::Delay {
                 diagnosis.harm.extend(
-                    confirmed.first().map(|it| wording::delay(self.report, trials.state, it)),
+                    confirmed
+                        .first()
+                        .filter(|_| !is_explained)
+                        .map(|it| wording::delay(self.report, trials.state, it)),
                 );
             } else if trials.is_unexplained(position) && *harm != Harm::Bill {
                 unexplained.push(harm);

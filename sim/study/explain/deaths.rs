@@ -91,7 +91,7 @@ fn sequel(e: &Evidence, plan: &Plan, id: WorkerId, died: &Moment, why: String) -
         let text = format!("{why} That happened {}.", times(deaths));
         return Finding::new(Mechanism::Crashes, e.path(id), text);
     }
-    let factor = e.get(queue, QueueStat::Deliveries) / e.get(queue, QueueStat::Sends);
+    let factor = 1.0 + again / (e.get(queue, QueueStat::Deliveries) - again).max(1.0);
     let text = format!(
         "{why} {} then redelivers the same item, which kills it again: a loop of {} that multiplied \
          deliveries by {}.{}",

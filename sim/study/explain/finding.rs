@@ -52,9 +52,9 @@ impl Finding {
         Finding { amplification: Some(factor), ..self }
     }
 
-    /// Whether it at least doubles some work.
+    /// Whether it adds half as much again to some work.
     pub(super) fn is_loop(&self) -> bool {
-        self.amplification >= Some(2.0)
+        self.amplification >= Some(1.5)
     }
 
     /// It explains the lifting of this key of this component.

@@ -2,7 +2,7 @@
 
 use indexmap::IndexMap;
 
-use crate::study::items::{FATES, Items, Load, has_spike};
+use crate::study::items::{FATES, Items, Load, Spread};
 use crate::study::{Check, Outcome};
 use crate::units::Id;
 
@@ -67,10 +67,10 @@ impl<'a> State<'a> {
     pub fn deep_queues(&self) -> Vec<(&'a str, f64)> {
         let of = |path: &str, stat: &str| self.get(&format!("{path}.{stat}"));
         let mut queues = self.each("queue", "depth.max");
-        let has_spike = has_spike(&|metric| self.get(metric));
+        let spread = Spread::of(&|metric| self.get(metric), self.outcome.plan.as_deref());
         queues.retain(|&(path, peak)| {
             let (arrivals, usual) = (of(path, "sends"), of(path, "depth.mean"));
-            Load { arrivals, usual, working: 0.0, has_spike }.is_backlog(peak)
+            Load { arrivals, usual, working: 0.0, spread }.is_backlog(peak)
         });
         let deepest = queues.first().map_or(0.0, |queue| queue.1);
         queues.retain(|&(_, peak)| peak >= SLIGHT * deepest);
@@ -238,7 +238,7 @@ impl Harm {
             Harm::Deaths => first(before.deaths(), "kills"),
             Harm::Blocked => first(before.each("host", "blocked_time"), "blocked_time"),
             Harm::Bill => vec!["cost".to_owned(), "cost.projected".to_owned()],
-            Harm::Delay => delay(before, after).map(String::from).into_iter().collect(),
+            Harm::Delay => delay(before, after).into_iter().collect(),
         };
         let halves = |it: &&String| after.get(it) <= before.get(it) / 2.0 && before.get(it) > 0.0;
         let moves = |it: &&String| after.get(it) != before.get(it);
@@ -256,13 +256,20 @@ fn moves_items(before: &State, after: &State) -> bool {
     rise > before.all.offered / 100.0 || (fall > 0.0 && rise >= fall / 2.0)
 }
 
-/// The latency that was clearly higher before: the p99 by half, or the longest tenfold, if that is
-/// a noticeable part of the run.
-fn delay(before: &State, after: &State) -> Option<&'static str> {
-    let exceeds = |metric, factor: f64| {
-        after.outcome.metric(metric).is_some_and(|it| before.get(metric) > factor * it)
+/// A time that was clearly higher before, in the totals or for a source of some size: a p99 by half,
+/// or the longest latency tenfold, if that is a noticeable part of the run.
+fn delay(before: &State, after: &State) -> Option<String> {
+    let sources = before.sources.iter().filter(|(_, items)| items.completed >= 20.0);
+    let prefixes = [String::new()].into_iter().chain(sources.map(|(path, _)| format!("{path}.")));
+    let noticeable = before.get("time") / 100.0;
+    let tests =
+        [("latency.p99", 1.5, 0.0), ("response.p99", 1.5, 0.0), ("latency.max", 10.0, noticeable)];
+    let exceeds = |(metric, factor, least): &(String, f64, f64)| {
+        let has = before.get(metric);
+        has >= *least && after.outcome.metric(metric).is_some_and(|it| has > factor * it)
     };
-    let is_long = before.get("latency.max") >= before.get("time") / 100.0;
-    let tail = exceeds("latency.p99", 1.5).then_some("latency.p99");
-    tail.or((is_long && exceeds("latency.max", 10.0)).then_some("latency.max"))
+    let mut all = prefixes.flat_map(|prefix| {
+        tests.map(|(stat, factor, least)| (prefix.clone() + stat, factor, least))
+    });
+    all.find(exceeds).map(|(metric, ..)| metric)
 }

@@ -6,7 +6,7 @@ use super::wiring::{self, consumers};
 use super::words::{items, list, times};
 use crate::metric::{HostStat, MomentKind, QueueStat, ResourceStat, WorkerStat};
 use crate::plan::{DeadLetter, Part, Plan, Role, Route, Step, Verb};
-use crate::study::items::{Load, has_spike};
+use crate::study::items::{Load, Spread};
 use crate::units::format::{counted, duration};
 use crate::units::*;
 
@@ -56,9 +56,9 @@ fn nested_acquire(plan: &Plan, pool: ResourceId) -> Option<StepId> {
 /// Whether the queue grew beyond the ordinary swing of a busy one.
 pub fn backed_up(e: &Evidence, id: QueueId) -> bool {
     let get = |stat| e.get(id, stat);
-    let has_spike = has_spike(&|metric| e.outcome.metric(metric).unwrap_or(0.0));
+    let spread = Spread::of(&|metric| e.outcome.metric(metric).unwrap_or(0.0), Some(e.plan));
     let (arrivals, usual) = (get(QueueStat::Sends), get(QueueStat::DepthMean));
-    Load { arrivals, usual, working: 0.0, has_spike }.is_backlog(get(QueueStat::DepthMax))
+    Load { arrivals, usual, working: 0.0, spread }.is_backlog(get(QueueStat::DepthMax))
 }
 
 /// Whether an item is pending while its copy waits here, as it is not in an optional queue or among
@@ -92,13 +92,7 @@ pub fn unread_queues(e: &Evidence) -> Vec<Finding> {
         let wires = wiring::wires(e.plan).into_iter();
         let senders: Vec<Part> =
             wires.filter(|it| it.to == Part::Queue(id)).map(|it| it.from).collect();
-        // A topic skips a disabled queue. Any other sender would be refused.
-        let skips =
-            |it: &Part| matches!(it, Part::Topic(id) if e.plan.topics[*id].queues.len() > 1);
-        let test: &[&str] = match senders.iter().all(skips) {
-            true => &["enabled=false"],
-            false => &["optional=true", "ttl=1ms"],
-        };
+        let test = test_of_unread(e, id, &senders);
         let senders = senders.iter().map(|&it| e.plan.path(it));
         let peak = e.get(id, QueueStat::DepthMax);
         let mut text = format!(
@@ -111,14 +105,31 @@ pub fn unread_queues(e: &Evidence) -> Vec<Finding> {
             Some(filled) => text += &format!(" and filled {filled}."),
             None => text += ".",
         }
-        Finding::new(Mechanism::UnreadQueue, e.path(id), text).tested(
-            e,
-            Role::Defect,
-            Part::Queue(id),
-            test,
-        )
+        Finding { test, ..Finding::new(Mechanism::UnreadQueue, e.path(id), text) }
     };
     unread.into_iter().map(finding).collect()
+}
+
+/// Gives the queue the consumers that it lacks, or else stops what sends to it. With a source that
+/// sends straight there, any change would only move the harm.
+fn test_of_unread(
+    e: &Evidence,
+    id: QueueId,
+    senders: &[Part],
+) -> Option<(Role, Part, Vec<String>)> {
+    let off = |part| format!("{}.enabled=false", e.plan.path(part));
+    if let Some(worker) = consumers(e.plan, id).find(|&it| e.plan.workers[it].enabled) {
+        let test = vec![format!("{}.replicas=1000", e.path(worker))];
+        return Some((Role::Limit, Part::Worker(worker), test));
+    }
+    let steps =
+        e.plan.steps.entries().filter(|(_, it)| wiring::targets(e.plan, it) == [Part::Queue(id)]);
+    let mut test: Vec<String> = steps.map(|(step, _)| off(Part::Step(step))).collect();
+    // A topic skips a disabled queue.
+    test.extend(
+        senders.iter().any(|it| matches!(it, Part::Topic(_))).then(|| off(Part::Queue(id))),
+    );
+    (!test.is_empty()).then_some((Role::Defect, Part::Queue(id), test))
 }
 
 /// Queues that let several items of one key run at once, on the way to a step that needs them in order.

@@ -57,8 +57,14 @@ impl Suspect {
         self.role == Role::Amplifier || self.source().is_some()
     }
 
-    pub fn is_loop(&self) -> bool {
-        self.finding.as_ref().is_some_and(Finding::is_loop)
+    /// Whether it is a fault, a loop, or a failing step that may feed a loop.
+    pub fn may_raise_bill(&self, plan: &Plan) -> bool {
+        let is_loop = self.finding.as_ref().is_some_and(Finding::is_loop);
+        self.is_fault(plan) || self.is_failing_step() || is_loop && self.role != Role::Limit
+    }
+
+    pub fn is_failing_step(&self) -> bool {
+        matches!((self.role, self.part), (Role::Trigger, Part::Step(_)))
     }
 }
 
@@ -94,7 +100,7 @@ pub fn suspects(e: &Evidence, state: &State, harms: &[Harm]) -> Vec<Suspect> {
         suspect.weight *= if suspect.is_on_path { 1.0 } else { 0.05 };
     }
     if harms.is_empty() {
-        all.retain(|it| it.is_fault(e.plan) || it.is_loop() && it.role != Role::Limit);
+        all.retain(|it| it.may_raise_bill(e.plan));
     }
     in_turns(e.plan, all)
 }

@@ -224,7 +224,11 @@ impl State<'_> {
     }
 
     fn backlogs_of_queues(&self) -> Option<String> {
+        let is_unread = |path: &str| self.get(&format!("{path}.deliveries")) == 0.0;
         let say = |(index, (path, peak))| match index {
+            0 if is_unread(path) => {
+                format!("{path}, from which nothing was taken, backed up to {}", items(peak))
+            }
             0 => format!("{path} backed up to {}", items(peak)),
             _ => format!("{path} to {}", count(peak)),
         };

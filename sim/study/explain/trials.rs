@@ -72,9 +72,18 @@ impl<'a> Trials<'a> {
             it.suspects[it.tried..=it.tried + next].rotate_right(1);
             it.try_alone(1)?;
         }
-        // Patience or fewer retries may end the failures and leave the overload behind them.
-        let is_clean = |trial: &Trial| it.confirms(trial, 0) && !trial.has_backlog;
-        if !it.is_unexplained(0) && it.is_major(0) && !it.done.iter().any(is_clean) {
+        // The reruns that are left go to finding which limit gave way. More patience may end the
+        // failures and leave the overload behind them, so that is not yet the answer.
+        let is_limit = |trial: &Trial| {
+            it.suspects[trial.suspects[0]].role == Role::Limit
+                && it.confirms(trial, 0)
+                && !trial.has_backlog
+        };
+        if !it.is_unexplained(0)
+            && it.harms[0].is_count()
+            && !it.done.iter().any(is_limit)
+            && !(1..it.harms.len()).any(|harm| it.is_unexplained(harm))
+        {
             it.suspects[it.tried..].sort_by_key(|it| it.role != Role::Limit);
             it.try_alone(it.left)?;
         }
@@ -134,8 +143,10 @@ impl<'a> Trials<'a> {
         };
         match harm {
             Harm::Bill => {
-                let raises =
-                    |it: &Suspect| it.is_fault(self.plan) || it.is_loop() && it.role != Role::Limit;
+                // The retries after routine errors are a routine part of the bill.
+                let raises = |it: &Suspect| {
+                    it.may_raise_bill(self.plan) && (relief >= 0.3 || !it.is_failing_step())
+                };
                 let is_root = is_direct && all(&|it| it.role <= Role::Trigger)
                     || all(&|it| it.finding.as_ref().is_some_and(|it| it.amplification.is_some()));
                 relief >= DEARER && (all(&raises) || is_root && is_cause())

@@ -27,7 +27,9 @@ pub fn label(role: Role, leads: bool, is_first: bool) -> &'static str {
 
 /// `failed 6,013 → 0`.
 pub fn result(report: &Report, metric: &str, sides: [&State; 2]) -> String {
-    let show = |value| format::quantity(value, report.dimension(metric));
+    let plain = |value| format::quantity(value, report.dimension(metric));
+    let show =
+        |value| sides[0].outcome.beside_target(metric, value).unwrap_or_else(|| plain(value));
     match sides.map(|side| side.outcome.metric(metric).map_or("none".to_owned(), show)) {
         _ if metric == "time" => "the run finishes".to_owned(),
         [before, after] => format!("{metric} {before} → {after}"),
@@ -41,6 +43,9 @@ pub fn test(e: &Evidence, suspects: &[&Suspect], result: &str) -> String {
             let mechanism = one.finding.as_ref().map(|it| it.mechanism);
             let change = match (one.role, one.part) {
                 (Role::Trigger, _) => "Without it".to_owned(),
+                _ if mechanism == Some(Mechanism::UnreadQueue) && one.role == Role::Limit => {
+                    format!("With replicas for {}", e.plan.path(one.part))
+                }
                 (Role::Limit, _) => "With that limit lifted".to_owned(),
                 (Role::Amplifier, Part::Webhook(_)) => "With each event delivered once".to_owned(),
                 (Role::Amplifier, Part::Route(_) | Part::Queue(_)) => "With one try".to_owned(),
@@ -52,7 +57,9 @@ pub fn test(e: &Evidence, suspects: &[&Suspect], result: &str) -> String {
                 {
                     "With nothing buffered".to_owned()
                 }
-                (_, Part::Step(id)) => format!("Without step {}", e.plan.steps[id].name),
+                (_, Part::Step(id)) if e.plan.steps[id].name.parse::<u32>().is_err() => {
+                    format!("Without step {}", e.plan.steps[id].name)
+                }
                 _ if one.test[0].ends_with("partitions=unlimited") => {
                     "With a partition for each key".to_owned()
                 }
@@ -161,7 +168,7 @@ fn of_key(e: &Evidence, part: Part, (field, key): (Field, Key)) -> (Mechanism, S
 pub fn delay(report: &Report, state: &State, trial: &Trial) -> String {
     let metric = Harm::Delay.evidence(state, &State::of(&trial.outcome), true);
     let value = format::quantity(state.get(&metric), report.dimension(&metric));
-    format!("No item failed or was lost, but a fault held some up: {metric} was {value}.")
+    format!("A fault held items up: {metric} was {value}.")
 }
 
 pub fn no_cause(harms: &[&Harm], trials: &Trials, is_first: bool) -> String {

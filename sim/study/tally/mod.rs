@@ -100,17 +100,19 @@ impl Tally {
         {
             let run = &round.runs[index];
             totals.record_figures(variant, round.seed, run, &round.runs[0]);
-            let mut warnings = run.warnings.clone();
+            let (mut warnings, mut bill) = (run.warnings.clone(), run.metrics.get(round.set.cost));
             if (1..outline.shown).contains(&index) {
                 let runs = [0, index].map(|index| (round.set.plan(index), &round.runs[index]));
-                let unpriced = totals.comparison.record(round.set.cost, runs);
+                let (compared, unpriced) = totals.comparison.record(round.set.cost, runs).unzip();
+                let unpriced = unpriced.unwrap_or_default();
+                bill = compared.or(bill);
                 warnings.extend((!unpriced.is_empty()).then(|| {
                     let unpriced = list(unpriced);
                     format!("no meter prices {unpriced}, so moving work there counts as no saving")
                 }));
             }
             totals.record_warnings(round.seed, &warnings);
-            totals.record_goal(variant, &round, index);
+            totals.record_goal(variant, &round, index, bill);
             let mut misses = 0;
             for (tally, expectation) in totals.expectations.iter_mut().zip(&variant.expectations) {
                 let read = |it: &Reading| round.read_for_condition(index, it);
@@ -156,13 +158,21 @@ impl Totals {
         }
     }
 
-    fn record_goal(&mut self, variant: &VariantOutline, round: &Round, index: usize) {
+    /// `bill` is its cost as verdicts compare it.
+    fn record_goal(
+        &mut self,
+        variant: &VariantOutline,
+        round: &Round,
+        index: usize,
+        bill: Option<f64>,
+    ) {
         for (tally, condition) in self.required.iter_mut().zip(variant.requirements()) {
             tally.record(condition, round.seed, |it| round.read_for_condition(index, it));
         }
         if let Some(objective) = variant.goal.as_ref().and_then(|goal| goal.objective.as_ref()) {
             self.objective.add(objective.expr.value(
                 &mut |reading| match reading.metric.as_str() {
+                    "cost" if reading.variant.is_none() => bill,
                     "cost" => {
                         round.read(
                             index,

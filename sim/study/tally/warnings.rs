@@ -3,6 +3,7 @@
 use indexmap::IndexMap;
 
 use super::summary::Figures;
+use crate::metric::ItemStat;
 use crate::study::Report;
 use crate::study::verdict::Judgement;
 use crate::units::format::count;
@@ -86,10 +87,12 @@ fn unread(variant: Figures) -> Option<String> {
 }
 
 fn unchanged(report: &Report, variant: Figures, baseline: Figures) -> Option<String> {
-    let same = |metric: &String| variant.mean(metric) == baseline.mean(metric);
-    (variant.totals.fingerprint == baseline.totals.fingerprint
-        && report.custom_metrics.iter().all(same))
-    .then(|| "changed nothing: every item, kill and bill is as in the baseline".to_owned())
+    let same = |metric: &str| variant.mean(metric) == baseline.mean(metric);
+    let totals = ItemStat::ALL.iter().map(|stat| stat.describe().name);
+    let mut metrics =
+        report.custom_metrics.iter().map(String::as_str).chain(totals.map(|it| -> &str { it }));
+    (variant.totals.fingerprint == baseline.totals.fingerprint && metrics.all(same))
+        .then(|| "changed nothing: every item, kill and bill is as in the baseline".to_owned())
 }
 
 fn differing_load(variant: Figures, baseline: Figures) -> Option<String> {

@@ -31,7 +31,7 @@ pub struct Scope {
     pub fates: [Paired; 4],
     /// Their sum.
     pub unfinished: Paired,
-    /// The same, with every item that waits at the end.
+    /// The same, with every item that waits at the end or that the variant never offered.
     pub unfinished_or_waiting: Paired,
     pub latency_p99: Paired,
     pub latency_mean: Paired,
@@ -55,23 +55,44 @@ struct Side<'a> {
     items: Items,
     census: &'a Census,
     in_totals: bool,
+    /// Whether it offers the same items whatever becomes of them.
+    is_open: bool,
 }
 
 impl Comparison {
-    /// Takes one seed's runs, the baseline's first. Gives the components to which the variant moved
-    /// work that then went unpriced.
-    pub fn record(&mut self, cost: &str, runs: [(&Plan, &Run); 2]) -> IndexSet<String> {
+    /// Takes one seed's runs, the baseline's first. Gives the variant's bill as it was compared,
+    /// and the components to which it moved work that then went unpriced.
+    pub fn record(
+        &mut self,
+        cost: &str,
+        runs: [(&Plan, &Run); 2],
+    ) -> Option<(f64, IndexSet<String>)> {
         if runs.iter().any(|(_, run)| run.stopped.is_some()) {
-            return IndexSet::new();
+            return None;
         }
-        let sides = runs.map(|(plan, run)| -> IndexMap<&String, Side> {
+        let mut sides = runs.map(|(plan, run)| -> IndexMap<&String, Side> {
             let sources = plan.sources.iter().zip(run.census.iter()).zip(Items::of_run(plan, run));
             sources
                 .map(|((it, census), items)| {
-                    (&it.name, Side { items, census, in_totals: !it.background })
+                    (
+                        &it.name,
+                        Side {
+                            items,
+                            census,
+                            in_totals: !it.background,
+                            is_open: it.clients.is_none(),
+                        },
+                    )
                 })
                 .collect()
         });
+        let [before, after] = &mut sides;
+        for (name, one) in before {
+            after
+                .get_mut(name)
+                .into_iter()
+                .for_each(|other| level(&mut one.items, &mut other.items));
+        }
         self.total
             .record(sides.each_ref().map(|it| it.values().filter(|it| it.in_totals).collect()));
         let names: IndexSet<&String> = sides.iter().flat_map(IndexMap::keys).copied().collect();
@@ -86,9 +107,9 @@ impl Comparison {
         self.out_of_order.add(read("out_of_order"));
         let [before, after] = runs.map(|(_, run)| run.fingerprint);
         self.outcomes.add(Some(((before ^ after.rotate_left(32)) >> 12) as f64));
-        let Some((bills, unpriced)) = cost::compare(cost, runs) else { return IndexSet::new() };
+        let (bills, unpriced) = cost::compare(cost, runs)?;
         self.cost.add(bills);
-        unpriced
+        Some((bills[1], unpriced))
     }
 
     pub fn merge(&mut self, other: Comparison) {
@@ -108,6 +129,14 @@ impl Comparison {
     }
 }
 
+/// Where one side's waiting items count as stuck, about as many on the other side do too.
+fn level(one: &mut Items, other: &mut Items) {
+    let stuck = one.stuck().max(other.stuck());
+    for side in [one, other].into_iter().filter(|it| stuck >= 20.0 && it.waiting >= stuck / 2.0) {
+        side.unfinished[3] = side.waiting;
+    }
+}
+
 impl Scope {
     fn record(&mut self, sides: [Vec<&Side>; 2]) {
         let items = sides.each_ref().map(|side| side.iter().map(|it| it.items).sum::<Items>());
@@ -124,8 +153,12 @@ impl Scope {
             paired.add(items.map(|it| it.unfinished[fate]));
         }
         self.unfinished.add(items.map(|it| it.all_unfinished()));
-        self.unfinished_or_waiting
-            .add(items.map(|it| it.all_unfinished() - it.stuck() + it.waiting));
+        let open = |side: &Vec<&Side>| {
+            side.iter().filter(|it| it.is_open).map(|it| it.items.offered).sum::<f64>()
+        };
+        let unoffered = (open(&sides[0]) - open(&sides[1])).max(0.0);
+        let [had, has] = items.map(|it| it.all_unfinished() - it.stuck() + it.waiting);
+        self.unfinished_or_waiting.add([had, has + unoffered]);
 
         let compare = |of: fn(&Census) -> &Times| {
             times::compare(

@@ -55,7 +55,8 @@ pub fn compare(metric: &str, sides: [(&Plan, &Run); 2]) -> Option<([f64; 2], Ind
         let saving = -change(&format!("meter.{}.{bill}", meter.name));
         // Less than this is the ordinary difference between two runs.
         if saving > 0.0 && fall > 0.0 && rise > 0.02 * fall {
-            unearned += saving * (rise / fall).min(1.0);
+            // Where much has moved, nothing is known of what the work now costs.
+            unearned += saving * if rise >= fall / 4.0 { 1.0 } else { rise / fall };
             takers.extend(risers);
         }
     }

@@ -51,7 +51,7 @@ impl Judgement {
         let unconfirmed = all_grounds.iter().copied().filter(|it| !grounds.contains(it));
         let unconfirmed: Vec<_> = unconfirmed.filter(|_| if_all != verdict).collect();
         let fates = || all.iter().filter(|it| it.subject == Subject::Fate);
-        let has_moves = fates().any(|it| it.is_better) && fates().any(|it| !it.is_better);
+        let has_moves = fates().any(|it| it.is_better);
         let moved = fates().filter(|it| has_moves && !all_grounds.contains(it));
         let shown = grounds.iter().chain(&unconfirmed).copied().chain(moved);
         let names = |of: &[&Difference], keep: &dyn Fn(&Difference) -> bool| {

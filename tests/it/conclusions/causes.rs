@@ -190,3 +190,15 @@ fn each_library_scenario_names_its_real_cause() {
         assert!(test.is_empty() || tests.contains(test), "{}: {tests:?}", scenario.name);
     }
 }
+
+#[test]
+fn an_unread_queue_is_not_cured_by_throwing_its_items_away() {
+    let unread = "duration = '100s'\nsource.s = { every = '1s', send = 'q' }\nqueue.q = {}";
+    assert_eq!(causes(&[unread]), []);
+    assert_says(
+        text(&run(&[unread])),
+        "queue.q, from which nothing was taken, backed up to 100 items",
+    );
+    let scaled_to_zero = "worker.w = { consume = 'q', replicas = 0 }";
+    assert_eq!(causes(&[unread, scaled_to_zero]), named(&[(Limit, "worker.w")]));
+}

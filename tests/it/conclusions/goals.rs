@@ -57,6 +57,15 @@ fn a_goal_changes_no_exit_code_but_its_metric_can() {
 }
 
 #[test]
+fn work_that_no_meter_prices_does_not_win_the_goal() {
+    let moved = "mitigation.moved.set.worker.api.replicas = 0
+        mitigation.moved.add.worker.free = { like = 'api', consume = 'api', replicas = 2 }";
+    let ample = "set = ['source.users.rate=5/s']\nmitigation.two.set.meter.pods.price = '$1/h'";
+    let system = SYSTEM.replace("mitigation.two.set.worker.api.replicas = 2", "");
+    assert_says(text(&run(&[ample, &system, moved, GOAL])), "What meets the goal two cost $0.17");
+}
+
+#[test]
 fn with_several_seeds_a_goal_must_be_met_on_each() {
     let chancy = "duration = '100s'
         source.s = { every = '1s', call = 'w' }

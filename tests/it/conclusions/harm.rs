@@ -83,7 +83,7 @@ fn a_bill_is_a_harm_only_if_something_raised_it_or_it_misses_its_mark() {
 #[test]
 fn a_fault_that_only_slows_items_is_told_of() {
     let slow = "fault.f = { at = '10m', for = '1m', slow = 'worker.w', factor = 3 }";
-    assert_says(text(&run(&[SYSTEM, slow])), "a fault held some up: latency.p99 was 150ms");
+    assert_says(text(&run(&[SYSTEM, slow])), "A fault held items up: latency.p99 was 150ms");
     assert_says(run(&[SYSTEM, &slow.replace("factor = 3", "factor = 1.2")]), "Nothing went wrong");
 }
 
@@ -114,4 +114,48 @@ fn a_busy_queue_that_is_stable_is_healthy() {
         );
         assert_says(run(&[&system]), "Nothing went wrong");
     }
+}
+
+#[test]
+fn items_that_wait_for_a_poll_are_no_backlog() {
+    let polled = "duration = '10m'
+        source.s = { rate = '10/s', send = 'w' }
+        worker.w = { poll = '10s', concurrency = 500, steps = [{ work = '10ms' }] }";
+    assert_says(run(&[polled]), "Nothing went wrong");
+}
+
+/// One item in fifty is left over, so 120 of 6,000 wait at the end and the last take twice the median.
+#[test]
+fn a_queue_that_grows_slowly_and_steadily_is_a_backlog() {
+    let overloaded = "duration = '10m'
+        source.s = { every = '100ms', send = 'w' }
+        worker.w.steps = [{ work = '102ms' }]";
+    assert_says(run(&[overloaded]), "What went wrong");
+}
+
+#[test]
+fn a_delay_is_told_beside_another_harm_and_for_a_small_source() {
+    let small = "source.pay = { every = '30s', call = 'pay' }
+        worker.pay.steps = [{ work = '10ms' }]
+        worker.idle.steps = []
+        fault.slow = { at = '1m', slow = 'worker.pay', factor = 4 }";
+    assert_says(
+        text(&run(&[SYSTEM, small])),
+        "A fault held items up: source.pay.latency.p99 was 40ms.",
+    );
+    let told = text(&run(&[SYSTEM, small, "fault.kill = { at = '2m', kill = 'worker.idle' }"]));
+    assert_says(&told, "worker.idle died once");
+    assert_says(&told, "Also: fault.slow");
+}
+
+/// Each item takes two runs on average.
+#[test]
+fn a_bill_that_redeliveries_double_is_a_harm() {
+    let flaky = "duration = '1000s'
+        source.s = { every = '100ms', send = 'w' }
+        queue.w = {}
+        worker.w = { concurrency = 9, steps = [{ work = '10ms' }, { name = 'flaky', fail = '500', chance = '50%' }] }
+        meter.m = { usage = 'worker.w.runs', price = '$0.01' }";
+    assert_says(text(&run(&[flaky])), "Why: worker.w.steps.flaky failed");
+    assert_says(run(&[&flaky.replace("50%", "15%")]), "Nothing went wrong");
 }

@@ -45,7 +45,7 @@ fn moving_items_among_the_unfinished_is_no_fix() {
     }
     assert_says(
         verdict(POISON, moves[2]).1,
-        "no fewer are unfinished (dead-lettered 20 → 0, pending 0 → 20)",
+        "no more are done (dead-lettered 20 → 0, pending 0 → 20)",
     );
     assert_eq!(verdict(POISON, "set.worker.w.steps.bug.enabled = false").0, Better);
 }
@@ -161,7 +161,7 @@ fn moving_work_to_where_no_meter_prices_it_saves_nothing() {
     let (found, told) = split(3, "");
     assert_eq!(found, NoEffect);
     assert_says(told, "no meter prices worker.x, so moving work there counts as no saving");
-    assert_says(split(1, "").1, "cost $4.00 → $2.00");
+    assert_eq!(split(1, "").0, NoEffect);
     assert_says(
         split(3, "add.meter.own = { usage = 'worker.x.replica_time', price = '$0/h' }").1,
         "cost $4.00 → $1.00",
@@ -247,4 +247,35 @@ fn every_format_and_a_shard_give_the_same_verdict() {
     folder.sim("run s.toml --shard 0/2 --out a");
     folder.sim("run s.toml --shard 1/2 --out b");
     assert_eq!(folder.sim("merge a b").out, folder.sim("run s.toml").out);
+}
+
+#[test]
+fn turning_the_traffic_away_is_no_fix() {
+    let system = "duration = '100s'
+        source.s = { every = '100ms', call = 'w' }
+        worker.w = {}
+        fault.f = { at = '50s', error = 'worker.w' }";
+    assert_eq!(verdict(system, "at = '50s'\nset.source.s.enabled = false").0, NoEffect);
+}
+
+/// The one item is born at time zero.
+#[test]
+fn a_variant_that_changes_a_figure_is_not_said_to_change_nothing() {
+    let system = "duration = '10s'\nsource.s = { every = '1h', send = 'w' }\nworker.w.steps = [{ work = '2s' }]";
+    assert!(!verdict(system, "set.worker.w.steps.1.work = '1s'").1.contains("changed nothing"));
+}
+
+#[test]
+fn a_diff_does_not_let_survivors_or_totals_hide_a_loss() {
+    let cron = "source.cron = { every = '1s', send = 'c', background = true }\nworker.c.steps = [{ work = '500ms' }]";
+    let folder = Folder::with(&[OVERLOAD, cron]);
+    let diff = |from: &str, to: &str| {
+        folder.write("new.toml", &folder.read("s.toml").replace(from, to));
+        folder.sim("diff s.toml new.toml").out.split_whitespace().collect::<Vec<_>>().join(" ")
+    };
+    assert_says(
+        diff("queue.w = {}", "queue.w.order = 'lifo'"),
+        "But pending.oldest rises from 8.34min to 16.7min.",
+    );
+    assert_says(diff("'500ms'", "'2s'"), "source.cron.pending rises from 0 to 501");
 }
