@@ -80,17 +80,33 @@ impl Items {
     }
 }
 
+/// Whether a queue grew beyond the ordinary swing of a busy one.
+pub fn is_backed_up(outcome: &Outcome, queue: &str) -> bool {
+    let get = |metric: &str| outcome.metric(metric).unwrap_or(0.0);
+    let own = |stat: &str| get(&format!("{queue}.{stat}"));
+    let plan = outcome.plan.as_deref();
+    let mut queues = plan.iter().flat_map(|plan| plan.queues.iter());
+    // No latency shows the waits in an optional queue.
+    let spread =
+        match queues.any(|it| it.optional && queue.strip_prefix("queue.") == Some(&it.name)) {
+            true => Spread { ratio: f64::INFINITY, is_regular: false },
+            false => Spread::of(&get, plan),
+        };
+    let load = Load { arrivals: own("sends"), usual: own("depth.mean"), working: 0.0, spread };
+    load.is_backlog(own("depth.max"))
+}
+
 /// What tells a backlog from the ordinary swing of a busy queue.
-pub struct Load {
-    pub arrivals: f64,
+struct Load {
+    arrivals: f64,
     /// How many are there as a rule, and how many of them are in progress at most.
-    pub usual: f64,
-    pub working: f64,
-    pub spread: Spread,
+    usual: f64,
+    working: f64,
+    spread: Spread,
 }
 
 impl Load {
-    pub fn is_backlog(&self, waiting: f64) -> bool {
+    fn is_backlog(&self, waiting: f64) -> bool {
         let (root, beyond) = (self.arrivals.sqrt(), waiting - self.working);
         // A queue at full load never settles, and peaks near 1.8 times the root of its arrivals.
         let is_unsettled = beyond >= 30.0 + 1.2 * root;
@@ -113,7 +129,7 @@ impl Load {
 /// How unevenly items were delayed. Unlike a mean depth, that is not diluted by the times at which
 /// nothing arrives.
 #[derive(Clone, Copy)]
-pub struct Spread {
+struct Spread {
     /// How many times the median the slowest item took.
     ratio: f64,
     /// Whether items waited for a fixed number of others, or for a poll.
@@ -121,13 +137,17 @@ pub struct Spread {
 }
 
 impl Spread {
-    pub fn of(get: &impl Fn(&str) -> f64, plan: Option<&Plan>) -> Spread {
+    fn of(get: &impl Fn(&str) -> f64, plan: Option<&Plan>) -> Spread {
         let median = get("latency.p50").max(f64::MIN_POSITIVE);
-        let ratio = get("latency.max").max(get("pending.oldest")) / median;
-        let workers = plan.iter().flat_map(|plan| plan.workers.iter());
-        let polls: f64 = workers.filter_map(|it| it.poll).map(|it| it.as_seconds()).sum();
-        // A poll and a steadily growing queue both give a ratio of two.
-        Spread { ratio, is_regular: ratio < if median <= polls { 2.3 } else { 1.7 } }
+        let slowest = get("latency.max").max(get("pending.oldest"));
+        let ratio = slowest / median;
+        // A growing queue and one at full load can be as even as these, so the plan must say why.
+        let is_explained = |plan: &Plan| {
+            let polls = plan.workers.iter().filter_map(|it| it.poll).map(|it| it.as_seconds());
+            slowest - median <= polls.sum() || plan.sources.iter().any(|it| it.clients.is_some())
+        };
+        let is_regular = ratio < 1.1 || ratio < 2.3 && plan.is_some_and(is_explained);
+        Spread { ratio, is_regular }
     }
 }
 

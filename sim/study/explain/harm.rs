@@ -2,7 +2,7 @@
 
 use indexmap::IndexMap;
 
-use crate::study::items::{FATES, Items, Load, Spread};
+use crate::study::items::{FATES, Items, is_backed_up};
 use crate::study::{Check, Outcome};
 use crate::units::Id;
 
@@ -65,13 +65,8 @@ impl<'a> State<'a> {
     /// The queues that backed up, with their peaks. Those that are slight beside the deepest are
     /// left out.
     pub fn deep_queues(&self) -> Vec<(&'a str, f64)> {
-        let of = |path: &str, stat: &str| self.get(&format!("{path}.{stat}"));
         let mut queues = self.each("queue", "depth.max");
-        let spread = Spread::of(&|metric| self.get(metric), self.outcome.plan.as_deref());
-        queues.retain(|&(path, peak)| {
-            let (arrivals, usual) = (of(path, "sends"), of(path, "depth.mean"));
-            Load { arrivals, usual, working: 0.0, spread }.is_backlog(peak)
-        });
+        queues.retain(|&(path, _)| is_backed_up(self.outcome, path));
         let deepest = queues.first().map_or(0.0, |queue| queue.1);
         queues.retain(|&(_, peak)| peak >= SLIGHT * deepest);
         queues

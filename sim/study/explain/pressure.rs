@@ -6,7 +6,7 @@ use super::wiring::{self, consumers};
 use super::words::{items, list, times};
 use crate::metric::{HostStat, MomentKind, QueueStat, ResourceStat, WorkerStat};
 use crate::plan::{DeadLetter, Part, Plan, Role, Route, Step, Verb};
-use crate::study::items::{Load, Spread};
+use crate::study::items::is_backed_up;
 use crate::units::format::{counted, duration};
 use crate::units::*;
 
@@ -55,10 +55,7 @@ fn nested_acquire(plan: &Plan, pool: ResourceId) -> Option<StepId> {
 
 /// Whether the queue grew beyond the ordinary swing of a busy one.
 pub fn backed_up(e: &Evidence, id: QueueId) -> bool {
-    let get = |stat| e.get(id, stat);
-    let spread = Spread::of(&|metric| e.outcome.metric(metric).unwrap_or(0.0), Some(e.plan));
-    let (arrivals, usual) = (get(QueueStat::Sends), get(QueueStat::DepthMean));
-    Load { arrivals, usual, working: 0.0, spread }.is_backlog(get(QueueStat::DepthMax))
+    is_backed_up(e.outcome, &e.path(id))
 }
 
 /// Whether an item is pending while its copy waits here, as it is not in an optional queue or among
@@ -84,7 +81,9 @@ pub(super) fn is_unread(e: &Evidence, id: QueueId) -> bool {
 pub fn unread_queues(e: &Evidence) -> Vec<Finding> {
     let is_suspect = |&id: &QueueId| {
         let can_harm = holds_items(e.plan, id) || e.plan.queues[id].host.is_some();
-        can_harm && is_unread(e, id) && !is_dead_letter_queue(e.plan, id)
+        // One that is left to its TTL, and stays short, is meant to have no consumer.
+        let is_a_sink = e.get(id, QueueStat::Expired) > 0.0 && !backed_up(e, id);
+        can_harm && !is_a_sink && is_unread(e, id) && !is_dead_letter_queue(e.plan, id)
     };
     let unread =
         Evidence::top(e.plan.queues.ids().filter(is_suspect), |id| e.get(id, QueueStat::DepthMax));
