@@ -186,6 +186,8 @@ impl<'a> Compared<'a> {
                     [before, after].map(|it| it.intervals.get(metric).copied().flatten());
                 let are_apart = from.zip(to).map(|(from, to)| from[1] < to[0] || to[1] < from[0]);
                 let is_real = rerun.map(|it| it.contains(metric)).or(are_apart);
+                // A goal that was met on half of the seeds, and now on none, can fail that test.
+                let is_real = is_real.filter(|&is_real| is_real || metric != "goal.met");
                 let (confirmed, within_noise) = (is_real == Some(true), is_real == Some(false));
                 self.changes.push(Change {
                     variant: name,
@@ -232,9 +234,9 @@ impl<'a> Compared<'a> {
             self.changes.iter().partition(|it| rank(it).is_some());
         main.sort_by_key(|change| (variants.get_index_of(change.variant), rank(change)));
 
-        let mut blocks = vec![Block::Paragraph(
-            Tone::Strong.of(self.sentence(&main) + &self.hidden_losses(&main)),
-        )];
+        let lead = self.mismatch().filter(|_| self.changed());
+        let lead = lead.unwrap_or_else(|| self.sentence(&main) + &self.hidden_losses(&main));
+        let mut blocks = vec![Block::Paragraph(Tone::Strong.of(lead))];
         blocks.extend(self.table(&main, most));
         blocks.push(notes);
         blocks.push(Block::List(
@@ -249,14 +251,25 @@ impl<'a> Compared<'a> {
         blocks
     }
 
+    /// Why the baselines' totals cannot be compared, if they cover different times.
+    fn mismatch(&self) -> Option<String> {
+        let [old, new] = self.reports?.map(|report| report.variants.first());
+        let why = match (old?.stopped.is_some(), new?.stopped.is_some()) {
+            (true, true) => "Both runs were stopped early",
+            (true, false) => "The old run was stopped early",
+            (false, true) => "The new run was stopped early",
+            _ if old?.metric("time") != new?.metric("time") => "The runs differ in length",
+            _ => return None,
+        };
+        Some(format!("{why}, so their totals do not compare."))
+    }
+
     fn sentence(&self, main: &[&Change]) -> String {
         let is_only_noise = !main.is_empty();
         let is_confirmed = main.iter().any(|it| it.confirmed);
-        let main: Vec<_> = main
-            .iter()
-            .filter(|it| it.confirmed || !is_confirmed && !it.within_noise)
-            .copied()
-            .collect();
+        let is_tested = main.iter().any(|it| it.within_noise);
+        let main: Vec<_> =
+            main.iter().filter(|it| it.confirmed || !is_confirmed && !is_tested).copied().collect();
         let Some(first) = main.first() else {
             let sentence = if is_only_noise {
                 "Cost, loss, throughput and latency differ by no more than chance."

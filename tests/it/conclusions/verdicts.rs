@@ -279,3 +279,28 @@ fn a_diff_does_not_let_survivors_or_totals_hide_a_loss() {
     );
     assert_says(diff("'500ms'", "'2s'"), "source.cron.pending rises from 0 to 501");
 }
+
+#[test]
+fn a_diff_does_not_compare_the_totals_of_runs_that_cover_different_times() {
+    let folder = Folder::with(&[OVERLOAD]);
+    folder.write("new.toml", &OVERLOAD.replace("1000s", "2000s"));
+    assert_says(folder.sim("diff s.toml new.toml").out, "The runs differ in length");
+    folder.write("new.toml", &OVERLOAD.replace("100ms", "50ms"));
+    let stopped = folder.sim("diff s.toml new.toml --max-events 22000");
+    assert_says(stopped.out, "The new run was stopped early");
+}
+
+/// The old goal is met on about half of the seeds, and the new one on none.
+#[test]
+fn a_diff_never_calls_a_lost_goal_noise() {
+    let system = "duration = '10m'
+        source.web = { rate = '10/s', call = 'api' }
+        worker.api = { concurrency = 10, steps = [{ work = '50ms' }, { fail = '500', chance = '0.1%' }] }
+        goal.require = 'failed < 6'";
+    let folder = Folder::with(&[system]);
+    folder.write("new.toml", &system.replace("0.1%", "1%"));
+    let json = folder.sim("diff s.toml new.toml --format json").json();
+    let changes = json["scenarios"][0]["changes"].as_array().unwrap();
+    let goal = changes.iter().find(|it| it["metric"] == "goal.met").unwrap();
+    assert_eq!(goal["within_noise"], false);
+}
