@@ -15,6 +15,8 @@ pub struct Queue {
     idle_since: Option<u64>,
     is_deleted: bool,
     is_partitioned: bool,
+    /// While it is down: whether it kept its items, as `durable` said when it died.
+    pub survived: Option<bool>,
 }
 
 /// A copy that a queue accepted. It is one record however often it is delivered.
@@ -81,6 +83,11 @@ impl Sim {
 
     pub fn is_deleted(&self, queue: Name) -> bool {
         self.queues.get(&queue).is_some_and(|it| it.is_deleted)
+    }
+
+    /// Whether it is down, and lost its items when it died.
+    pub fn is_wiped(&self, queue: Name) -> bool {
+        self.queues.get(&queue).is_some_and(|it| it.survived == Some(false))
     }
 
     pub fn exists(&self, queue: Name) -> bool {
@@ -299,7 +306,9 @@ impl Sim {
             .iter()
             .any(|(&name, it)| it.consume == queue && self.is_any_alive(name));
         self.cancel(Event::Idle(queue));
+        let is_down = self.is_down(queue);
         let state = self.queues.entry(queue).or_default();
+        state.survived = is_down.then_some(state.survived.unwrap_or(spec.durable));
         let was_partitioned =
             std::mem::replace(&mut state.is_partitioned, spec.partitions.is_some());
         if is_consumed {

@@ -93,6 +93,7 @@ impl Sim {
         let Delivery { queue, message, is_forgotten, .. } = self.deliveries[id];
         // One with no deliveries left would not wait again, so its TTL does not matter.
         is_forgotten
+            || self.is_wiped(queue)
             || self.is_deleted(queue)
             || self.has_expired(message) && !self.is_spent(message)
     }
@@ -139,7 +140,7 @@ impl Sim {
         self.open_partition(id);
         if is_acknowledged {
             self.remove(message);
-        } else if is_forgotten {
+        } else if is_forgotten || self.is_wiped(queue) {
             self.mark("an item comes back to a queue that forgot it");
             self.destroy(message, "crash");
         } else if has_lapsed {
@@ -182,7 +183,7 @@ impl Sim {
     fn move_letter(&mut self, id: usize, queue: Name) -> Option<End> {
         let Message { mut stage, salt, deliveries, caller, subscribed, .. } = self.messages[id];
         let spec = self.spec.queues[&queue].clone();
-        let refusal = if !self.exists(queue) || self.is_down(queue) && !spec.durable {
+        let refusal = if !self.exists(queue) || self.is_wiped(queue) {
             Some("refused")
         } else {
             (spec.overflow == Overflow::Reject && self.is_full_for(queue, stage))
@@ -207,6 +208,7 @@ impl Sim {
     /// A queue that is not durable loses what waits, and whatever would have come back.
     pub fn kill_queue(&mut self, queue: Name) {
         if !self.spec.queues[&queue].durable {
+            self.queues.entry(queue).or_default().survived = self.is_down(queue).then_some(false);
             self.empty(queue, "crash");
             self.forget_deliveries(queue);
         }

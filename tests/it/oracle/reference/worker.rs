@@ -185,7 +185,7 @@ impl Sim {
             has_died && self.spec.queues.get(&worker).is_some_and(|it| it.is_mailbox);
         self.worker(worker).is_dead |= has_died;
         if is_last {
-            self.wake_queue(spec.consume);
+            self.wake_queues_of(worker);
         }
         if loses_mailbox {
             self.forget_deliveries(worker);
@@ -223,11 +223,20 @@ impl Sim {
         }
     }
 
+    /// Its queue and its mailbox, which are usually the same.
+    fn wake_queues_of(&mut self, worker: Name) {
+        let queue = self.spec.workers[&worker].consume;
+        self.wake_queue(queue);
+        if queue != worker && self.spec.queues.get(&worker).is_some_and(|it| it.is_mailbox) {
+            self.wake_queue(worker);
+        }
+    }
+
     pub fn come_up(&mut self, id: usize) {
         let worker = self.replicas[id].worker;
         self.replicas[id].life = Life::Up;
         if std::mem::take(&mut self.worker(worker).is_dead) {
-            self.wake_queue(self.spec.workers[&worker].consume);
+            self.wake_queues_of(worker);
         }
         self.resume_replica(id);
         self.release_reserved(id);
@@ -256,7 +265,7 @@ impl Sim {
             self.wake_queue(old);
         }
         self.schedule_poll(worker);
-        self.wake_queue(spec.consume);
+        self.wake_queues_of(worker);
         for id in self.replicas_of(worker).into_iter().rev() {
             if self.replicas[id].index >= spec.replicas {
                 self.scale_in(id);
