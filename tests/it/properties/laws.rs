@@ -70,6 +70,11 @@ fn acts_at_the_start(key: &str, plan: &Plan) -> bool {
     match key {
         // The file's replicas have started, and taken their places in turn.
         "worker.replicas" | "worker.enabled" => true,
+        // A replica that began with no slot joins the line behind the queue's other consumers.
+        "worker.concurrency" => plan.workers.iter().any(|idle| {
+            let consumers = plan.workers.iter().filter(|it| it.consume == idle.consume);
+            idle.concurrency == 0 && consumers.count() > 1
+        }),
         // Whether the worker has a mailbox is settled, and other consumers are in line before it.
         "worker.consume" => {
             plan.queues.iter().any(|it| it.mailbox_of.is_some()) || joins_others(plan)
@@ -88,7 +93,8 @@ fn acts_at_the_start(key: &str, plan: &Plan) -> bool {
         // So too a curve or a burst, which shows if another change brings the rate back.
         "source.every" | "source.clients" => {
             let changes = plan.triggers.iter().flat_map(|it| &it.changes);
-            changes.filter(|it| matches!(it.part, Part::Source(_))).count() > 1
+            plan.sources.iter().any(|it| it.curve.is_some() || it.burst_every.is_some())
+                && changes.filter(|it| matches!(it.part, Part::Source(_))).count() > 1
         }
         _ => false,
     }
