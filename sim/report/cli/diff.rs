@@ -317,6 +317,8 @@ impl<'a> Compared<'a> {
         };
         let doubt = match is_confirmed {
             true => "",
+            // Other seeds may have been tried on a goal, and left it open.
+            false if main.iter().all(|it| it.metric == "goal.met") => " That is unconfirmed.",
             false => " That is unconfirmed: a saved result cannot be run on other seeds.",
         };
         format!("{place}, {}{also}.{doubt}", words::list(told.iter().map(clause)))
