@@ -111,3 +111,38 @@ fn a_cpu_limit_with_no_cpu_step_is_warned_of() {
     front().and("host.h.cores = 1").set("worker.back.host=h").warns("`cores` of host.h");
     front().set("worker.back.cpu.limit=1; worker.back.steps=[{ cpu = '1ms' }]").never_warns("cpu");
 }
+
+/// Of ten keys with a skew of 2, the first has 1 / (1 + 1/4 + ... + 1/100) of the items.
+#[test]
+fn the_most_common_key_loads_its_lock_partition_or_replica() {
+    let hot = 10.0 * 0.6453;
+    let skewed = front().set("source.s.keys={ count = 10, skew = 2 }");
+    let locked = skewed
+        .and("resource.lock = { capacity = 1, by = 'key' }")
+        .set("worker.back.steps=[{ acquire = 'lock' }, { work = '50ms' }]");
+    loads(&locked, &[("resource.lock (busiest key)", hot, 20.0)]);
+    let limited = locked.set("resource.lock.rate=3/s");
+    loads(&limited, &[("resource.lock (busiest key)", hot, 3.0)]);
+    let balanced = skewed.set("worker.back.replicas=5").set("worker.back.balance=key");
+    loads(&balanced, &[("worker.back (busiest replica)", hot + (10.0 - hot) / 5.0, 10_000.0)]);
+    let ordered = skewed.and("queue.back.partitions = 4");
+    let row = "queue.back (busiest partition)";
+    loads(&ordered, &[(row, hot + (10.0 - hot) / 4.0, 100.0)]);
+    // The weights of a million keys with a skew of 1 add up to ln(1,000,000) + 0.577.
+    let many = ordered.set("source.s.keys={ count = 1000000, skew = 1 }");
+    loads(&many.set("queue.back.partitions=unlimited"), &[(row, 10.0 / 14.393, 100.0)]);
+    let apart = "source.t = { rate = '8/s', keys = { from = 50, count = 1 }, call = 'back' }";
+    loads(&ordered.and(apart), &[(row, 8.0 + 10.0 / 4.0, 100.0)]);
+}
+
+#[test]
+fn items_with_no_key_share_a_partition_unless_something_spreads_them() {
+    let ordered = front().and("queue.back.partitions = 4");
+    loads(&ordered, &[("queue.back (busiest partition)", 10.0, 100.0)]);
+    for spread in
+        ["queue.back.group=eager", "source.s.keys=1000", "worker.front.steps.ask.keys=1000"]
+    {
+        let loads = ordered.set(spread).read().unwrap().variants()[0].loads();
+        assert!(loads.iter().all(|it| !it.path.contains("busiest")), "{loads:?}");
+    }
+}

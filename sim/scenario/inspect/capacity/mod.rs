@@ -3,6 +3,7 @@
 //! It takes every step to succeed, every lookup to miss and nothing to queue. It leaves out retries,
 //! faults, rules, closed populations and anything fed by a cycle.
 
+mod hot;
 mod network;
 mod run;
 mod times;
@@ -13,9 +14,11 @@ use super::traffic::{Settings, items};
 use crate::plan::*;
 use crate::scenario::Variant;
 use crate::units::*;
+use hot::HotKey;
 use network::{Demand, Flow, Network, Stage};
 
-/// What is offered to a worker, some cores, a throttle, one direction of a link, a pool or a token bucket.
+/// What is offered to a worker, some cores, a throttle, one direction of a link, a pool or a token
+/// bucket; or to the partition, replica or lock with the most common key.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Load {
     pub path: String,
@@ -32,41 +35,42 @@ pub struct Load {
 impl Variant {
     /// The busiest first.
     pub fn loads(&self) -> Vec<Load> {
-        let demands = self.network().demands.sorted_unstable_by(|a, _, b, _| a.cmp(b));
-        let mut loads: Vec<Load> =
-            demands.filter_map(|(stage, demand)| load(&self.plan, stage, demand)).collect();
+        let mut demands = network(&self.plan, None).demands;
+        demands.sort_unstable_keys();
+        let even = demands.iter().filter_map(|(&stage, &demand)| load(&self.plan, stage, demand));
+        let mut loads: Vec<Load> = even.chain(hot::loads(&self.plan, &demands)).collect();
         loads.sort_by(|a, b| (b.peak / b.capacity).total_cmp(&(a.peak / a.capacity)));
         loads
     }
 
     /// One for each item's birth, and one for each step that takes time.
     pub fn estimated_events(&self) -> f64 {
-        self.estimated_items() + self.network().timed_steps * self.plan.duration.as_seconds()
+        let timed_steps = network(&self.plan, None).timed_steps;
+        self.estimated_items() + timed_steps * self.plan.duration.as_seconds()
     }
+}
 
-    fn network(&self) -> Network<'_> {
-        let plan = &*self.plan;
-        let mut network = Network::new(plan);
-        // A source that a guard names is followed apart from the rest.
-        let guards = plan.steps.iter().flat_map(|step| &step.guards).flat_map(Guard::tests);
-        let named: IndexSet<_> = guards
-            .filter_map(|it| if let Test::From(id) = *it { Some(id) } else { None })
-            .collect();
-        let settings = Settings::of(plan);
-        let mut classes: IndexMap<Option<SourceId>, Vec<(RouteId, Flow)>> = IndexMap::new();
-        for (id, source) in plan.sources.entries().filter(|(_, source)| source.clients.is_none()) {
-            let mean = items(plan, &settings, id) / plan.duration.as_seconds();
-            let curve =
-                source.curve.as_ref().map_or(1.0, |it| it.iter().copied().fold(0.0, f64::max));
-            let replayed = source.replay.as_ref().map(|it| it.totals().peak * source.scale);
-            let highest = replayed.unwrap_or_else(|| source.nominal_rate() * curve);
-            let peak = if mean > 0.0 { mean.max(highest) } else { 0.0 };
-            let flow = Flow { mean, peak, bytes: 0.0 }.sized(source.mean_size());
-            classes.entry(named.get(&id).copied()).or_default().push((source.route, flow));
-        }
-        classes.iter().for_each(|(from, sources)| network.follow(*from, sources));
-        network
+/// Follows all the traffic, or only that of one key.
+fn network(plan: &Plan, key: Option<HotKey>) -> Network<'_> {
+    let mut network = Network::new(plan, key.is_some());
+    // A source that a guard names is followed apart from the rest.
+    let guards = plan.steps.iter().flat_map(|step| &step.guards).flat_map(Guard::tests);
+    let named: IndexSet<_> =
+        guards.filter_map(|it| if let Test::From(id) = *it { Some(id) } else { None }).collect();
+    let settings = Settings::of(plan);
+    let mut classes: IndexMap<Option<SourceId>, Vec<(RouteId, Flow)>> = IndexMap::new();
+    for (id, source) in plan.sources.entries().filter(|(_, source)| source.clients.is_none()) {
+        let mean = items(plan, &settings, id) / plan.duration.as_seconds();
+        let curve = source.curve.as_ref().map_or(1.0, |it| it.iter().copied().fold(0.0, f64::max));
+        let replayed = source.replay.as_ref().map(|it| it.totals().peak * source.scale);
+        let highest = replayed.unwrap_or_else(|| source.nominal_rate() * curve);
+        let peak = if mean > 0.0 { mean.max(highest) } else { 0.0 };
+        let flow = Flow { mean, peak, bytes: 0.0 }.sized(source.mean_size());
+        let flow = flow.times(key.map_or(1.0, |key| key.share_of(source)));
+        classes.entry(named.get(&id).copied()).or_default().push((source.route, flow));
     }
+    classes.iter().for_each(|(from, sources)| network.follow(*from, sources));
+    network
 }
 
 /// `None` for cores and resources that limit nothing.
@@ -87,7 +91,7 @@ fn load(plan: &Plan, stage: Stage, Demand { flow, busy }: Demand) -> Option<Load
             let cores = plan.hosts[id].cores.filter(|_| plan.hosts[id].enabled)?;
             (Part::Host(id), Some("cores".to_owned()), Dimension::COUNT, cores)
         }
-        Stage::Throttle(id) => {
+        Stage::Queue(id) => {
             let RateLimit { count, window } = plan.queues[id].throttle;
             let capacity = Some(amount(count) / window.as_seconds()).filter(|it| it.is_finite())?;
             (Part::Queue(id), Some("throttle".to_owned()), Dimension::RATE, capacity)

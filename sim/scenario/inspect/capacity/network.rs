@@ -14,7 +14,7 @@ pub enum Stage {
     Slots(WorkerId),
     Cores(WorkerId),
     HostCores(HostId),
-    Throttle(QueueId),
+    Queue(QueueId),
     Link(LinkId, &'static str),
     /// With the worker, if each of its replicas has one.
     Resource(ResourceId, Option<WorkerId>),
@@ -30,11 +30,11 @@ pub struct Flow {
 }
 
 impl Flow {
-    fn times(self, factor: f64) -> Flow {
+    pub fn times(self, factor: f64) -> Flow {
         Flow { mean: self.mean * factor, peak: self.peak * factor, bytes: self.bytes * factor }
     }
 
-    fn add(&mut self, other: Flow) {
+    pub fn add(&mut self, other: Flow) {
         self.mean += other.mean;
         self.peak += other.peak;
         self.bytes += other.bytes;
@@ -68,6 +68,8 @@ pub struct Network<'a> {
     consumers: List<QueueId, Vec<WorkerId>>,
     /// Each after all that feed it.
     order: Vec<Entry>,
+    /// Whether it follows one key's items, which go no further than a step that gives them new keys.
+    is_of_one_key: bool,
     pub demands: IndexMap<Stage, Demand>,
     /// Per second.
     pub timed_steps: f64,
@@ -83,14 +85,21 @@ struct Visit<'a> {
 }
 
 impl<'a> Network<'a> {
-    pub fn new(plan: &'a Plan) -> Network<'a> {
+    pub fn new(plan: &'a Plan, is_of_one_key: bool) -> Network<'a> {
         let mut consumers: List<QueueId, Vec<WorkerId>> =
             plan.queues.iter().map(|_| Vec::new()).collect();
         for (id, worker) in plan.workers.entries().filter(|(_, it)| it.enabled) {
             worker.queues.iter().for_each(|&queue| consumers[queue].push(id));
         }
         let order = order(plan, &consumers);
-        Network { plan, consumers, order, demands: IndexMap::new(), timed_steps: 0.0 }
+        Network {
+            plan,
+            consumers,
+            order,
+            is_of_one_key,
+            demands: IndexMap::new(),
+            timed_steps: 0.0,
+        }
     }
 
     pub fn follow(&mut self, from: Option<SourceId>, sources: &[(RouteId, Flow)]) {
@@ -134,7 +143,9 @@ impl<'a> Network<'a> {
                 let groups = groups(plan, plan.program(worker, operation), from, flow.size());
                 for group in &groups {
                     for step in group.steps.iter().filter(|it| it.verb.is_routed()) {
-                        let flow = flow.through(plan, group, step).times(requests(step));
+                        let is_followed = !self.is_of_one_key || step.keys.is_none();
+                        let requests = requests(step) * f64::from(is_followed);
+                        let flow = flow.through(plan, group, step).times(requests);
                         send(&mut arriving, step.route, flow);
                     }
                 }
@@ -163,7 +174,7 @@ impl<'a> Network<'a> {
 
     /// Each group's time counts against the slot, and against the units that are then held.
     fn add_up(&mut self, timing: &Timing, &Visit { entry, worker, flow, ref groups, .. }: &Visit) {
-        self.demand(Stage::Throttle(entry.0)).flow.add(flow);
+        self.demand(Stage::Queue(entry.0)).flow.add(flow);
         self.demand(Stage::Slots(worker)).flow.add(flow);
         let mut held = Vec::new();
         for group in groups {
@@ -171,6 +182,7 @@ impl<'a> Network<'a> {
                 self.take_step(timing, step, flow.through(self.plan, group, step), &mut held);
             }
             let busy = flow.mean * group.reached * timing.group(group, flow.size()).mean();
+            self.demand(Stage::Queue(entry.0)).busy += busy;
             self.demand(Stage::Slots(worker)).busy += busy;
             for &(resource, units) in &held {
                 self.resource(resource, Some(worker)).busy += busy * units;
