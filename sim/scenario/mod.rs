@@ -220,6 +220,13 @@ impl Scenario {
         Ok((scenario, condition))
     }
 
+    /// As [`set_all`](Self::set_all), but only for the components of one variant.
+    pub(crate) fn set_in(&self, variant: &str, all: &[String]) -> Result<Scenario> {
+        let mut input = self.input.clone();
+        input.own_assignments.extend(all.iter().map(|it| (variant.to_owned(), it.clone())));
+        Scenario::build(&self.name, input)
+    }
+
     /// The scenario whose variants follow these expressions, and no others.
     pub(crate) fn following(&self, all: impl IntoIterator<Item: AsRef<str>>) -> Result<Scenario> {
         let followed = all.into_iter().map(|text| argument("--metric", text.as_ref())).collect();

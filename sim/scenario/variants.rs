@@ -47,6 +47,8 @@ pub struct Variant {
 pub(super) struct Input {
     pub root: Node,
     pub assignments: Vec<String>,
+    /// Assignments to components, each with the only variant that it applies to.
+    pub own_assignments: Vec<(String, String)>,
     /// Conditions to read besides the expectations, each with its variant.
     pub conditions: Vec<(String, Node)>,
     /// Conditions whose windows every variant that can is to measure.
@@ -99,6 +101,7 @@ impl Input {
         Ok(Input {
             root,
             assignments: Vec::new(),
+            own_assignments: Vec::new(),
             conditions: Vec::new(),
             measures: Vec::new(),
             followed: Vec::new(),
@@ -108,7 +111,11 @@ impl Input {
 
     pub fn build(&self) -> Result<Built> {
         let files = Shelf::new(&self.files);
-        let document = Document::read(&self.root, &self.all_assignments()?, &files.config)?;
+        let mut document = Document::read(&self.root, &self.all_assignments()?, &files.config)?;
+        for (variant, text) in &self.own_assignments {
+            let overlay = Assignment::parse("--set", text)?.tree(0);
+            document.own_assignments.push((variant.clone(), overlay));
+        }
         let (codes, formulas) = (Codes::of(&document)?, Formulas::read(&document)?);
         let shared =
             Shared { document: &document, codes: &codes, formulas: &formulas, files: &files };

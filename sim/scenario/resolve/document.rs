@@ -40,6 +40,8 @@ pub struct Document {
     pub mitigations: IndexMap<String, Mitigation>,
     /// Each `--set` on a component.
     pub assignments: Vec<Node>,
+    /// More of them, each with the only variant that it applies to.
+    pub own_assignments: Vec<(String, Node)>,
     components: Node,
     /// The parameters of each variant that changes one.
     own_params: IndexMap<String, Params>,
@@ -116,6 +118,7 @@ impl Document {
             resized,
             mitigations,
             assignments: on_components,
+            own_assignments: Vec::new(),
             components: root.with(Data::Table(components.into())),
             own_params: IndexMap::new(),
             called: OnceLock::new(),
@@ -207,6 +210,8 @@ impl Document {
             layers.extend(overlays.map(|(mode, sections)| layer(*mode, sections, None)));
             let numbered = self.assignments.iter().enumerate();
             layers.extend(numbered.map(|(position, it)| layer(Mode::Set, it, Some(position))));
+            let own = self.own_assignments.iter().filter(|(name, _)| name == variant);
+            layers.extend(own.map(|(_, it)| layer(Mode::Set, it, None)));
             let mut stage = self.resolve(&layers, self.params_of(variant))?;
             if variant == BASELINE {
                 self.called.get_or_init(|| callers::only_called(&stage));

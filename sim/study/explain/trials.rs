@@ -7,6 +7,7 @@ use super::pins::pins;
 use super::suspects::{Suspect, is_surge};
 use crate::engine::Limits;
 use crate::plan::{Plan, Role};
+use crate::scenario::Scenario;
 use crate::study::{Error, Outcome, Result, Shard, Study, Watch};
 
 /// The share of a harm that a change must remove to be its cause.
@@ -220,17 +221,7 @@ impl<'a> Trials<'a> {
         let all = || suspects.iter().map(|&it| &self.suspects[it]);
         let plain: Vec<String> = all().flat_map(|it| it.test.clone()).collect();
         let fuller = [plain.clone(), all().flat_map(|it| it.fallback.clone()).collect()].concat();
-        let changed = |mut test: Vec<String>| {
-            let scenario = self.study.scenario.set_all(&test).ok()?;
-            let pins =
-                pins(self.plan, &scenario.variant(&self.state.outcome.name).ok()?.plan, &test);
-            let scenario = scenario.set_all(&pins).ok()?;
-            test.extend(pins);
-            Some((scenario, test))
-        };
-        let Some((scenario, test)) = [plain, fuller].into_iter().find_map(changed) else {
-            return Ok(None);
-        };
+        let Some((scenario, test)) = self.changed([plain, fuller]) else { return Ok(None) };
         let study = self.study.on(scenario).watching(Watch::Nothing).limits(self.limits());
         let has_missed = |text: &String| {
             self.harms.iter().any(|it| matches!(it, Harm::Missed(it, _) if it == text))
@@ -247,6 +238,23 @@ impl<'a> Trials<'a> {
         let after = State::of(&outcome);
         let (relief, has_backlog) = (self.reliefs(&suspects, &after), after.all.backlog > 0.0);
         Ok(Some(Trial { suspects, test, outcome, relief, has_backlog }))
+    }
+
+    /// The scenario under the first of these tests that it allows, and that test with its pins. A test
+    /// applies as `--set` would. If that makes another variant invalid, it applies to this one alone.
+    fn changed(&self, tests: [Vec<String>; 2]) -> Option<(Scenario, Vec<String>)> {
+        let name = &self.state.outcome.name;
+        let attempt = |test: &Vec<String>, is_alone: bool| {
+            let set = |scenario: &Scenario, all: &[String]| match is_alone {
+                true => scenario.set_in(name, all).ok(),
+                false => scenario.set_all(all).ok(),
+            };
+            let scenario = set(&self.study.scenario, test)?;
+            let pins = pins(self.plan, &scenario.variant(name).ok()?.plan, test);
+            Some((set(&scenario, &pins)?, [test.clone(), pins].concat()))
+        };
+        let first = |is_alone| tests.iter().find_map(|test| attempt(test, is_alone));
+        first(false).or_else(|| first(true))
     }
 
     /// A source that is turned off comes to no harm, which shows nothing. Its own harm is laid on it

@@ -211,3 +211,16 @@ fn an_unread_queue_is_not_cured_by_throwing_its_items_away() {
     let scaled_to_zero = "worker.w = { consume = 'q', replicas = 0 }";
     assert_eq!(causes(&[unread, scaled_to_zero]), named(&[(Limit, "worker.w")]));
 }
+
+/// The limit serves 6.25 of the 10 calls a second. The autoscaler measures its use against that limit.
+#[test]
+fn a_cause_is_tested_even_if_its_test_makes_a_mitigation_invalid() {
+    let system = "duration = '5m'
+        source.s = { every = '100ms', call = 'w' }
+        worker.w = { concurrency = 100, cpu.limit = '500m', steps = [{ cpu = '80ms' }] }
+        mitigation.hpa.set.worker.w.autoscale = { on = 'cpu', max = 8 }";
+    assert!(study(&[system]).scenario().set("worker.w.cpu.limit=none").is_err());
+    assert_says(text(&run(&[system])), "Why: worker.w was throttled by its CPU limit of 500m");
+    let causes = study(&[system]).explain().unwrap().causes;
+    assert_eq!(causes[0].test, ["worker.w.cpu.limit=none"]);
+}
