@@ -10,9 +10,9 @@ permissions:
   contents: read
 
 env:
-  # Set these two repository variables. A fixed commit keeps the reports the same between runs.
-  SIM_GIT: ${{ vars.INCIDENT_SIM_GIT }}
-  SIM_COMMIT: ${{ vars.INCIDENT_SIM_COMMIT }}
+  # Set this repository variable to the URL of one release, which keeps the reports the same between
+  # runs: https://github.com/OWNER/incident-sim/releases/download/v0.1.0
+  SIM_RELEASE: ${{ vars.INCIDENT_SIM_RELEASE }}
 
 jobs:
   review:
@@ -24,15 +24,16 @@ jobs:
           # A pull request is checked out as a merge, whose first parent is its base.
           fetch-depth: 2
 
-      - id: cache
-        uses: actions/cache@v4
-        with:
-          path: ~/.cargo/bin/sim
-          key: sim-${{ runner.os }}-${{ runner.arch }}-${{ env.SIM_COMMIT }}
-
-      - name: Install sim
-        if: steps.cache.outputs.cache-hit != 'true'
-        run: cargo install --locked --git "$SIM_GIT" --rev "$SIM_COMMIT" incident-sim
+      - name: Download sim
+        working-directory: ${{ runner.temp }}
+        run: |
+          archive=sim-x86_64-unknown-linux-gnu.tar.gz
+          curl --fail --silent --show-error --location --retry 3 --remote-name-all \
+            "${SIM_RELEASE:?set the repository variable INCIDENT_SIM_RELEASE}/$archive" \
+            "$SIM_RELEASE/$archive.sha256"
+          sha256sum --check "$archive.sha256"
+          tar -xzf "$archive"
+          echo "$PWD/${archive%.tar.gz}" >> "$GITHUB_PATH"
 
       - name: Put the change in the job summary
         run: |

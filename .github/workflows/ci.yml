@@ -35,7 +35,8 @@ jobs:
       - run: cargo +1.95 fmt --check
       - run: cargo +1.95 clippy --locked --all-targets -- -D warnings
       - run: cargo +1.95 check --locked --lib --no-default-features
-      - run: go run github.com/rhysd/actionlint/cmd/actionlint@v1.7.12 .github/workflows/*.yml examples/*.yml
+      - run: go run github.com/rhysd/actionlint/cmd/actionlint@v1.7.12 .github/workflows/*.yml examples/*.yml examples/clusters/*.yml
+      - run: shellcheck .ci/*
 
   pages:
     runs-on: ubuntu-24.04

@@ -1,24 +1,16 @@
-# One shard for each job of a matrix. Set the repository variable SIM_REPOSITORY to the git URL of
-# incident-sim.
+# One shard for each job of a matrix.
 name: study
 on: workflow_dispatch
 permissions:
   contents: read
 
-jobs:
-  build:
-    runs-on: ubuntu-latest
-    steps:
-      - run: cargo install --locked --git "$REPOSITORY" --root .
-        env:
-          REPOSITORY: ${{ vars.SIM_REPOSITORY }}
-      - uses: actions/upload-artifact@v4
-        with:
-          name: sim
-          path: bin/sim
+env:
+  # Set this repository variable to the URL of one release, which keeps the reports the same between
+  # runs: https://github.com/OWNER/incident-sim/releases/download/v0.1.0
+  SIM_RELEASE: ${{ vars.INCIDENT_SIM_RELEASE }}
 
+jobs:
   shard:
-    needs: build
     runs-on: ubuntu-latest
     strategy:
       fail-fast: false
@@ -26,13 +18,18 @@ jobs:
         shard: [0, 1, 2, 3]
     steps:
       - uses: actions/checkout@v5
-      - uses: actions/download-artifact@v4
-        with:
-          name: sim
-          path: ${{ runner.temp }}
-      - run: |
-          chmod +x "$RUNNER_TEMP/sim"
-          "$RUNNER_TEMP/sim" run scenario.toml --seeds 10000 --shard "$SHARD/4" --out "shard-$SHARD.json"
+      - &download
+        name: Download sim
+        working-directory: ${{ runner.temp }}
+        run: |
+          archive=sim-x86_64-unknown-linux-gnu.tar.gz
+          curl --fail --silent --show-error --location --retry 3 --remote-name-all \
+            "${SIM_RELEASE:?set the repository variable INCIDENT_SIM_RELEASE}/$archive" \
+            "$SIM_RELEASE/$archive.sha256"
+          sha256sum --check "$archive.sha256"
+          tar -xzf "$archive"
+          echo "$PWD/${archive%.tar.gz}" >> "$GITHUB_PATH"
+      - run: sim run scenario.toml --seeds 10000 --shard "$SHARD/4" --out "shard-$SHARD.json"
         env:
           SHARD: ${{ matrix.shard }}
       - uses: actions/upload-artifact@v4
@@ -44,9 +41,8 @@ jobs:
     needs: shard
     runs-on: ubuntu-latest
     steps:
+      - *download
       - uses: actions/download-artifact@v4
         with:
           merge-multiple: true
-      - run: |
-          chmod +x sim
-          ./sim merge shard-*.json --format markdown >> "$GITHUB_STEP_SUMMARY"
+      - run: sim merge shard-*.json --format markdown >> "$GITHUB_STEP_SUMMARY"
