@@ -33,13 +33,13 @@ use clap::{CommandFactory, Parser};
 use exit::{Exit, Result};
 use output::Output;
 
-/// Finds out what a fault would cost and lose, and what each mitigation would do about it.
+/// Simulates a fault in your system, and compares what each fix would cost, lose and deliver.
 #[derive(Parser)]
 #[command(name = "sim", version, after_help = exit::HELP)]
 enum Command {
     /// Run the baseline and every mitigation, and compare them
     Run(run::Args),
-    /// Tell the story of one run: what went wrong, and why
+    /// Explain one run: what went wrong, and why
     Explain(explain::Args),
     /// Follow one item, or a span of time, event by event
     Trace(trace::Args),
@@ -49,15 +49,15 @@ enum Command {
     Diff(diff::Args),
     /// Run a grid of values, or rank the numbers that matter
     Sweep(sweep::Args),
-    /// Find the value at which a condition flips
+    /// Find the tipping point: the value at which the system breaks
     Bisect(bisect::Args),
     /// Find the smallest set of faults that breaks an expectation
     Search(search::Args),
-    /// Find the values with which the model matches its measurements
+    /// Tune the model until it matches your measurements
     Fit(fit::Args),
     /// Find the best values, or mitigations, that meet the goal
     Optimize(optimize::Args),
-    /// Add up the shards of a run, sweep or search
+    /// Combine the shards of a run, sweep or search
     Merge(merge::Args),
     /// List the built-in scenarios and presets
     List(list::Args),
@@ -67,7 +67,7 @@ enum Command {
     Import(import::Args),
     /// Find the mistakes in a scenario, and compare its load with its capacity
     Check(check::Args),
-    /// Print a scenario with its defaults and overlays resolved
+    /// Print a scenario with every default, and where each value came from
     Show(show::Args),
     /// Print a JSON Schema of scenario files, for editors
     Schema(schema::Args),

@@ -20,7 +20,7 @@ pub struct Args {
     /// Follow a source's Nth item, counting from 0; N alone counts over all sources
     #[arg(long, value_name = "SOURCE:N", conflicts_with = "worst", allow_hyphen_values = true)]
     item: Option<String>,
-    /// Follow the item that fared worst [default, unless a span is given]
+    /// Follow the item with the worst outcome [default, unless a span is given]
     #[arg(long)]
     worst: bool,
     /// Show everything from this time; 0s gives the whole run
@@ -45,7 +45,7 @@ pub fn run(args: Args) -> Result {
     let duration = subject.plan().duration;
     let (from, until) = (args.from.unwrap_or(Span::ZERO), args.until.unwrap_or(duration));
     if from >= until.min(duration) {
-        return Err(format!("nothing lies from {from} until {until} in a run of {duration}").into());
+        return Err(format!("{from} to {until} is empty, or outside a run of {duration}").into());
     }
     let whom = whom(&args, &subject)?;
     let span = Time::ZERO + from..Time::ZERO + until;

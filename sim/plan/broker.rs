@@ -40,13 +40,14 @@ impl Deref for Consume {
 keyed! {
     Batch {}
     keys {
-        /// The most items in a batch. With `poll` and no `mode`, the most that a replica takes in one
-        /// poll; by default as many as it has room for.
+        /// The most items in a batch. With `poll` and no `mode`, it is the most that a replica takes
+        /// in one poll (by default, as many as fit).
         "count" count: Option<u64> = None, Kind::Limit, Next("batch or poll"), Positive
             => Lift::limit("unlimited", Sign::Waiting);
         /// How long a slot waits for its batch to fill, once it has the first item.
         "wait" wait: Span = Span::ZERO, Kind::Span, Next("batch");
-        /// Has one run handle the whole batch, and says whether an item's error fails them all.
+        /// Makes one run handle the whole batch. An item's error fails the whole batch
+        /// (`all-or-nothing`) or only that item (`partial`).
         "mode" mode: Option<BatchMode> = None, BatchMode::KIND, Next("batch");
     }
 }
@@ -55,14 +56,14 @@ keyed! {
     /// What reads a queue on a worker's behalf, with a concurrency of its own.
     Pollers {}
     keys {
-        /// How many pollers there are at first. Each feeds one run at a time. One that finds no free
-        /// slot is throttled: its items fail, and it sits out their lease.
-        "start" start: Option<u64> = None, Kind::Count, AtOnce("runs beyond it finish"), Positive
+        /// The initial number of pollers. Each feeds one run at a time. A poller that finds no free
+        /// slot is throttled: its messages fail, and it waits out their lease.
+        "start" start: Option<u64> = None, Kind::Count, AtOnce("running work still finishes"), Positive
             => Lift::limit("none", Sign::Moments(&[PollersBusy, PollerThrottled])).resetting(&["pollers.growth", "pollers.max"]);
-        /// How fast they are added while all are busy and items wait.
+        /// How fast pollers are added while all are busy and messages wait.
         "growth" growth: Option<Rate> = None, Kind::Rate, Next("poller that is added"), Positive;
-        /// The most that there can be.
-        "max" max: u64 = UNLIMITED, Kind::Limit, AtOnce("runs beyond it finish"), Positive;
+        /// The most pollers, like Lambda's MaximumConcurrency.
+        "max" max: u64 = UNLIMITED, Kind::Limit, AtOnce("running work still finishes"), Positive;
     }
 }
 
@@ -84,12 +85,14 @@ keyed! {
         /// rebalance pauses every member, and a `cooperative` one only the partitions that move.
         "protocol" protocol: Option<Protocol> = None, Protocol::KIND,
             AtOnce("the group rebalances; once it is gone, batches under way are delivered again");
-        /// A member whose batch takes longer is evicted.
+        /// Kafka's `max.poll.interval.ms`: a member whose batch takes longer is evicted.
         "max_poll" max_poll: Span = Span::FOREVER, Kind::Span, AtOnce("it applies to batches under way"), Positive
             => Lift::limit("unlimited", Sign::Moments(&[Evicted]));
-        /// A batch takes no more from a partition once it has this many bytes from it.
+        /// Kafka's `max.partition.fetch.bytes`: a batch stops reading a partition once it has this
+        /// many bytes from it.
         "fetch" fetch: Bytes = Bytes::UNLIMITED, Kind::Bytes, Next("batch"), Positive;
-        /// How often a member commits, between batches. A partition's next owner starts from there.
+        /// How often a member commits its offsets, between batches. A partition's next owner starts
+        /// from the last commit.
         "commit" commit: Commit = Commit::EACH_BATCH, Kind::Commit, Next("commit")
             => Lift::amplifier("batch", Sign::Moments(&[Replayed]));
     }
@@ -98,11 +101,11 @@ keyed! {
 keyed! {
     RateLimit {}
     keys {
-        /// The most items that it takes in each `window`. A queue refuses the rest, and a webhook
-        /// loses them.
+        /// The most messages accepted in each `window`. A queue rejects the rest, and a webhook loses
+        /// them.
         "count" count: u64 = UNLIMITED, Kind::Limit, AtOnce("the window's items so far count towards it")
             => Lift::limit("unlimited", Sign::Moments(&[RateLimited]));
-        /// The length of those windows, which follow one another from time zero.
+        /// The length of each window. Windows are fixed, and start at time zero.
         "window" window: Span = Span::SECOND, Kind::Span, Next("window"), Positive;
     }
 }

@@ -47,113 +47,128 @@ keyed! {
         mailbox_of: Option<WorkerId> = None,
     }
     keys {
-        /// A disabled queue refuses, and a topic skips it. What it holds can still be taken.
+        /// A disabled queue rejects new messages, and topics skip it. Consumers can still drain it.
         "enabled" enabled: bool = true, Kind::Flag, AtOnce("blocked senders are refused");
-        /// The most items waiting.
+        /// The most messages that can wait. Running ones do not count.
         "capacity" capacity: u64 = UNLIMITED, Kind::Limit,
             AtOnce("blocked senders are let in if there is room")
             => Lift::limit("unlimited", Sign::Moments(&[Full]));
-        /// The most bytes waiting.
+        /// The most bytes that can wait.
         "max_bytes" max_bytes: Bytes = Bytes::UNLIMITED, Kind::Bytes,
             AtOnce("blocked senders are let in if there is room")
             => Lift::limit("unlimited", Sign::Moments(&[Full]));
-        /// The largest item that it accepts.
-        "max_size" max_size: Bytes = Bytes::UNLIMITED, Kind::Bytes, Next("item that is offered")
+        /// The largest message that the queue accepts.
+        "max_size" max_size: Bytes = Bytes::UNLIMITED, Kind::Bytes, Next("message that is sent")
             => Lift::limit("unlimited", Sign::Moments(&[TooLarge]));
-        /// It gives nothing out while this many items are `in_flight`.
+        /// The queue delivers nothing more while this many messages are `in_flight`.
         "max_in_flight" max_in_flight: u64 = UNLIMITED, Kind::Limit, AtOnce("replicas keep what they hold"), Positive
             => Lift::limit("unlimited", Sign::Waiting);
-        /// A call never waits here, and is never delivered again. It is refused unless a replica has room.
+        /// Rejects a call unless a replica has room right now. Calls never wait, and are never
+        /// redelivered.
         "direct_calls" direct_calls: bool = false, Kind::Flag, Next("call, or death");
-        /// What a full queue does with one more.
+        /// What a full queue does with a new message: reject it, drop the oldest, or make the sender
+        /// wait.
         "overflow" overflow: Overflow = Overflow::Reject, Overflow::KIND,
             AtOnce("it applies to blocked senders too");
         /// The error code of a rejection.
         "code" code: Code = Code::REJECTED, Kind::Code, Next("rejection");
-        /// Which waiting item is taken next.
-        "order" order: Order = Order::Fifo, Order::KIND, AtOnce("waiting items are sorted anew");
-        /// Which end of the sources' `priority` is taken first.
+        /// Which waiting message is delivered next.
+        "order" order: Order = Order::Fifo, Order::KIND, AtOnce("waiting items are sorted again");
+        /// Whether the highest or the lowest `priority` goes first.
         "priority_first" priority_first: PriorityFirst = PriorityFirst::Highest, PriorityFirst::KIND,
-            AtOnce("waiting items are sorted anew");
-        /// Where an item waits until its `delay` is over. In a `consumer`, its lease runs meanwhile.
+            AtOnce("waiting items are sorted again");
+        /// Where a message waits out its `delay`. In a `consumer`, as with Celery, its lease runs
+        /// meanwhile.
         "delayed" delayed: Delayed = Delayed::Broker, Delayed::KIND, AtOnce("consumers keep what they hold");
-        /// A delayed or resent item falls due only at a multiple of this.
+        /// How often the broker looks for delayed or resent messages. With `"5s"`, one due at 7 s is
+        /// ready at 10 s.
         "due_check" due_check: Option<Span> = None, Kind::Span, Next("item that is delayed"), Positive;
-        /// How long after it was accepted a waiting item is dropped.
+        /// Time to live: drops a message that is still waiting this long after it was accepted.
         "ttl" ttl: Span = Span::FOREVER, Kind::Span,
             AtOnce("it applies to waiting items, from when they were accepted")
             => Lift::limit("unlimited", Sign::Moments(&[Expired]));
-        /// Sheds a call, as it is taken, if its caller will wait no longer than this.
+        /// Load shedding: drops a call instead of running it, if its caller will time out within this
+        /// long.
         "min_remaining" min_remaining: Option<Span> = None, Kind::Span, Next("call that is taken")
             => Lift::limit("none", Sign::Moments(&[Expired]));
-        /// Whether an item is acknowledged after its run or as the run starts.
+        /// Whether a message is acknowledged `after` the work, or `before` it. With `before`, a crash
+        /// loses it.
         "ack" ack: Ack = Ack::After, Ack::KIND, Next("run");
-        /// How long after a delivery an unacknowledged item is delivered again.
+        /// The visibility timeout: a message that is not acknowledged within this long is delivered
+        /// again.
         "lease" lease: Span = Span::FOREVER, Kind::Span, Next("delivery"), Positive
             => Lift::limit("unlimited", Sign::Moments(&[LeaseExpired])).resetting(&["renew", "lease_check", "redeliver.lease", "on_crash"]);
-        /// A lease runs out only at a multiple of this, when the broker next looks.
+        /// How often the broker looks for expired leases. With `"30s"`, one that ends at 40 s is
+        /// noticed at 60 s.
         "lease_check" lease_check: Option<Span> = None, Kind::Span, Next("delivery"), Positive;
-        /// How often a live holder renews its lease.
+        /// The heartbeat: how often a live consumer renews its lease.
         "renew" renew: Option<Span> = None, Kind::Span, Next("delivery"), Positive;
-        /// Whether an acknowledgement counts once its lease has run out. One that counts deletes
-        /// the item.
+        /// Whether the queue accepts an acknowledgement after the lease has expired. Accepting it
+        /// deletes the message.
         "late_ack" late_ack: LateAck = LateAck::Accept, LateAck::KIND, Next("acknowledgement");
-        /// What else follows when a lease runs out under a live holder. With `stall` the delivery counts
-        /// as a crash does, and with `disconnect` the holder loses all that it holds.
+        /// What happens when a live consumer's lease expires. `stall` counts it as a crash.
+        /// `disconnect` takes back everything that the consumer holds.
         "on_lease" on_lease: OnLease = OnLease::Redeliver, OnLease::KIND, Next("lease that runs out");
-        /// What becomes of an item whose run fails: it goes back to the front, it is sent anew to the back,
-        /// or it fails. By default `redeliver`, or `fail` with `ack = "before"`.
+        /// What happens to a message whose run fails. `redeliver` puts it at the front, `resend` at
+        /// the back, and `fail` gives up. The default is `redeliver`, or `fail` with `ack =
+        /// "before"`.
         "on_error" on_error: Option<OnFailure> = None, OnFailure::KIND, Next("failed run");
-        /// The most deliveries of one item, the first included.
+        /// The most deliveries of one message: 3 means one try and two retries. After that it is
+        /// dead-lettered.
         "max_deliveries" max_deliveries: u64 = UNLIMITED, Kind::Limit,
-            Next("item that comes back"), Positive
+            Next("message that comes back"), Positive
             => Lift::amplifier("1", Sign::Metrics(&["redeliveries"])).resetting(&["count_crashes", "max_crashes"]);
-        /// Whether a delivery that ends in the replica's death counts towards that.
+        /// Whether a delivery counts towards `max_deliveries` if the replica dies during it.
         "count_crashes" count_crashes: bool = true, Kind::Flag, Next("death");
-        /// With `count_crashes = false`, the most such deliveries of one item, counted on their own.
+        /// With `count_crashes = false`: a separate limit on the deliveries of one message that end
+        /// in a crash.
         "max_crashes" max_crashes: u64 = UNLIMITED, Kind::Limit,
-            Next("item that comes back"), Positive;
-        /// Where a dead replica's items go: `wait-lease` if there is a lease, else `requeue`.
-        /// `lose` destroys those that were running, and `lose-all` the prefetched too. `backoff` waits
-        /// as after a failed run, and `resend` puts them at the back.
+            Next("message that comes back"), Positive;
+        /// What happens to a dead replica's messages. The default is `wait-lease` if there is a
+        /// lease, and otherwise `requeue`.
         "on_crash" on_crash: Option<OnCrash> = None, OnCrash::KIND, Next("death");
-        /// In place of `on_crash`, for a run that dies alone under its worker's `isolate`.
+        /// Replaces `on_crash` when only one child process dies (see the worker's `isolate`).
         "on_slot_crash" on_slot_crash: Option<OnCrash> = None, OnCrash::KIND, Next("death");
-        /// Makes a failed item wait out its lease, in place of a backoff.
+        /// A failed message comes back when its lease expires, as in SQS, instead of after a backoff.
         "redeliver.lease" redeliver_on_lease: bool = false, Kind::Flag, Next("failed run");
-        /// Where items go past `max_deliveries`. With none they are parked; `discard` loses them.
+        /// The queue that takes messages after `max_deliveries`. With none they are set aside, and
+        /// still count as dead-lettered. `discard` loses them.
         "dead_letter" dead_letter: Option<DeadLetter> = None, Kind::DeadLetter, Next("dead letter");
-        /// Whether an item that expires or is pushed out is lost, or goes to the `dead_letter` queue if
+        /// Whether a message that expires or overflows is lost, or goes to the `dead_letter` queue if
         /// there is one.
         "on_drop" on_drop: OnDrop = OnDrop::Lose, OnDrop::KIND, Next("item that is dropped");
-        /// A dead letter that comes here keeps its age, so that the TTL runs from when it was first sent.
+        /// On a dead-letter queue: its `ttl` counts from when the message was first sent.
         "keeps_age" keeps_age: bool = false, Kind::Flag, Next("dead letter");
-        /// Makes items dead-lettered into this queue pending again, so that finishing here
-        /// completes them.
+        /// On a dead-letter queue: its messages count as pending, and complete if a consumer finishes
+        /// them.
         "redrive" redrive: bool = false, Kind::Flag, Next("dead letter");
-        /// Keys hash to this many partitions, each with one item in progress at a time.
-        /// `unlimited` gives each key its own.
+        /// Keeps each key in order. Keys hash to this many partitions, and each partition runs one
+        /// message at a time. `unlimited` gives each key its own.
         "partitions" partitions: Option<u64> = None, Kind::Limit,
-            AtOnce("keys are hashed anew, and items in progress hold their partitions"), Positive
+            AtOnce("keys are hashed again, and items in progress hold their partitions"), Positive
             => Lift::limit("none", Sign::Waiting);
-        /// The host whose memory holds its unacknowledged items, and with which it dies.
+        /// The host that it runs on. Unacknowledged messages use that host's memory, and the queue
+        /// dies with it.
         "host" host: Option<HostId> = None, Kind::Name(&["host"]), Fixed;
-        /// Host memory taken by each item, beyond its size.
+        /// Host memory that each message uses on top of its size.
         "overhead" overhead: Bytes = Bytes::ZERO, Kind::Bytes, Fixed;
-        /// The most items whose bodies are in the host's memory. The others take only their `overhead`.
+        /// The most message bodies kept in the host's memory. The rest are on disk, and use only
+        /// their `overhead`.
         "resident" resident: u64 = UNLIMITED, Kind::Limit, Fixed;
-        /// In the metric `requests`, each part of this size in a send or a receive counts as one.
+        /// For billing: with `"64KB"`, sending or receiving 100 KB counts as 2 in the metric
+        /// `requests`.
         "request.size" request_size: Bytes = Bytes::UNLIMITED, Kind::Bytes, Next("request"), Positive;
-        /// The most items of a poll or a batch that one request receives, or acknowledges.
+        /// For billing: the most messages that one request receives or acknowledges.
         "request.items" request_items: u64 = UNLIMITED, Kind::Limit, Next("request"), Positive;
-        /// Whether its items survive its death.
+        /// Whether messages survive when the queue dies.
         "durable" durable: bool = true, Kind::Flag, Next("death");
         /// Deletes the queue once it has had no live consumer for this long.
         "idle_expiry" idle_expiry: Span = Span::FOREVER, Kind::Span,
             AtOnce("it counts from when the queue became idle"), Positive
             => Lift::limit("unlimited", Sign::Moments(&[Disabled]));
-        /// No item waits for, or is lost with, a copy sent here.
-        "optional" optional: bool = false, Kind::Flag, Next("copy that is accepted");
+        /// Marks messages here as best-effort. An item completes without them, and is not lost if
+        /// they are.
+        "optional" optional: bool = false, Kind::Flag, Next("message that is accepted");
     }
     group redeliver: Backoff = Backoff::default();
     group group: Group = Group::default();
@@ -172,11 +187,11 @@ keyed! {
         name: String = String::new(),
     }
     keys {
-        /// A disabled topic refuses.
+        /// A disabled topic rejects every publish.
         "enabled" enabled: bool = true, Kind::Flag, AtOnce("publishers that a queue has blocked try again");
-        /// The queues that each get a copy.
+        /// The subscribed queues. Each gets every message.
         "queues" queues: Arc<[Part]> = Arc::new([]), Kind::Names(&["queue"]), AtOnce("publishers that a queue has blocked try again");
-        /// Delivers to none unless all accept, as one transaction would.
+        /// Delivers to all the queues or to none, like a transaction.
         "atomic" atomic: bool = false, Kind::Flag, AtOnce("publishers that a queue has blocked try again");
     }
 }
@@ -197,75 +212,79 @@ keyed! {
     keys {
         /// A disabled worker is scaled to no replicas.
         "enabled" enabled: bool = true, Kind::Flag, AtOnce("replicas start, or scale in");
-        /// The queue that it takes items from; by default the one with its own name. A list is in strict
-        /// order, and a table gives weights.
+        /// The queue to read. The default is the queue with the worker's name. A list is read in
+        /// strict priority order, and a table gives weights.
         "consume" queues: Consume = QueueId(0).into(), Kind::Consume,
             AtOnce("replicas keep what they hold");
-        /// Processes, each with its own memory and slots.
+        /// How many processes or pods. Each has its own memory and slots.
         "replicas" replicas: u64 = 1, Kind::Count, AtOnce("replicas start, or scale in");
-        /// Its first replicas are up at once, with no `startup`.
+        /// The first replicas skip `startup`, so the simulation starts in a steady state.
         "warm" warm: bool = false, Kind::Flag, Fixed;
-        /// Slots per replica.
-        "concurrency" concurrency: u64 = 1, Kind::Limit, AtOnce("runs beyond it finish")
+        /// How many items each replica works on at once: its threads, or slots.
+        "concurrency" concurrency: u64 = 1, Kind::Limit, AtOnce("running work still finishes")
             => Lift::limit("unlimited", Sign::Waiting);
-        /// The most runs that the real service was seen to have at once, on all replicas. While
-        /// `concurrency` is unlimited, reports warn of a run that has over 1.5 times as many, plus 4.
+        /// The highest concurrency seen in the real service, over all replicas. If `concurrency` is
+        /// unlimited, reports warn above 1.5 times this plus 4: above 22 for 12.
         "concurrency_seen" concurrency_seen: Option<u64> = None, Kind::Count, Fixed;
-        /// The most items that a replica holds, running ones included; by default `concurrency`.
+        /// The most messages that a replica holds, including running ones. The default is
+        /// `concurrency`.
         "prefetch" prefetch: Option<u64> = None, Kind::Limit,
             AtOnce("replicas keep what they hold"), Positive
             => Lift::limit("unlimited", Sign::Waiting);
-        /// In place of `prefetch`: that many for each slot.
+        /// Sets `prefetch` to this many times `concurrency`.
         "prefetch_per_slot" prefetch_per_slot: Option<u64> = None, Kind::Count,
             AtOnce("replicas keep what they hold"), Positive
             => Lift::limit("none", Sign::Waiting);
-        /// Whether the items that a replica holds and has not started take their size in its memory.
-        "prefetch_memory" prefetch_memory: bool = false, Kind::Flag, AtOnce("live replicas take it up")
+        /// Whether prefetched messages use the replica's memory.
+        "prefetch_memory" prefetch_memory: bool = false, Kind::Flag, AtOnce("it applies to live replicas")
             => Lift::limit("false", Sign::Moments(&[OutOfMemory]));
-        /// Takes items only at multiples of this interval.
+        /// Polls the queue at this interval, instead of receiving messages as they arrive.
         "poll" poll: Option<Span> = None, Kind::Span,
             AtOnce("the next poll is at a multiple of it"), Positive
             => Lift::limit("none", Sign::Waiting).resetting(&["batch", "poll_when"]);
-        /// With `idle`, a replica that has finished its items polls again at once.
+        /// With `idle`, a replica that finishes its messages polls again immediately.
         "poll_when" poll_when: PollWhen = PollWhen::Always, PollWhen::KIND, Next("run that ends");
-        /// A replica dies at the instant that it passes this.
+        /// The memory limit of each replica. A replica that exceeds it is killed.
         "memory" memory: Bytes = Bytes::UNLIMITED, Kind::Bytes,
             AtOnce("a replica that is over it dies")
             => Lift::limit("unlimited", Sign::Moments(&[OutOfMemory]));
         /// The memory of an idle replica.
         "base_memory" base_memory: Bytes = Bytes::ZERO, Kind::Bytes,
-            AtOnce("live replicas take it up");
-        /// Gives each run a process of its own. That alone dies in a crash and, with `all`, when the
-        /// replica runs out of memory and this run has the most.
+            AtOnce("it applies to live replicas");
+        /// Runs each item in a child process. With `crashes`, a crash kills only that child. With
+        /// `all`, running out of memory also kills only the largest child.
         "isolate" isolate: Isolate = Isolate::Nothing, Isolate::KIND, Next("death");
-        /// How long a slot is out of use once its process has died alone.
+        /// How long it takes to replace a dead child process.
         "slot_restart" slot_restart: Dist = Dist::ZERO, Kind::SpanDist, Next("death");
         /// Cancels a run that takes this long, with the error `timeout`.
         "timeout" timeout: Span = Span::FOREVER, Kind::Span, Next("run"), Positive
             => Lift::limit("unlimited", Sign::Moments(&[TimedOut]));
-        /// With `cancel`, a call whose caller has gone is dropped if it waits, and stopped if it runs.
+        /// What happens to a call when its caller gives up: `finish` it anyway, or `cancel` it
+        /// whether it is waiting or running.
         "on_abandon" on_abandon: OnAbandon = OnAbandon::Finish, OnAbandon::KIND, Next("run");
-        /// A replica is replaced after this many runs, drawn as it starts.
+        /// Restarts a replica after this many runs, like Gunicorn's `max_requests`.
         "recycle" recycle: Option<Dist> = None, Kind::CountDist,
             AtOnce("a replica's runs so far count towards it"), Positive
             => Lift::limit("none", Sign::Moments(&[Recycled]));
-        /// How long a replica must live for its restart backoff to start over.
+        /// The restart backoff starts over once a replica has stayed up this long.
         "restart.reset" restart_reset: Span = Span::seconds(600), Kind::Span, Next("death");
-        /// Whether a surplus replica stops gracefully or is killed.
+        /// Whether scaling in stops a replica gracefully (`drain`) or kills it.
         "scale_in" scale_in: ScaleIn = ScaleIn::Drain, ScaleIn::KIND, Next("scale-in");
-        /// Whether a stopping replica gives back what it has not started, holds that until it exits,
-        /// or runs it.
+        /// What a stopping replica does with messages that it has not started: give them back, hold
+        /// them until it exits, or finish them.
         "on_stop" on_stop: OnStop = OnStop::GiveBack, OnStop::KIND, Next("stop");
-        /// How long a stopping replica waits for its runs before it gives them up.
+        /// The application's shutdown timeout: how long a stopping replica waits for its running
+        /// work.
         "shutdown" shutdown: Span = Span::FOREVER, Kind::Span, Next("stop")
             => Lift::limit("none", Sign::Moments(&[ShutdownPassed])).resetting(&["on_shutdown"]);
-        /// Whether their items then go back to the queue, or fare as in a crash.
+        /// What happens to work that is still running after `shutdown`: `requeue` it, or `abort` it
+        /// as a crash would.
         "on_shutdown" on_shutdown: OnShutdown = OnShutdown::Requeue, OnShutdown::KIND,
             Next("`shutdown` that passes");
-        /// How long a stopping replica has before it is killed.
+        /// The platform's grace period: a stopping replica is killed after this long.
         "grace" grace: Span = Span::FOREVER, Kind::Span, Next("stop")
             => Lift::limit("unlimited", Sign::Moments(&[Killed]));
-        /// The host whose memory and cores it shares, and with which it dies.
+        /// The host that it runs on. It shares that host's memory and cores, and dies with it.
         "host" host: Option<HostId> = None, Kind::Name(&["host"]), Fixed;
     }
     group restart: Backoff = Backoff { first: Dist::Fixed(Span::SECOND.0), ..Backoff::default() };
@@ -327,13 +346,13 @@ keyed! {
     keys {
         /// A disabled supervisor never gives up.
         "enabled" enabled: bool = true, Kind::Flag, Next("death");
-        /// What dies together once the budget is passed.
+        /// What the supervisor restarts together when it gives up.
         "children" children: Arc<[Part]> = Arc::new([]), Kind::Paths(&["worker", "queue", "supervisor"]),
             Fixed;
-        /// The most deaths among its children that it tolerates within `window`.
+        /// How many deaths of its children it tolerates within `window`.
         "max_restarts" max_restarts: u64 = UNLIMITED, Kind::Limit, Next("death")
             => Lift::limit("unlimited", Sign::Moments(&[GaveUp]));
-        /// The span over which deaths are counted.
+        /// The window over which deaths are counted.
         "window" window: Span = Span::seconds(5), Kind::Span, Next("death");
         /// How long everything stays down.
         "restart" restart: Dist = Dist::Fixed(Span::SECOND.0), Kind::SpanDist, Next("death");
@@ -356,13 +375,13 @@ keyed! {
         "base_memory" base_memory: Bytes = Bytes::ZERO, Kind::Bytes,
             AtOnce("a host that is then past its limit dies or blocks");
         /// Cores shared by the `cpu` steps of everything on it.
-        "cores" cores: Option<f64> = None, Kind::Cores, AtOnce("steps under way take it up"), Positive
+        "cores" cores: Option<f64> = None, Kind::Cores, AtOnce("it applies to running steps"), Positive
             => Lift::limit("none", Sign::Moments(&[CpuShared]));
-        /// `kill` takes down everything on it once it passes `memory`, and `kill-largest` the replica
-        /// with the most memory. `block` stops publishers while it is full.
+        /// What happens when memory runs out. `kill` kills everything on the host, and `kill-largest`
+        /// only the largest replica. `block` makes publishers wait.
         "at_limit" at_limit: AtLimit = AtLimit::Kill, AtLimit::KIND,
             AtOnce("a host that is then past its limit dies or blocks");
-        /// The hosts whose publishers it blocks; by default itself.
+        /// The hosts whose publishers it blocks. The default is itself.
         "blocks" blocks: Option<Arc<[Part]>> = None, Kind::Names(&["host"]),
             AtOnce("an alarm that is on moves to them");
         /// How long it stays down.
@@ -379,7 +398,7 @@ keyed! {
         "enabled" enabled: bool = true, Kind::Flag, Next("transfer");
         /// The speed of each direction, shared equally by its transfers.
         "bandwidth" bandwidth: Bandwidth = Bandwidth::UNLIMITED, Kind::Bandwidth,
-            AtOnce("transfers under way take it up")
+            AtOnce("it applies to running transfers")
             => Lift::limit("unlimited", Sign::Metrics(&["transfers"]));
         /// The wait before a transfer's first byte.
         "latency" latency: Dist = Dist::ZERO, Kind::SpanDist, Next("transfer");
@@ -395,11 +414,11 @@ keyed! {
         "enabled" enabled: bool = true, Kind::Flag,
             AtOnce("waiters are served, and holders keep their units")
             => Lift::limit("false", Sign::Metrics(&["waiting.max", "timeouts"]));
-        /// The units in the pool, or the most tokens in the bucket. By default a pool is unlimited
-        /// and a bucket holds one second's tokens, and at least one.
+        /// The size of the pool, or the burst size of the token bucket. By default a pool is
+        /// unlimited, and a bucket holds one second's tokens (at least one).
         "capacity" capacity: Option<u64> = None, Kind::Limit,
             AtOnce("a shrinking pool drains, and a bucket gains no tokens");
-        /// Makes it a token bucket, which starts full and refills at this rate.
+        /// Makes it a rate limit: a token bucket that starts full and refills at this rate.
         "rate" rate: Option<Rate> = None, Kind::Rate, AtOnce("a bucket keeps its tokens");
         /// With `key` or `replica`, each key or each replica has a pool or bucket of its own.
         "by" by: ResourceBy = ResourceBy::All, ResourceBy::KIND, Fixed;
@@ -424,7 +443,7 @@ keyed! {
         /// How long an entry lasts after its latest write.
         "ttl" ttl: Span = Span::FOREVER, Kind::Span, Next("write")
             => Lift::limit("unlimited", Sign::Metrics(&["misses"]));
-        /// Whether an entry belongs to a key or to one item.
+        /// Whether there is an entry for each `key` (a cache) or for each `item` (deduplication).
         "by" by: TableBy = TableBy::Key, TableBy::KIND, Fixed;
         /// Starts with every entry present, as if just written.
         "warm" warm: bool = false, Kind::Flag, Fixed;
@@ -445,7 +464,7 @@ keyed! {
         /// Delivers each event once, under the key's newest subscription.
         "dedupe" dedupe: bool = false, Kind::Flag, Next("event")
             => Lift::amplifier("true", Sign::Metrics(&["redundant"]));
-        /// One event's deliveries leave evenly over this long.
+        /// Spreads the deliveries of one event evenly over this long.
         "spread" spread: Span = Span::ZERO, Kind::Span, Next("event");
         /// How long a subscription lasts.
         "expiry" expiry: Span = Span::FOREVER, Kind::Span, Next("subscription"), Positive
@@ -456,24 +475,25 @@ keyed! {
         "subscribed.from" first_subscribed: u64 = 0, Kind::Count, Fixed;
         /// How many subscriptions each of them has.
         "subscribed.each" subscriptions_each: u64 = 1, Kind::Count, Fixed, Positive;
-        /// The share of failed attempts at which the provider stops delivering.
+        /// The error rate at which the provider disables the endpoint.
         "disable.errors" disable_errors: Option<Share> = None, Kind::Share,
             Next("attempt that ends"), Positive
             => Lift::limit("none", Sign::Moments(&[Disabled])).resetting(&["disable.on", "disable.delay_at", "disable.delay", "disable.window", "disable.min_calls", "disable.for"]);
-        /// The error codes that count as failed; by default every error and timeout.
+        /// The error codes that count towards that rate. The default is every error and timeout.
         "disable.on" disable_on: Option<Arc<[Code]>> = None, Kind::Codes, Next("attempt that ends");
-        /// The span over which that share is taken. Attempts must have gone on for this long.
+        /// The window over which the error rate is measured. Nothing is disabled until attempts have
+        /// gone on for this long.
         "disable.window" disable_window: Span = Span::HOUR, Kind::Span,
             Next("attempt that ends"), Positive;
-        /// The fewest attempts in the window that can disable it.
+        /// The endpoint stays enabled until the window has this many attempts.
         "disable.min_calls" disable_min_calls: u64 = 10, Kind::Count,
             Next("attempt that ends"), Positive;
-        /// The fewest events in the window that can disable it.
+        /// The endpoint stays enabled until the window has this many events.
         "disable.min_events" disable_min_events: u64 = 0, Kind::Count, Next("attempt that ends");
-        /// It also stops delivering once this many deliveries have used up their attempts.
+        /// Also disables the endpoint once this many deliveries have used up their retries.
         "disable.failed" disable_failed: Option<u64> = None, Kind::Count, Next("delivery that fails"), Positive
             => Lift::limit("none", Sign::Moments(&[Disabled]));
-        /// A lower share of failed attempts, at which it only delays new events.
+        /// A lower error rate, at which the provider only delays new events.
         "disable.delay_at" delay_errors: Option<Share> = None, Kind::Share, Next("attempt that ends"), Positive;
         /// How long it delays them.
         "disable.delay" delay: Span = Span::ZERO, Kind::Span, Next("event");

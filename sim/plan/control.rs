@@ -58,68 +58,70 @@ keyed! {
         adds: Vec<Part> = Vec::new(),
     }
     keys {
-        /// A disabled fault or rule does not begin.
-        "enabled" enabled: bool = true, Kind::Flag, Next("beginning");
-        /// When it begins; with `every`, when it first does. A distribution makes it random.
+        /// A disabled fault or rule does not fire.
+        "enabled" enabled: bool = true, Kind::Flag, Next("firing");
+        /// When it fires, or first fires if it has `every`. A distribution gives a random time.
         "at" at: Option<Dist> = None, Kind::SpanDist, Fixed;
-        /// The time between beginnings. With no `at`, the first comes after one such interval.
+        /// Repeats it at this interval. With no `at`, it first fires after one interval.
         "every" every: Option<Dist> = None, Kind::SpanDist,
-            AtOnce("the same share of the present gap is left"), Positive;
-        /// The most times that it begins.
+            AtOnce("the current wait is rescaled"), Positive;
+        /// The most times that it fires.
         "count" count: u64 = UNLIMITED, Kind::Limit, AtOnce("the times so far count towards it");
-        /// How long `when` must hold.
-        "window" window: Span = Span::ZERO, Kind::Span, Next("time that `when` is found to hold");
-        /// The wait between being set off and acting.
-        "delay" delay: Dist = Dist::ZERO, Kind::SpanDist, Next("time that it is set off");
-        /// How long its effects last. With none they stay, except that what is killed restarts.
-        "for" lasts: Option<Dist> = None, Kind::SpanDist, Next("beginning");
-        /// Moves the numbers that it sets in a straight line over this long.
-        "over" over: Span = Span::ZERO, Kind::Span, Next("beginning");
+        /// How long `when` must stay true before it triggers.
+        "window" window: Span = Span::ZERO, Kind::Span, Next("time that `when` becomes true");
+        /// The wait between triggering and acting, such as an operator's response time.
+        "delay" delay: Dist = Dist::ZERO, Kind::SpanDist, Next("time that it triggers");
+        /// How long its effects last. By default they are permanent, except that whatever is killed
+        /// restarts.
+        "for" lasts: Option<Dist> = None, Kind::SpanDist, Next("firing");
+        /// Ramps the numbers in `set` linearly over this long.
+        "over" over: Span = Span::ZERO, Kind::Span, Next("firing");
         /// Kills these, with their work in progress. They stay down until `for` has passed and
         /// their own restart time has.
         "kill" kill: Arc<[Part]> = Arc::new([]), Kind::Paths(&["worker", "queue", "host", "supervisor"]),
-            Next("beginning");
-        /// Replaces the replicas of these. A `slow` or `error` on them in the same fault reaches only
-        /// the new replicas, as a bad release would.
-        "deploy" deploy: Arc<[Part]> = Arc::new([]), Kind::Paths(&["worker"]), Next("beginning");
+            Next("firing");
+        /// Replaces these workers' replicas. Add `slow` or `error` for a bad release: they affect
+        /// only the new replicas.
+        "deploy" deploy: Arc<[Part]> = Arc::new([]), Kind::Paths(&["worker"]), Next("firing");
         /// Stops these from taking or giving out new work. Work in progress finishes.
         "pause" pause: Arc<[Part]> = Arc::new([]), Kind::Paths(&["worker", "queue", "host", "source"]),
-            Next("beginning");
-        /// Pauses these and halts their work in progress too. Leases and timeouts run on.
+            Next("firing");
+        /// Hangs these: work in progress stops too. Leases and timeouts keep running.
         "freeze" freeze: Arc<[Part]> = Arc::new([]), Kind::Paths(&["worker", "host"]),
-            Next("beginning");
-        /// Empties these: waiting items, entries or subscriptions. A worker stands for its queue.
+            Next("firing");
+        /// Deletes their waiting messages, entries or subscriptions. Naming a worker purges its
+        /// queue.
         "purge" purge: Arc<[Part]> = Arc::new([]), Kind::Paths(&["queue", "worker", "table", "webhook"]),
-            Next("beginning");
-        /// Cuts these off. A queue refuses and gives nothing out, but keeps what it has; a worker
-        /// takes nothing and its mailbox refuses; a link's transfers stall.
+            Next("firing");
+        /// A network partition. A queue keeps its messages, but accepts and delivers none. A worker
+        /// takes nothing, and its mailbox rejects. A link's transfers stall.
         "cut" cut: Arc<[Part]> = Arc::new([]), Kind::Paths(&["queue", "worker", "host", "link"]),
-            Next("beginning");
-        /// Makes `work` and `cpu` that these begin take `factor` times as long.
+            Next("firing");
+        /// Makes their new `work` and `cpu` steps take `factor` times as long.
         "slow" slow: Arc<[Part]> = Arc::new([]), Kind::Paths(&["worker", "host"]),
-            Next("beginning");
+            Next("firing");
         /// How many times slower.
         "factor" factor: f64 = 10.0, Kind::Number,
-            AtOnce("its effects under way take it up"), Positive;
-        /// Makes `share` of the runs that these begin fail with `code`. Such a run takes the time of
-        /// its first `work` or `cpu` step, and does nothing else.
+            AtOnce("it applies to a fault in progress"), Positive;
+        /// Makes `share` of their new runs fail with `code`. A failing run takes the time of its
+        /// first `work` or `cpu` step, and does nothing else.
         "error" error: Arc<[Part]> = Arc::new([]), Kind::Paths(&["worker", "host"]),
-            Next("beginning");
+            Next("firing");
         /// The error code for `error`.
-        "code" code: Code = Code::ERROR, Kind::Code, AtOnce("its effects under way take it up");
-        /// How long a run that `error` fails takes, in place of its first step's time.
-        "takes" takes: Option<Dist> = None, Kind::SpanDist, AtOnce("its effects under way take it up");
-        /// Makes these store `share` of what they accept twice.
+        "code" code: Code = Code::ERROR, Kind::Code, AtOnce("it applies to a fault in progress");
+        /// How long a run takes when `error` fails it. Use it for a replica that fails fast.
+        "takes" takes: Option<Dist> = None, Kind::SpanDist, AtOnce("it applies to a fault in progress");
+        /// Makes these queues store `share` of their new messages twice.
         "duplicate" duplicate: Arc<[Part]> = Arc::new([]), Kind::Paths(&["queue"]),
-            Next("beginning");
+            Next("firing");
         /// The share for `error` and `duplicate`.
-        "share" share: Share = Share::ALL, Kind::Share, AtOnce("its effects under way take it up");
-        /// Affects only this many of each worker's replicas. A share is rounded to the nearest, and is
-        /// at least one.
-        "replicas" replicas: Portion = Portion::Count(UNLIMITED), Kind::Portion, Next("beginning"), Positive;
+        "share" share: Share = Share::ALL, Kind::Share, AtOnce("it applies to a fault in progress");
+        /// Affects only this many replicas of each worker. A share is rounded, to at least one:
+        /// `"33%"` of 4 is 1.
+        "replicas" replicas: Portion = Portion::Count(UNLIMITED), Kind::Portion, Next("firing"), Positive;
         /// Which replicas those are.
-        "pick" pick: Pick = Pick::First, Pick::KIND, Next("beginning");
-        /// Leaves these out of whatever it acts on, as when that is `worker.*`.
+        "pick" pick: Pick = Pick::First, Pick::KIND, Next("firing");
+        /// Spares these, for example from `kill = "worker.*"`.
         "except" except: Arc<[Part]> = Arc::new([]),
             Kind::Paths(&["worker", "queue", "host", "supervisor", "source", "link", "table", "webhook"]), Fixed;
     }
@@ -187,11 +189,11 @@ keyed! {
     keys {
         /// A disabled meter charges nothing.
         "enabled" enabled: bool = true, Kind::Flag, Fixed;
-        /// Bills this percentile of 5-minute averages, in place of the total.
+        /// Bills this percentile of the 5-minute averages, instead of the total.
         "percentile" percentile: Option<f64> = None, Kind::Number, Fixed, Positive;
         /// How a percentile meter combines a link's two directions.
         "direction" directions: Directions = Directions::Larger, Directions::KIND, Fixed;
-        /// A fixed charge for each period begun.
+        /// A fixed charge for each billing period that starts.
         "fee" fee: Money = Money(0), Kind::Money, Fixed;
         /// The billing period.
         "period" period: Span = Span::seconds(30 * 86_400), Kind::Span, Fixed, Positive;

@@ -130,9 +130,9 @@ pub enum OnChange {
 impl fmt::Display for OnChange {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         match self {
-            OnChange::Fixed => write!(out, "Fixed."),
+            OnChange::Fixed => write!(out, "Not allowed."),
             OnChange::Next(occasion) => write!(out, "From the next {occasion}."),
-            OnChange::AtOnce(effect) => write!(out, "At once: {effect}."),
+            OnChange::AtOnce(effect) => write!(out, "Immediately: {effect}."),
         }
     }
 }

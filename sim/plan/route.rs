@@ -86,16 +86,17 @@ keyed! {
     /// The waits between tries. `retry`, `redeliver` and `restart` all take these keys.
     Backoff {}
     keys {
-        /// The first wait.
+        /// The wait before the first retry or restart.
         "backoff" first: Dist = Dist::ZERO, Kind::SpanDist, Next("wait");
-        /// Each wait is this many times the one before.
+        /// Multiplies each wait: `backoff = "1s"` with `factor = 2` waits 1 s, 2 s, 4 s.
         "factor" factor: f64 = 1.0, Kind::Number, Next("wait"), Positive;
         /// The longest wait, before jitter.
         "cap" cap: Span = Span::FOREVER, Kind::Span, Next("wait");
-        /// `full` draws from zero to the wait, `equal` from half of it, and a share that much either
-        /// way. `decorrelated` draws from `backoff` to three times the last wait, under `cap`.
+        /// Randomises each wait. For a 10 s wait, `full` gives 0 to 10 s, `equal` 5 to 10 s, and
+        /// `"20%"` 8 to 12 s. `decorrelated` gives from `backoff` to three times the last wait, up to
+        /// `cap`.
         "jitter" jitter: Jitter = Jitter::None, Kind::Jitter, Next("wait");
-        /// Each wait in turn, in place of `backoff` and `factor`. The last one repeats.
+        /// An explicit list of waits, instead of `backoff` and `factor`. The last one repeats.
         "delays" delays: Option<Arc<[Dist]>> = None, Kind::SpanDists, Next("wait");
     }
 }
@@ -109,58 +110,63 @@ keyed! {
         waits: bool = false,
     }
     keys {
-        /// Hands the item to this, and goes on once it is accepted. A list is taken in turn. | Hands
-        /// the item to this, and waits for the outcome. A list is taken in turn.
+        /// Sends the item here, and continues once it is accepted. A list of targets is used
+        /// round-robin. | Sends the item here, and waits for the result. A list of targets is used
+        /// round-robin.
         "send" | "call" targets: Targets = Targets::default(), Kind::Targets, Next("attempt");
-        /// The item is due only this long after it is accepted.
+        /// Schedules the item: it cannot run until this long after it is accepted.
         "delay" delay: Dist = Dist::ZERO, Kind::SpanDist, Next("attempt");
-        /// The host that the sender is connected to. It waits while that host blocks publishers, and
-        /// while that host or the target is down. With none, it is blocked by the target's own host.
-        "via" via: Option<HostId> = None, Kind::Name(&["host"]), Next("offer to the target");
-        /// A resource of which each attempt holds a unit, as of a connection pool. The wait for one
-        /// counts towards `timeout`.
+        /// The broker host that the sender connects to. The sender waits while that host blocks
+        /// publishers, or while it or the target is down. By default only the target's own host
+        /// blocks it.
+        "via" via: Option<HostId> = None, Kind::Name(&["host"]), Next("try at the target");
+        /// A connection pool: each attempt holds one unit of this resource. Waiting for one counts
+        /// towards `timeout`.
         "pool" pool: Option<ResourceId> = None, Kind::Name(&["resource"]), Next("attempt");
-        /// How long each attempt may wait. The callee's `on_abandon` says whether its work goes on.
+        /// The timeout of each attempt. The callee keeps working unless it has `on_abandon =
+        /// "cancel"`.
         "timeout" timeout: Dist = Dist::Fixed(Span::FOREVER.0), Kind::SpanDist, Next("attempt")
             => Lift::limit("unlimited", Sign::Moments(&[TimedOut]));
-        /// How long all the attempts, and the waits between them, may take.
+        /// The time limit for all attempts together, including the backoff between them.
         "deadline" deadline: Span = Span::FOREVER, Kind::Span, Next("send or call"), Positive
             => Lift::limit("unlimited", Sign::Moments(&[TimedOut, DeadlinePassed]));
-        /// Begins another attempt if none has succeeded after this long. The first success wins.
+        /// Starts another attempt if none has succeeded after this long. The first success wins.
         "hedge.after" hedge_after: Option<Span> = None, Kind::Span, Next("attempt")
             => Lift::amplifier("none", Sign::Moments(&[Hedged])).resetting(&["hedge.attempts", "hedge.call"]);
-        /// The most attempts in one hedged try, the first included.
+        /// The most attempts that race each other, including the first.
         "hedge.attempts" hedge_attempts: u64 = 2, Kind::Count, Next("hedge"), Positive;
-        /// Where hedges go, in place of the call's own target.
+        /// Where hedges go. The default is the call's own target.
         "hedge.call" hedge_targets: Targets = Targets::default(), Kind::Targets, Next("hedge");
-        /// Attempts in all, the first included.
+        /// The total number of attempts: 3 means one try and two retries.
         "retry.attempts" attempts: u64 = 1, Kind::Limit, Next("failed attempt"), Positive
             => Lift::amplifier("1", Sign::Retries);
-        /// The error codes to retry; by default every error and timeout.
+        /// The error codes to retry. The default is every error and timeout.
         "retry.on" retry_on: Option<Arc<[Code]>> = None, Kind::Codes, Next("failed attempt");
-        /// Waits at least as long as the error says, even past `cap`.
+        /// Honours Retry-After: waits at least as long as the error asks, even beyond `cap`.
         "retry.use_retry_after" uses_retry_after: bool = false, Kind::Flag, Next("failed attempt");
-        /// A retry or a hedge spends one token, and each first attempt earns this share of one.
+        /// A retry budget. With `"10%"`, each first attempt earns 0.1 token, and each retry or hedge
+        /// costs 1.
         "retry.budget.ratio" budget_ratio: Option<Share> = None, Kind::Share, Next("attempt");
         /// The most tokens that the budget holds. It starts full.
         "retry.budget.tokens" budget_tokens: u64 = 10, Kind::Count,
             AtOnce("the tokens that are spent stay spent"), Positive;
-        /// No retry is made while failed attempts so far exceed this share of first attempts.
+        /// Stops retrying while failed attempts so far exceed this share of first attempts.
         "retry.max_errors" max_errors: Option<Share> = None, Kind::Share, Next("failed attempt");
-        /// The share of failed attempts at which the breaker opens. While open, attempts fail at
-        /// once with the code `open`.
+        /// The error rate that opens the circuit breaker. While it is open, attempts fail immediately
+        /// with the code `open`.
         "breaker.errors" breaker_errors: Option<Share> = None, Kind::Share,
             Next("attempt"), Positive
             => Lift::limit("none", Sign::Moments(&[BreakerOpened])).resetting(&["breaker.window", "breaker.min_calls", "breaker.open"]);
-        /// The span over which that share is taken.
+        /// The window over which the breaker measures the error rate.
         "breaker.window" breaker_window: Span = Span::seconds(10), Kind::Span,
             Next("attempt"), Positive;
-        /// The fewest attempts in the window that can open it.
+        /// The breaker stays closed until the window has this many attempts.
         "breaker.min_calls" breaker_min_calls: u64 = 10, Kind::Count, Next("attempt"), Positive;
-        /// How long it stays open before it lets one trial attempt through.
+        /// How long the breaker stays open before it lets one trial attempt through.
         "breaker.open" breaker_open: Span = Span::seconds(30), Kind::Span,
             Next("attempt"), Positive;
-        /// Whether the budget and breaker are `shared`, or kept for each `replica` or `key`.
+        /// Whether there is one retry budget and breaker in all (`shared`), or one for each `replica`
+        /// or `key`.
         "scope" scope: Scope = Scope::Shared, Scope::KIND, Fixed;
     }
     group retry: Backoff = Backoff::default();

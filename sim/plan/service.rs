@@ -25,17 +25,17 @@ words! {
 keyed! {
     Balance {}
     keys {
-        /// With any but `shared`, each replica has a queue of its own, and this picks the replica
-        /// for each attempt.
+        /// How the load balancer picks a replica. With any policy but `shared`, each replica has its
+        /// own queue.
         "policy" policy: Policy = Policy::Shared, Policy::KIND,
-            AtOnce("what waits in a queue that falls out of use is moved");
-        /// How long the balancer takes to learn that a replica has gone or come.
+            AtOnce("waiting calls move to the queues now in use");
+        /// How long the balancer takes to notice that a replica has gone or is ready.
         "lag" lag: Span = Span::ZERO, Kind::Span, Next("replica that goes or comes")
             => Lift::limit("0s", Sign::Moments(&[Misrouted]));
-        /// Takes a replica out of the balancer after this many errors in a row.
+        /// Outlier detection: ejects a replica after this many errors in a row.
         "eject.errors" eject_errors: Option<u64> = None, Kind::Count, Next("error"), Positive
             => Lift::limit("none", Sign::Moments(&[Ejected])).resetting(&["balance.eject.for", "balance.eject.most"]);
-        /// How long it stays out.
+        /// How long an ejected replica stays out.
         "eject.for" eject_for: Span = Span::seconds(30), Kind::Span, Next("ejection"), Positive;
         /// The largest share of the replicas that may be out at once.
         "eject.most" eject_most: Share = Share::ALL, Kind::Share, Next("ejection");
@@ -47,14 +47,15 @@ keyed! {
     keys {
         /// The cores of one replica, which its `cpu` steps share equally. An event loop or a global
         /// interpreter lock is 1.
-        "cores" cores: Option<f64> = None, Kind::Cores, AtOnce("steps under way take it up"), Positive
+        "cores" cores: Option<f64> = None, Kind::Cores, AtOnce("it applies to running steps"), Positive
             => Lift::limit("none", Sign::Moments(&[CpuShared]));
-        /// A quota. A replica may use this many times 100 ms in every 100 ms, and then all its `cpu`
-        /// steps halt until the next period.
+        /// The CPU limit. At `"500m"`, a replica may use 50 ms in every 100 ms, and is then throttled
+        /// until the next period.
         "limit" limit: Option<f64> = None, Kind::Cores,
             AtOnce("what the period has used counts towards it"), Positive
             => Lift::limit("none", Sign::Moments(&[Throttled]));
-        /// What utilisation is measured against; by default the limit, or else the cores.
+        /// The CPU request, against which utilisation is measured. The default is the limit, or else
+        /// the cores.
         "request" request: Option<f64> = None, Kind::Cores, AtOnce("it applies from then on"), Positive;
     }
 }
@@ -73,15 +74,16 @@ keyed! {
         /// Giving any of the probe's keys switches it on.
         "enabled" enabled: bool = false, Kind::Flag, AtOnce("probing begins, or ends as if it had passed")
             => Lift::limit("false", Sign::Moments(&[RestartedByProbe, Unready]));
-        /// A replica is probed at multiples of this after its own start.
+        /// The time between probes, counted from the replica's start.
         "every" every: Span = Span::seconds(10), Kind::Span, Next("probe"), Positive;
         /// How long a probe may wait for its answer.
         "timeout" timeout: Span = Span::SECOND, Kind::Span, Next("probe"), Positive;
         /// How many probes in a row must fail.
         "failures" failures: u64 = 3, Kind::Count, Next("probe that fails"), Positive;
-        /// No probe is made until this long after the replica's start.
+        /// The initial delay: no probe runs until this long after the replica starts.
         "delay" delay: Span = Span::ZERO, Kind::Span, Next("probe");
-        /// The operation that a probe runs. With none it needs a free slot, and no time.
+        /// The operation that the probe calls. With none, the probe needs a free slot but takes no
+        /// time.
         "operation" operation: Option<OperationName> = None, Kind::Operation, Next("probe");
     }
 }
@@ -107,13 +109,15 @@ keyed! {
     RollingUpdate {}
     keys {
         /// Giving any `rollout` key switches it on. Without it, a deploy stops every replica at once.
-        "enabled" enabled: bool = false, Kind::Flag, AtOnce("a deploy under way takes it up");
-        /// How many replicas there may be beyond `replicas`. A share is rounded up.
+        "enabled" enabled: bool = false, Kind::Flag, AtOnce("it applies to a deploy in progress");
+        /// Kubernetes' `maxSurge`: extra replicas allowed during a deploy. A share is rounded up: 25%
+        /// of 10 is 3.
         "surge" surge: Portion = Portion::Share(Share(0.25)), Kind::Portion,
-            AtOnce("a deploy under way takes it up");
-        /// How many fewer than `replicas` may be ready. A share is rounded down.
+            AtOnce("it applies to a deploy in progress");
+        /// Kubernetes' `maxUnavailable`: how many replicas may be missing. A share is rounded down:
+        /// 25% of 10 is 2.
         "unavailable" unavailable: Portion = Portion::Share(Share(0.25)), Kind::Portion,
-            AtOnce("a deploy under way takes it up");
+            AtOnce("it applies to a deploy in progress");
     }
 }
 
@@ -140,21 +144,23 @@ keyed! {
     keys {
         /// Giving any `autoscale` key switches it on.
         "enabled" enabled: bool = false, Kind::Flag, AtOnce("once off, `replicas` holds again");
-        /// What it watches: the utilisation of CPU or of slots, or an expression.
-        "on" on: Signal = Signal::Cpu, Kind::Signal, Next("look");
+        /// What to scale on: CPU utilisation, slot utilisation, or an expression such as a queue's
+        /// depth.
+        "on" on: Signal = Signal::Cpu, Kind::Signal, Next("check");
         /// The utilisation to aim for, or the expression's value for each replica.
-        "target" target: f64 = 0.8, Kind::Quantity, Next("look"), Positive;
+        "target" target: f64 = 0.8, Kind::Quantity, Next("check"), Positive;
         /// The fewest replicas.
         "min" min: u64 = 1, Kind::Count, AtOnce("replicas start");
         /// The most replicas. Required.
         "max" max: u64 = UNLIMITED, Kind::Limit, AtOnce("replicas scale in"), Positive
             => Lift::limit("unlimited", Sign::Moments(&[AtMaxReplicas]));
-        /// It looks at multiples of this.
+        /// The time between the autoscaler's checks.
         "every" every: Span = Span::seconds(15), Kind::Span,
-            AtOnce("the next look is at a multiple of it"), Positive;
-        /// It changes nothing while the signal is within this share of the target.
-        "tolerance" tolerance: Share = Share(0.1), Kind::Share, Next("look");
-        /// It keeps the highest count that it has wanted within this long.
-        "down_window" down_window: Span = Span::seconds(300), Kind::Span, Next("look");
+            AtOnce("the next check is at a multiple of it"), Positive;
+        /// The autoscaler does nothing while the metric is within this share of the target.
+        "tolerance" tolerance: Share = Share(0.1), Kind::Share, Next("check");
+        /// The scale-down stabilisation window: it keeps the highest count that it wanted within this
+        /// long.
+        "down_window" down_window: Span = Span::seconds(300), Kind::Span, Next("check");
     }
 }

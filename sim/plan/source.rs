@@ -17,55 +17,60 @@ keyed! {
         is_keyed: bool = false,
     }
     keys {
-        /// A disabled source offers nothing.
+        /// A disabled source creates no items.
         "enabled" enabled: bool = true, Kind::Flag, AtOnce("arrivals stop, or resume");
-        /// Multiplies its traffic, whether that is a `rate`, `every`, `clients` or a `replay`.
+        /// Multiplies the traffic: `scale = 2` doubles a `rate`, `every`, `clients` or `replay`.
         "scale" scale: f64 = 1.0, Kind::Number,
             AtOnce("it acts as a change to `rate`, `every` or `clients`, or on a replay's next row");
-        /// The mean rate of Poisson arrivals.
+        /// The average arrival rate, such as `"20/s"`. Arrivals are random (Poisson).
         "rate" rate: Option<Rate> = None, Kind::Rate,
-            AtOnce("the same share of the present gap is left");
-        /// Spaces arrivals evenly: those of `rate` from `start`, and those of each replayed bucket.
+            AtOnce("the current wait is rescaled");
+        /// Spaces arrivals evenly instead of randomly, for a `rate` or within each replayed bucket.
         "even" even: bool = false, Kind::Flag, Fixed;
-        /// The time between arrivals, with the first at `start`.
+        /// The time between arrivals. The first is at `start`.
         "every" every: Option<Dist> = None, Kind::SpanDist,
-            AtOnce("the same share of the present gap is left"), Positive;
-        /// A closed population: each client waits for its outcome, thinks, and goes again.
+            AtOnce("the current wait is rescaled"), Positive;
+        /// A fixed number of users, as in a load test. Each waits for its result, pauses for `think`,
+        /// and sends again.
         "clients" clients: Option<u64> = None, Kind::Count,
             AtOnce("new ones start, and surplus ones leave before their next item");
-        /// A client's pause between one outcome and its next item.
+        /// How long each of the `clients` pauses between a result and its next request.
         "think" think: Dist = Dist::ZERO, Kind::SpanDist, Next("outcome");
-        /// Items born together at each arrival of `rate` or `every`.
+        /// How many items each arrival of `rate` or `every` creates.
         "batch" batch: u64 = 1, Kind::Count, Next("arrival"), Positive;
-        /// The most items in all.
+        /// Stops the source after this many items.
         "count" count: u64 = UNLIMITED, Kind::Limit, AtOnce("the items so far count towards it");
-        /// When it begins.
+        /// When the source starts.
         "start" start: Span = Span::ZERO, Kind::Span, Fixed;
-        /// When it ends.
+        /// When the source stops.
         "stop" stop: Span = Span::FOREVER, Kind::Span, Fixed;
-        /// Makes the source quiet except in bursts, which start this far apart.
+        /// The time between the starts of bursts. The source is silent between bursts.
         "burst.every" burst_every: Option<Dist> = None, Kind::SpanDist, Fixed, Positive;
         /// How long a burst lasts.
         "burst.for" burst_for: Dist = Dist::ZERO, Kind::SpanDist, Fixed, Positive;
-        /// Multipliers of the rate, each for an equal part of `period`, repeating from time zero.
+        /// Varies the rate through each `period`. `[0.5, 1.5]` halves it for the first half, and adds
+        /// 50% for the second.
         "curve" curve: Option<Arc<[f64]>> = None, Kind::Numbers, Fixed;
-        /// The length of one round of `curve`.
+        /// How long `curve` takes before it repeats.
         "period" period: Span = Span::DAY, Kind::Span, Fixed, Positive;
         /// Each item's size.
         "size" size: Dist = Dist::ZERO, Kind::BytesDist, Next("item");
-        /// How many keys the items are spread over. A consumer group spreads items that are given none.
+        /// How many different keys (customers, say) the items have. With no `keys`, a consumer group
+        /// spreads the items over its partitions.
         "keys.count" keys: u64 = 1, Kind::Count, Next("item"), Positive;
         /// The first key. Keys are integers, shared by all sources.
         "keys.from" first_key: u64 = 0, Kind::Count, Next("item");
-        /// The exponent of a Zipf law over the keys; zero is uniform.
+        /// Makes some keys hot. It is the exponent of a Zipf distribution: 0 is uniform, and at 1 the
+        /// top key is twice as common as the second.
         "keys.skew" skew: f64 = 0.0, Kind::Number, Next("item");
-        /// How long a key lasts before a fresh one takes its place.
+        /// How long a key lives before a new key replaces it.
         "keys.life" key_life: Option<Dist> = None, Kind::SpanDist, Fixed, Positive;
-        /// Gives one item per key in each `every`, evenly staggered.
+        /// Creates one item for each key in each `every`, evenly staggered.
         "each_key" each_key: bool = false, Kind::Flag, Fixed;
-        /// In a queue with `order = "priority"`, higher goes first unless its `priority_first` says otherwise.
+        /// The items' priority in a queue with `order = "priority"`. Highest goes first, unless the
+        /// queue sets `priority_first`.
         "priority" priority: u64 = 0, Kind::Count, Fixed;
-        /// Leaves the source's items out of the totals.
+        /// Leaves this source's items out of the totals. They still load the system.
         "background" background: bool = false, Kind::Flag, Fixed;
     }
 }

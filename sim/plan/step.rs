@@ -185,74 +185,84 @@ keyed! {
     }
     keys {
         /// A disabled step is skipped.
-        "enabled" switched_on: bool = true, Kind::Flag, Next("run that comes to the step");
-        /// The share of runs that take the step.
-        "chance" chance: Share = Share::ALL, Kind::Share, Next("run that comes to the step");
-        /// Whether an error fails the run, is passed over, or crashes the replica.
+        "enabled" switched_on: bool = true, Kind::Flag, Next("start of the step");
+        /// The probability that the step runs.
+        "chance" chance: Share = Share::ALL, Kind::Share, Next("start of the step");
+        /// What an error in this step does: `fail` the run, `continue` with the next step, or `crash`
+        /// the replica.
         "on_error" on_error: OnError = OnError::Fail, OnError::KIND, Next("error");
-        /// Counts items that come here after a younger item of their key as `out_of_order`.
-        "ordered" ordered: bool = false, Kind::Flag, Next("run that comes to the step");
-        /// Begins together with the step before it. The next step without it waits for them all.
+        /// Checks order. An item counts as `out_of_order` if a newer item with the same key got here
+        /// first.
+        "ordered" ordered: bool = false, Kind::Flag, Next("start of the step");
+        /// Starts at the same time as the previous step. The next step without `parallel` waits for
+        /// the whole group.
         "parallel" parallel: bool = false, Kind::Flag, Next("run that comes to the group");
-        /// Runs once for a batch, with the sum of its sizes, if its guards hold for any item.
+        /// Runs once for the whole batch, with the sum of the items' sizes. It runs if its `if` holds
+        /// for any item.
         "once" once: bool = false, Kind::Flag, Next("batch that comes to the step");
-        /// Keeps the slot busy for this long. | Needs this much time on a core.
+        /// Takes this long. It holds the slot, but needs no CPU. | Uses this much CPU time. It takes
+        /// longer when cores are shared or throttled.
         "work" | "cpu" work: Work = Work { time: Dist::ZERO, each: None }, Kind::Work,
-            Next("run that comes to the step");
-        /// What `work` or `cpu` grows with. A time per size grows with the item's size by default.
-        "per" per: Option<Per> = None, Kind::Per, Next("run that comes to the step");
-        /// Sends or calls this many times, each a stage of its own. It is drawn once for each item.
+            Next("start of the step");
+        /// What `work` or `cpu` is multiplied by. For a time such as `"70ms/MB"`, the default is the
+        /// item's size.
+        "per" per: Option<Per> = None, Kind::Per, Next("start of the step");
+        /// Sends or calls this many times. A random count is picked once for each item.
         "fanout" fanout: Dist = Dist::Fixed(1), Kind::CountDist,
             AtOnce("a step that is making them one by one makes that many in all"), Positive;
-        /// How many of those are under way at a time: by default 1, or `all` in a `parallel` step.
-        "at_once" at_once: Option<u64> = None, Kind::Limit, Next("run that comes to the step"), Positive;
-        /// How many of those must succeed. The others are abandoned.
-        "quorum" quorum: Option<u64> = None, Kind::Count, Next("run that comes to the step"), Positive;
-        /// The size to hand on, move or store, in place of the item's own.
+        /// How many of the `fanout` requests run at a time. The default is 1, or `all` in a
+        /// `parallel` step.
+        "at_once" at_once: Option<u64> = None, Kind::Limit, Next("start of the step"), Positive;
+        /// How many of the `fanout` calls must succeed. The rest are abandoned.
+        "quorum" quorum: Option<u64> = None, Kind::Count, Next("start of the step"), Positive;
+        /// The size to send, transfer or store. The default is the item's size.
         "size" size: Option<Dist> = None, Kind::BytesDist, Next("request, transfer or write");
-        /// Hands the item on under a new key, drawn from this many.
+        /// Sends the item with a new random key, one of this many.
         "keys" keys: Option<u64> = None, Kind::Count, Next("request"), Positive;
-        /// Moves the item's size over this link.
+        /// Moves the item's bytes over this link.
         "transfer" link: LinkId = LinkId(0), Kind::Name(&["link"]),
-            Next("run that comes to the step");
+            Next("start of the step");
         /// The direction of the transfer.
         "direction" direction: Direction = Direction::In, Direction::KIND,
-            Next("run that comes to the step");
-        /// How much of the transfer stays in memory until the item's last step.
-        "buffer" buffer: Bytes = Bytes::ZERO, Kind::Buffer, Next("run that comes to the step");
-        /// Takes this much memory until the item's last step. | Takes this much memory until the
-        /// replica ends.
-        "hold" | "leak" hold: Dist = Dist::ZERO, Kind::BytesDist, Next("run that comes to the step");
-        /// Takes units of this resource, and waits if there are too few. | Gives back what the last
+            Next("start of the step");
+        /// How much of the transfer stays in memory until the item's last step. `"all"` buffers the
+        /// whole item.
+        "buffer" buffer: Bytes = Bytes::ZERO, Kind::Buffer, Next("start of the step");
+        /// Uses this much memory until the item's last step. | Leaks this much memory. It is freed
+        /// only when the replica exits.
+        "hold" | "leak" hold: Dist = Dist::ZERO, Kind::BytesDist, Next("start of the step");
+        /// Takes units from this resource, and waits if too few are free. | Releases what the last
         /// `acquire` of this resource took.
         "acquire" | "release" resource: ResourceId = ResourceId(0), Kind::Name(&["resource"]),
-            Next("run that comes to the step");
-        /// How many units `acquire` takes, all or none. It is drawn once for each item.
+            Next("start of the step");
+        /// How many units `acquire` takes, all at once. A random amount is picked once for each item.
         "amount" amount: Units = Units { count: Dist::Fixed(1), each: None }, Kind::Amount,
-            Next("run that comes to the step"), Positive;
-        /// The error code when `acquire` is refused; by default `timeout`.
+            Next("start of the step"), Positive;
+        /// The error code when `acquire` fails, such as 429. The default is `timeout`.
         "code" refusal: Option<Code> = None, Kind::Code, Next("refusal");
-        /// How long `acquire` waits: by default for ever, or not at all if it has a `code`.
-        "timeout" patience: Option<Span> = None, Kind::Span, Next("run that comes to the step")
+        /// How long `acquire` waits. By default it waits forever, or not at all if it has a `code`.
+        "timeout" patience: Option<Span> = None, Kind::Span, Next("start of the step")
             => Lift::limit("unlimited", Sign::Metrics(&["errors"]));
-        /// Looks up the item's entry in this table, as a hit or a miss. | Stores the item's entry in
-        /// this table; a hit if it had one. | Removes the item's entry from this table.
+        /// Looks up the item's entry in this table. The result is a hit or a miss. | Stores the
+        /// item's entry in this table. The result is a hit if the entry already existed. | Removes
+        /// the item's entry from this table.
         "read" | "write" | "delete" table: TableId = TableId(0), Kind::Name(&["table"]),
-            Next("run that comes to the step");
-        /// Makes `write` add the item's size to the entry, where it would replace it.
-        "append" append: bool = false, Kind::Flag, Next("run that comes to the step");
-        /// Adds a subscription for the item's key. | Ends the subscription that delivered the item
-        /// (with none, the key's oldest).
+            Next("start of the step");
+        /// Makes `write` add the item's size to the entry, instead of replacing it.
+        "append" append: bool = false, Kind::Flag, Next("start of the step");
+        /// Adds a subscription for the item's key. | Ends the subscription that delivered the item,
+        /// or else the key's oldest.
         "subscribe" | "unsubscribe" webhook: WebhookId = WebhookId(0), Kind::Name(&["webhook"]),
-            Next("run that comes to the step");
-        /// Ends the run well. `false` skips the step. | Kills the replica. `false` skips the step.
-        "done" | "crash" armed: bool = true, Kind::Flag, Next("run that comes to the step");
+            Next("start of the step");
+        /// Ends the run early, with success. `false` skips the step. | Kills the replica. `false`
+        /// skips the step.
+        "done" | "crash" armed: bool = true, Kind::Flag, Next("start of the step");
         /// Ends the run with this error code.
-        "fail" code: Code = Code::ERROR, Kind::Code, Next("run that comes to the step");
-        /// Forbids a retry or redelivery after `fail`.
-        "final" is_final: bool = false, Kind::Flag, Next("run that comes to the step");
-        /// The wait that the error of `fail` asks for.
-        "retry_after" retry_after: Dist = Dist::ZERO, Kind::SpanDist, Next("run that comes to the step");
+        "fail" code: Code = Code::ERROR, Kind::Code, Next("start of the step");
+        /// Makes the error of `fail` permanent: nothing retries or redelivers it.
+        "final" is_final: bool = false, Kind::Flag, Next("start of the step");
+        /// The Retry-After time that the error of `fail` carries.
+        "retry_after" retry_after: Dist = Dist::ZERO, Kind::SpanDist, Next("start of the step");
     }
     group rollout: Rollout = Rollout::default();
     then derive_enabled;
@@ -308,6 +318,6 @@ keyed! {
     Rollout {}
     keys {
         /// Off before the step is added, and once it is removed or replaced.
-        "enabled" enabled: bool = true, Kind::Flag, Next("run that comes to the step");
+        "enabled" enabled: bool = true, Kind::Flag, Next("start of the step");
     }
 }

@@ -88,12 +88,16 @@ fn the_tutorial_is_what_happens() {
     follow(include_str!("../../docs/tutorial.md"), tempfile::tempdir().unwrap());
 }
 
-#[test]
-fn so_is_the_tutorial_on_traces() {
+fn folder_with_traces() -> tempfile::TempDir {
     let (folder, name) = (tempfile::tempdir().unwrap(), "shop.otlp.jsonl.gz");
     let traces = Path::new(env!("CARGO_MANIFEST_DIR")).join("examples/traces").join(name);
     std::fs::copy(traces, folder.path().join(name)).unwrap();
-    follow(include_str!("../../docs/tutorial-traces.md"), folder);
+    folder
+}
+
+#[test]
+fn so_is_the_tutorial_on_traces() {
+    follow(include_str!("../../docs/tutorial-traces.md"), folder_with_traces());
 }
 
 #[test]
@@ -106,6 +110,7 @@ fn the_readme_is_what_happens() {
     assert_shows(block("```text"), &output_of(folder.path(), "run oom-retry-loop --seed 7"));
     std::fs::write(folder.path().join("uploads.toml"), block("```toml")).unwrap();
     assert_shows("... All 4 held. ...", &output_of(folder.path(), "run uploads.toml"));
+    follow(&format!("```console{}```", block("```console")), folder_with_traces());
 }
 
 fn output_of(folder: &Path, command: &str) -> String {

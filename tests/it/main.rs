@@ -8,6 +8,7 @@ mod kernel;
 mod layers;
 mod library;
 mod limits;
+mod links;
 mod live;
 mod oracle;
 mod presets;

@@ -8,7 +8,7 @@ use crate::units::format::{count, counted, figures, quantity, share};
 
 const MOST_LOADS: usize = 50;
 
-/// The size of the scenario, and the load on each stage of one variant.
+/// The size of the scenario, and the load on each component of one variant.
 pub fn summary(scenario: &Scenario, variant: &Variant) -> Result<String> {
     let variants = scenario.variants();
     let expectations = variants.iter().map(|it| it.expectations.len()).sum::<usize>();
@@ -41,19 +41,21 @@ fn loads(variant: &Variant) -> Vec<Block> {
     if loads.is_empty() {
         return Vec::new();
     }
-    let mut table = Table::new(1, ["stage", "offered", "at peak", "capacity", "load", "at peak"]);
+    let mut table =
+        Table::new(1, ["component", "offered", "at peak", "capacity", "load", "at peak"]);
     loads.iter().take(MOST_LOADS).for_each(|load| table.row(row(load)));
-    let mut method = "From mean values, with every step succeeding and every lookup missing. \
-                      Retries, faults, rules, closed populations and cycles are left out."
-        .to_owned();
+    let mut method = String::from(
+        "Estimated from mean values, assuming that every step succeeds and every cache lookup \
+         misses. It ignores retries, faults, rules, `clients` and cycles.",
+    );
     if variant.plan.workers.iter().any(|it| it.autoscale.enabled) {
-        method += " A worker with an autoscaler has its `max` replicas.";
+        method += " Autoscaled workers are counted at their `max` replicas.";
     }
     if variant.plan.steps.iter().any(|it| it.once) {
-        method += " Batches are full.";
+        method += " Batches are assumed to be full.";
     }
     if loads.len() > MOST_LOADS {
-        method += &format!(" These are the busiest of {} stages.", count(loads.len() as f64));
+        method += &format!(" These are the busiest of {} components.", count(loads.len() as f64));
     }
     vec![Block::Table(table), Block::Note(method)]
 }

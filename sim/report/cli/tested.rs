@@ -116,9 +116,9 @@ impl Tested {
         let failed: Vec<_> = tests.iter().filter(|test| !test.ending.passed()).collect();
         text += &format!("\n{} passed, {} failed\n", tests.len() - failed.len(), failed.len());
         match (failed.iter().any(|test| test.ending.is_acceptable()), accepting) {
-            (true, false) => text + "If the changes are meant, save them with --accept.\n",
+            (true, false) => text + "If the changes are intended, save them with --accept.\n",
             (_, true) if !failed.is_empty() => {
-                text + "Nothing was saved: mend the failures first.\n"
+                text + "Nothing was saved: fix the failures first.\n"
             }
             _ => text,
         }

@@ -6,7 +6,7 @@ use super::{breakdown, causes, goal, observed, timelines, topology};
 use crate::report::Format;
 use crate::report::document::{Block, Document, Text, Tone};
 use crate::report::escape::shell;
-use crate::study::explain::{Evidence, words};
+use crate::study::explain::{Evidence, State, words};
 use crate::study::{Check, Outcome, Report, Status, Verdict};
 use crate::units::format::{self, count, counted};
 
@@ -85,6 +85,10 @@ pub fn all_well(report: &Report, outcome: &Outcome) -> String {
         text += &format!(", with {} in progress at the end", show("pending"));
     }
     text += ". None failed, was lost or was held up in a backlog.";
+    let kills: f64 = State::of(outcome).deaths().iter().map(|it| it.1).sum();
+    if kills > 0.0 {
+        text += &format!(" It survived {}.", counted(kills, "injected kill"));
+    }
     if outcome.metric("latency.p99").is_some() {
         text += &format!(" The p99 latency was {}.", show("latency.p99"));
     }

@@ -34,7 +34,7 @@ impl SearchReport {
                 };
                 document.section(heading, [Block::Paragraph(self.extent(coverage).into())]);
                 document.section(
-                    "Faults that met work, of those tried",
+                    "Tries that affected any work / all tries",
                     [Block::Table(table(coverage))],
                 );
             }
@@ -47,7 +47,8 @@ impl SearchReport {
         });
         let misses = Block::List(misses.collect());
         if finding.faults.is_empty() {
-            let advice = format!("This is on seed {}. Mend it, and then search.", finding.seed);
+            let advice =
+                format!("This is on seed {}. Fix that first, and then search.", finding.seed);
             document.section("It breaks with no fault added", [misses, Block::Note(advice)]);
         } else {
             let faults = finding.faults.iter().map(|fault| Tone::Strong.of(fault.keys()));

@@ -136,7 +136,7 @@ fn harms(e: &Evidence, leading: Option<&Cause>) -> IndexMap<Part, String> {
     let backed_up: IndexMap<_, _> = state.backed_up_queues().into_iter().collect();
     let of = |value: f64, what: &str| (value > 0.0).then(|| format!("{} {what}", count(value)));
     let many = |value: f64, noun: &str| (value > 0.0).then(|| counted(value, noun));
-    let dead: IndexMap<_, _> = state.deaths().into_iter().collect();
+    let dead: IndexMap<_, _> = state.harmful_deaths().into_iter().collect();
     let deaths = |part| many(*dead.get(&*e.plan.path(part))?, "death");
     let harm = |part: Part| match part {
         Part::Source(id) => {

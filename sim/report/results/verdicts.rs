@@ -218,7 +218,7 @@ pub fn change(report: &Report, outcome: &Outcome) -> String {
         (true, false) => Some(format!("worse, with {losses}")),
         (false, false) => Some(format!("{gains}, but {losses}")),
     };
-    let moved = moved.map(|it| format!("no more are done ({it})"));
+    let moved = moved.map(|it| format!("no more items complete ({it})"));
     let doubts = (!doubts.is_empty()).then(|| format!("{doubts} is not confirmed"));
     [verdict, moved, doubts].into_iter().flatten().collect::<Vec<_>>().join("; ")
 }

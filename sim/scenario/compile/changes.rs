@@ -234,9 +234,9 @@ fn edit_step(compiler: &Compiler, edits: &mut Edits, steps: &[StepId], body: &No
             edit(compiler, edits, Part::Step(id), given)
         };
         let result = match verb_of(table)? {
-            Some((other, node)) if other != verb => Err(fixed(&node.key, "a step's verb")),
+            Some((other, node)) if other != verb => Err(fixed(&node.key, "a step's action")),
             _ => match table.get(verb.word()).filter(|node| node.is_none()) {
-                Some(node) => Err(fixed(&node.key, "a step's verb")),
+                Some(node) => Err(fixed(&node.key, "a step's action")),
                 None => apply(table),
             },
         };

@@ -41,7 +41,7 @@ pub fn read(
         }
         reader.beside = group.iter().map(|(_, it)| it.name.as_str()).collect();
         for node in spec.keys.get("if").map_or(&[][..], Node::items) {
-            let text = node.text("a guard such as \"cache.hit\"")?;
+            let text = node.text("a condition such as \"cache.hit\"")?;
             let words: Vec<&str> = text.split_whitespace().collect();
             let case = |words: &[&str]| -> Result<Vec<Guard>> {
                 words.split(|word| *word == "and").map(|it| reader.guard(it, node)).collect()
@@ -99,8 +99,8 @@ impl Reader<'_> {
         } else if let Some(code) = aspect.strip_prefix("error.") {
             self.code(subject, code, node)
         } else {
-            Err(node.error(format!("`{text}` is not a guard")).help(
-                "the guards are STEP.ok, STEP.error, STEP.error.CODE, STEP.hit, STEP.miss, from.SOURCE, size > 1GB, \
+            Err(node.error(format!("`{text}` is not a condition that `if` takes")).help(
+                "`if` takes STEP.ok, STEP.error, STEP.error.CODE, STEP.hit, STEP.miss, from.SOURCE, size > 1GB, \
                  stale, redelivered and batch.first, each with or without `not`",
             ))
         }
@@ -120,9 +120,9 @@ impl Reader<'_> {
 
     fn take_flag(&mut self, node: &Node) -> Result<u8> {
         if *self.flags == MAX_FLAGS {
-            return Err(
-                node.error(format!("guards may ask about at most {MAX_FLAGS} of a worker's steps"))
-            );
+            return Err(node.error(format!(
+                "`if` conditions may refer to at most {MAX_FLAGS} of a worker's steps"
+            )));
         }
         *self.flags += 1;
         Ok(*self.flags - 1)

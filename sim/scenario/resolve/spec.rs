@@ -276,7 +276,7 @@ pub fn verb_of(table: &Table) -> Result<Option<(Verb, &Node)>> {
     match (verbs.next(), verbs.next()) {
         (Some((first, _)), Some((second, node))) => {
             let message = format!("this step has both `{}` and `{}`", first.word(), second.word());
-            Err(node.key.error(message).help("a step has one verb: make it two steps"))
+            Err(node.key.error(message).help("a step does one thing: make it two steps"))
         }
         (verb, _) => Ok(verb),
     }
@@ -297,7 +297,7 @@ impl StepSpec {
             let unknown =
                 if typed.is_empty() { String::new() } else { format!(": `{typed}` is not one") };
             return Err(body
-                .error(format!("this step has no verb{unknown}"))
+                .error(format!("this step has no action{unknown}"))
                 .suggest(typed, verbs));
         };
         let (name, at) = (name.to_owned(), body.at.clone());
@@ -316,7 +316,7 @@ impl StepSpec {
         }
         self.assign(table)?;
         if !self.keys.has(self.verb.word()) {
-            let error = edit.key.error("this leaves the step with no verb");
+            let error = edit.key.error("this leaves the step with no action");
             return Err(error.help("to remove a step, set `enabled = false`"));
         }
         Ok(())

@@ -274,67 +274,67 @@ mod extras {
     use super::{COUNT, Extra, Form, Kind, SPAN};
 
     pub const TOP: &[Extra] = &[
-        ("title", Form::Text, "The report's heading; by default the scenario's name."),
+        ("title", Form::Text, "The report's heading. The default is the scenario's name."),
         ("about", Form::Text, "A description for the report."),
-        ("duration", SPAN, "The run covers the time from zero up to this. Required."),
-        ("seed", COUNT, "The seed when none is asked for; by default 1."),
+        ("duration", SPAN, "How much time to simulate. Required."),
+        ("seed", COUNT, "The random seed, unless `--seed` gives one. The default is 1."),
         ("format", COUNT, "The version of this format, which is 1."),
-        ("measure_from", SPAN, "Outcomes and latency cover the items born from this time on; by default zero."),
-        ("measure_until", SPAN, "Outcomes and latency cover the items born before this time; by default `duration`."),
+        ("measure_from", SPAN, "Leaves items created before this time out of the outcomes and latencies. Use it to skip a warm-up."),
+        ("measure_until", SPAN, "Leaves items created from this time on out of the outcomes and latencies."),
         ("set", Form::Texts, "A list of `PATH=VALUE`, applied as `--set` would be."),
         ("manifests", Form::Texts, "Files or folders of Kubernetes YAML, relative to the scenario. A Deployment or StatefulSet gives its keys to the worker of the same name."),
     ];
 
     pub const ANY_COMPONENT: &[Extra] = &[
-        ("like", Form::Text, "Starts from a copy of another component of the same section."),
-        ("preset", Form::Texts, "Starts from a real system's defaults. In a list, each lies over those before it."),
+        ("like", Form::Text, "Inherits the keys of another component of the same kind."),
+        ("preset", Form::Texts, "Starts from a real system's defaults. In a list, later presets override earlier ones."),
         ("about", Form::Text, "A note for whoever reads the file."),
     ];
 
     pub const REPLAY: &[Extra] = &[
         ("replay.file", Form::Text, "A CSV file of recorded traffic, relative to the scenario."),
         ("replay.rows", Form::Value(Kind::Word(&["events", "counts", "rates", "counter"])), "What a row is: one item, the items in a bucket, the rate in a bucket, or a running total. Required with `replay`."),
-        ("replay.time", Form::Text, "The column of times, where that is not obvious."),
-        ("replay.value", Form::Text, "The column of counts, rates or totals, where that is not obvious."),
+        ("replay.time", Form::Text, "The column of times. Needed only if `sim` cannot tell."),
+        ("replay.value", Form::Text, "The column of counts, rates or totals. Needed only if `sim` cannot tell."),
         ("replay.size", Form::Text, "The column of sizes."),
         ("replay.key", Form::Text, "The column of keys, which may be any text."),
-        ("replay.unit", Form::Texts, "The unit of bare numbers, where the header has none: of the times (`ms`), the values (`/min`) or the sizes (`KB`). By default `s`, `/s` and `B`."),
+        ("replay.unit", Form::Texts, "The unit of plain numbers whose header has none: for times (`ms`), values (`/min`) or sizes (`KB`). The defaults are `s`, `/s` and `B`."),
         ("replay.dates", Form::Value(Kind::Word(&["day-first", "month-first"])), "How to read a date such as 01/02/2024."),
-        ("replay.decimal", Form::Value(Kind::Word(&["point", "comma"])), "The decimal mark, where the file leaves it in doubt."),
-        ("replay.bucket", SPAN, "The length of a bucket; by default the usual time between rows."),
+        ("replay.decimal", Form::Value(Kind::Word(&["point", "comma"])), "The decimal mark. Needed only if the file is ambiguous."),
+        ("replay.bucket", SPAN, "The time that one row covers. The default is the usual gap between rows."),
     ];
 
     pub const BACKLOG: &[Extra] = &[
-        ("backlog.count", COUNT, "Items waiting at the start. They come from a source named after the queue, or `NAME-backlog` if that name is taken."),
+        ("backlog.count", COUNT, "Messages already waiting at time zero. Their source is named after the queue, or `NAME-backlog` if that name is taken."),
         ("backlog.size", Form::Value(Kind::BytesDist), "The size of each of those items."),
         ("backlog.keys", COUNT, "How many keys they are spread over."),
     ];
 
     pub const WORKER: &[Extra] = &[
-        ("steps", Form::Steps, "What it does with each item, in order."),
+        ("steps", Form::Steps, "What the worker does with each item, in order."),
         ("startup", Form::Steps, "Steps that each replica runs whenever it starts, before it takes items. An error kills it."),
-        ("operation", Form::Operations, "Further lists of steps, as `operation.NAME.steps`, on the same replicas and queue. `call = \"WORKER/NAME\"` chooses one."),
-        ("manifest", Form::Text, "The Deployment or StatefulSet in `manifests` that describes it, as `NAME` or `NAMESPACE/NAME`; by default its namesake."),
+        ("operation", Form::Operations, "Named endpoints, each with its own `operation.NAME.steps`. They share the replicas and the queue. `call = \"WORKER/NAME\"` picks one."),
+        ("manifest", Form::Text, "The Deployment or StatefulSet in `manifests` that describes it, as `NAME` or `NAMESPACE/NAME`. The default is the worker's name."),
     ];
 
     pub const STEP: &[Extra] = &[
-        ("if", Form::Texts, "Guards that must all hold for the step to run."),
-        ("name", Form::Text, "Its name in paths, guards and metrics; by default its position, from 1."),
+        ("if", Form::Texts, "Conditions that must all be true for the step to run."),
+        ("name", Form::Text, "The step's name in paths, conditions and metrics. The default is its position, from 1."),
         ("before", Form::Text, "For an added step: the step that it goes before."),
         ("after", Form::Text, "For an added step: the step that it goes after."),
     ];
 
     pub const METER: &[Extra] = &[
-        ("usage", Form::Text, "An expression over metrics that accumulate, such as `link.uplink.bytes`."),
+        ("usage", Form::Text, "What to bill: a metric that adds up over time, such as `link.uplink.bytes`, or an expression of such metrics."),
         ("price", Form::Amount, "The price of usage, such as `\"$0.09/GB\"`, `\"$5/1M\"` or `\"$38/Mbps\"`."),
-        ("tiers", Form::Tiers, "In place of `price`: a list of `{ up_to, price }`, counted from the end of the allowance. The last has no `up_to`."),
-        ("commit", Form::Amount, "The usage in each period that `fee` covers. Only the excess is charged for."),
+        ("tiers", Form::Tiers, "Tiered prices instead of `price`: a list of `{ up_to, price }`, counted after the free allowance. The last tier has no `up_to`."),
+        ("commit", Form::Amount, "The committed usage that `fee` covers in each period. Only usage above it is charged."),
         ("free", Form::Amount, "A free allowance in each period, in place of `commit`."),
     ];
 
     pub const TRIGGER: &[Extra] = &[
-        ("when", Form::Texts, "Conditions that must all hold. With `every` they are checked at each tick."),
-        ("set", Form::Overlay, "Keys to change. A number may be `\"= EXPRESSION\"`, worked out on each firing."),
+        ("when", Form::Texts, "Fires when all these conditions are true. With `every`, they are checked only at that interval."),
+        ("set", Form::Overlay, "Keys to change. A number may be `\"= EXPRESSION\"`, evaluated each time that it fires."),
     ];
 
     pub const MITIGATION_KEYS: &[Extra] = &[
@@ -342,18 +342,18 @@ mod extras {
         ("with", Form::Texts, "Other mitigations to apply first."),
         ("add", Form::Overlay, "New components, and new steps for existing workers."),
         ("set", Form::Overlay, "New values for the keys of existing components and steps."),
-        ("at", SPAN, "Deploys it, and everything in its `with`, at this time."),
-        ("what_if", Form::Value(Kind::Flag), "It is reported and never ranked."),
+        ("at", SPAN, "Rolls the mitigation out at this time, with everything in its `with`. By default it is there from the start."),
+        ("what_if", Form::Value(Kind::Flag), "Marks a what-if, such as double traffic. It is reported but not ranked."),
     ];
 
     pub const GOAL_KEYS: &[Extra] = &[
-        ("require", Form::Texts, "Conditions that a variant must all meet."),
+        ("require", Form::Texts, "Conditions that a variant must meet, such as an SLO."),
         ("minimize", Form::Text, "An expression. Among the variants that meet the goal, the one with the lowest is best."),
         ("maximize", Form::Text, "In place of `minimize`: the highest is best."),
     ];
 
     pub const SEARCH_KEYS: &[Extra] = &[
-        ("faults", Form::Texts, "The kinds of fault to try, such as `kill` and `pause`; by default all."),
+        ("faults", Form::Texts, "The kinds of fault to try, such as `kill` and `pause`. The default is all."),
         ("targets", Form::Texts, "Paths such as `worker.api`; by default every component."),
         ("at", Form::Range, "The earliest and latest start of a fault; by default the first half of the run."),
         ("for", Form::Range, "The shortest and longest fault; by default up to a tenth of the run."),

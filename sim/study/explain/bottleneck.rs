@@ -9,7 +9,7 @@ use super::pressure::{backed_up, blocker, is_unread};
 use super::wiring::{consumers, queues, steps};
 use super::words::cores;
 use crate::metric::*;
-use crate::plan::{Overflow, Part, Plan, Resource, ResourceBy, Route, Step, Verb};
+use crate::plan::{Key, Overflow, Part, Plan, Resource, ResourceBy, Route, Step, Verb};
 use crate::study::Watch;
 use crate::units::format::{beside, count, counted, duration, figures, rate, roundest};
 use crate::units::*;
@@ -32,10 +32,41 @@ pub fn bottlenecks(e: &Evidence) -> Vec<Finding> {
 }
 
 fn finding(e: &Evidence, id: QueueId) -> Option<Finding> {
+    let (text, Limit { part, key, .. }) =
+        falling_behind(e, id, |scene| scene.limit(scene.busiest_consumer(id)?, DEPTH))?;
+    let path = e.plan.path(part);
+    Some(Finding::new(Mechanism::Bottleneck, path.clone(), text).about(path, key))
+}
+
+/// The same account for a key that a rerun confirmed, where `finding` suspected another.
+pub(super) fn at_limit(e: &Evidence, (part, key): (Part, Key), setting: &str) -> Option<String> {
+    let queues = match part {
+        Part::Worker(id) => e.plan.workers[id].queues.to_vec(),
+        Part::Queue(id) => vec![id],
+        _ => return None,
+    };
+    let queue = *Evidence::top(queues.into_iter(), |id| strain(e, id)).first()?;
+    let limit = |scene: &Scene| {
+        let slots = match (part, key.names[0]) {
+            (Part::Worker(id), "concurrency") => scene.busy_slots(id),
+            _ => None,
+        };
+        let clause = slots.unwrap_or_else(|| format!("{} has {setting}", e.plan.path(part)));
+        Some(Limit { part, key: key.names[0], clause })
+    };
+    Some(falling_behind(e, queue, limit)?.0)
+}
+
+/// A sentence with the queue's rates in and out, which ends with the limit that `blame` finds.
+fn falling_behind(
+    e: &Evidence,
+    id: QueueId,
+    blame: impl Fn(&Scene) -> Option<Limit>,
+) -> Option<(String, Limit)> {
     let (span, is_sudden) = hard_times(e, id)?;
     let plan = e.plan_at(span.start + (span.end - span.start).scaled(0.5));
     let scene = Scene { e, plan: &plan, span };
-    let worker = scene.busiest_consumer(id)?;
+    let limit = blame(&scene)?;
     let arrived = scene.rate(id, QueueStat::Sends) + scene.rate(id, QueueStat::Rejected);
     let started: f64 = match consumers(&plan, id).all(|it| plan.workers[it].runs_count_items()) {
         true => consumers(&plan, id).map(|id| scene.rate(id, WorkerStat::Runs)).sum(),
@@ -58,9 +89,7 @@ fn finding(e: &Evidence, id: QueueId) -> Option<Finding> {
     } else {
         "fell behind".to_owned()
     };
-    let Limit { part, key, clause: why } = scene.limit(worker, DEPTH)?;
-    let text = format!("{when}, {} {flow}: {why}.", e.path(id));
-    Some(Finding::new(Mechanism::Bottleneck, plan.path(part), text).about(plan.path(part), key))
+    Some((format!("{when}, {} {flow}: {}.", e.path(id), limit.clause), limit))
 }
 
 /// While the queue climbed to its peak and stayed there. With no series, the whole run. If it
@@ -140,7 +169,7 @@ impl Scene<'_> {
 
     fn limit(&self, id: WorkerId, depth: usize) -> Option<Limit> {
         let (worker, name) = (&self.plan.workers[id], self.e.path(id));
-        let (busy, slots) = self.load(id);
+        let (busy, _) = self.load(id);
         let own = |key, clause| Some(Limit { part: Part::Worker(id), key, clause });
         let is_used_up = |each: u64| busy >= SATURATED * (each as f64 * self.replicas(id));
         if self.rate(id, WorkerStat::Runs) == 0.0 {
@@ -166,16 +195,8 @@ impl Scene<'_> {
                 "concurrency",
                 format!("{name}, as {scaler} scaled it, averaged {busy} runs in progress"),
             )
-        } else if is_used_up(worker.concurrency) && slots > 0.0 {
-            let each = duration(self.run_time(id));
-            // Some replicas may have been down for a part of the time.
-            let slots = if self.rate(id, WorkerStat::Kills) > 0.0 {
-                "slots".into()
-            } else {
-                slots_text(slots)
-            };
-            let run = if worker.batch.mode.is_some() { "batch" } else { "run" };
-            own("concurrency", format!("{name} had its {slots} busy, at {each} a {run}"))
+        } else if let Some(clause) = self.busy_slots(id) {
+            own("concurrency", clause)
         } else if self.plan.queues[worker.consume].partitions.is_some() {
             let clause = format!(
                 "each partition allows one item at a time, so {name} averaged {} runs in progress",
@@ -185,6 +206,20 @@ impl Scene<'_> {
         } else {
             own("poll", format!("{name} takes items only every {}", worker.poll?))
         }
+    }
+
+    /// Says so if nearly all of a worker's slots were in use.
+    fn busy_slots(&self, id: WorkerId) -> Option<String> {
+        let (worker, (busy, slots)) = (&self.plan.workers[id], self.load(id));
+        let is_used_up = busy >= SATURATED * (worker.concurrency as f64 * self.replicas(id));
+        (is_used_up && slots > 0.0).then(|| {
+            let each = duration(self.run_time(id));
+            // Some replicas may have been down for a part of the time.
+            let has_died = self.rate(id, WorkerStat::Kills) > 0.0;
+            let slots = if has_died { "slots".into() } else { slots_text(slots) };
+            let run = if worker.batch.mode.is_some() { "batch" } else { "run" };
+            format!("{} had its {slots} busy, at {each} a {run}", self.e.path(id))
+        })
     }
 
     /// The quota or the cores that a worker was using to the full.
@@ -259,7 +294,7 @@ pub(super) fn size_of_resource(resource: &Resource) -> Option<String> {
     let each = if resource.by == ResourceBy::Replica { " in each replica" } else { "" };
     Some(match (resource.rate, resource.capacity) {
         (Some(rate), _) => format!("allows only {rate}{each}"),
-        (None, capacity) => format!("has only {}{each}", count(capacity? as f64)),
+        (None, capacity) => format!("has a capacity of only {}{each}", count(capacity? as f64)),
     })
 }
 

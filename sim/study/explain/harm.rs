@@ -1,7 +1,9 @@
 //! The harms that a run can come to, and how much of one a change removes.
 
-use indexmap::IndexMap;
+use indexmap::{IndexMap, IndexSet};
 
+use crate::metric::MomentKind;
+use crate::plan::{Origin, Part};
 use crate::study::items::{FATES, Items, is_backed_up};
 use crate::study::{Check, Outcome};
 use crate::units::Id;
@@ -94,6 +96,38 @@ impl<'a> State<'a> {
         if workers.is_empty() { self.each("host", "kills") } else { workers }
     }
 
+    /// Whether faults killed all that died. Such deaths are the experiment, and not its result.
+    fn is_every_death_injected(&self) -> bool {
+        let Some(plan) = &self.outcome.plan else { return false };
+        let killers =
+            plan.triggers.iter().filter(|it| it.origin == Origin::Fault && !it.kill.is_empty());
+        let is_struck = |part: Part| killers.clone().any(|it| it.kill.contains(&part));
+        let host = |part| match part {
+            Part::Worker(id) => plan.workers[id].host.map(Part::Host),
+            _ => None,
+        };
+        let struck =
+            plan.components().filter(|&it| is_struck(it) || host(it).is_some_and(is_struck));
+        let struck: IndexSet<String> = struck.map(|it| plan.path(it)).collect();
+        let hits: f64 =
+            killers.clone().map(|it| self.get(&format!("fault.{}.hits", it.name))).sum();
+        let dead = self.deaths();
+        let has_crashed = |path: &str| {
+            let mut moments = self.outcome.timeline.iter();
+            moments.any(|it| it.kind == MomentKind::Crashed && it.component == path)
+                || self.get(&format!("{path}.kills.memory")) > 0.0
+        };
+        let is_injected = |path: &str| struck.contains(path) && !has_crashed(path);
+        // Means over seeds are rounded, so their sums can differ in the last digit.
+        dead.iter().all(|it| is_injected(it.0))
+            && dead.iter().map(|it| it.1).sum::<f64>() <= hits + 1e-9
+    }
+
+    /// The deaths that belong under "What went wrong".
+    pub fn harmful_deaths(&self) -> Vec<(&'a str, f64)> {
+        if self.harms().is_empty() { Vec::new() } else { self.deaths() }
+    }
+
     /// What the run came to, the gravest first. Deaths, restarts and blocked hosts are how items come to
     /// harm, so they stand for themselves only if no item did.
     pub fn harms(&self) -> Vec<Harm> {
@@ -116,6 +150,7 @@ impl<'a> State<'a> {
         if harms.is_empty() {
             harms = vec![Harm::Deaths, Harm::Restarts, Harm::Blocked];
             harms.retain(|harm| harm.amount(self) > 0.0);
+            harms.retain(|harm| *harm != Harm::Deaths || !self.is_every_death_injected());
         }
         harms.sort_by(|a, b| b.gravity(self).total_cmp(&a.gravity(self)));
         harms

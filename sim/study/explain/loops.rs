@@ -174,7 +174,7 @@ pub fn redeliveries(e: &Evidence) -> Vec<Finding> {
             && if is_countable { abandoned >= again / 2.0 } else { sum(WorkerStat::Errors) == 0.0 };
         let has_lapsed = !has_died && expired > 2.0 * sum(WorkerStat::Errors);
         let why = if has_died {
-            format!("{workers} died {} with work in hand", times(sum(WorkerStat::Kills)))
+            format!("{workers} died {} with work in progress", times(sum(WorkerStat::Kills)))
         } else if has_lapsed {
             let (lease, run) =
                 (e.plan.queues[id].lease, sum(WorkerStat::BusyTime) / sum(WorkerStat::Runs));
@@ -183,7 +183,7 @@ pub fn redeliveries(e: &Evidence) -> Vec<Finding> {
                 duration(run)
             )
         } else {
-            format!("{workers} ends them in an error")
+            format!("{workers} fails them")
         };
         let text = format!(
             "{} redelivers items because {why}: a loop that multiplied deliveries by {}.",

@@ -208,7 +208,7 @@ impl State<'_> {
             let at_limit = self.get(&format!("{path}.kills.memory")) == kills;
             format!("{} {}", if at_limit { "ran out of memory" } else { "died" }, times(kills))
         };
-        let dead = self.deaths();
+        let dead = self.harmful_deaths();
         let alike = dead.chunk_by(|a, b| how(a) == how(b));
         let say = |alike: &[(&str, f64)]| {
             let each = if alike.len() > 1 { " each" } else { "" };

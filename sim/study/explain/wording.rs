@@ -20,7 +20,7 @@ pub fn label(role: Role, leads: bool, is_first: bool) -> &'static str {
         _ if leads => "Also",
         Role::Defect => "Also",
         Role::Trigger => "What set it off",
-        Role::Limit => "What gave way",
+        Role::Limit => "The limit it hit",
         Role::Amplifier => "What made it worse",
     }
 }
@@ -50,7 +50,7 @@ pub fn test(e: &Evidence, suspects: &[&Suspect], result: &str) -> String {
                 }
                 (Role::Limit, _) => "With that limit lifted".to_owned(),
                 (Role::Amplifier, Part::Webhook(_)) => "With each event delivered once".to_owned(),
-                (Role::Amplifier, Part::Route(_) | Part::Queue(_)) => "With one try".to_owned(),
+                (Role::Amplifier, Part::Route(_) | Part::Queue(_)) => "With no retries".to_owned(),
                 _ if mechanism == Some(Mechanism::FanOut) => {
                     "With one subscription for each key".to_owned()
                 }
@@ -69,8 +69,8 @@ pub fn test(e: &Evidence, suspects: &[&Suspect], result: &str) -> String {
             };
             format!("{change}, {result}.")
         }
-        [_, _] => format!("Neither alone makes half of the harm. Without both, {result}."),
-        _ => format!("None alone makes half of the harm. Without them all, {result}."),
+        [_, _] => format!("Neither alone causes half of the damage. Without both, {result}."),
+        _ => format!("None alone causes half of the damage. Without them all, {result}."),
     }
 }
 
@@ -80,7 +80,7 @@ fn lifting(key: Key) -> Option<&'static str> {
         "liveness.enabled" | "readiness.enabled" | "startup_probe.enabled" => "Without the probe",
         "hedge.after" => "With no hedges",
         "group.commit" => "With a commit after each batch",
-        "prefetch_memory" => "With no bodies kept for prefetched items",
+        "prefetch_memory" => "With prefetched items using no memory",
         "recycle" => "With no recycling",
         "balance.lag" => "With no lag",
         "balance.eject.errors" => "With no ejections",
@@ -178,11 +178,13 @@ fn of_key(e: &Evidence, part: Part, (field, key): (Field, Key)) -> (Mechanism, S
             (Mechanism::Errors, format!("{path}, with {setting}, could not get {pool} {times}."))
         }
         (_, Sign::Waiting, _) => {
-            (Mechanism::Bottleneck, format!("Items waited for {path}, which has {setting}."))
+            let text = bottleneck::at_limit(e, (part, key), &setting);
+            let plain = || format!("Items waited for {path}, which has {setting}.");
+            (Mechanism::Bottleneck, text.unwrap_or_else(plain))
         }
         (.., Part::Queue(id)) => {
             let again = times(e.get(id, QueueStat::Redeliveries));
-            (Mechanism::RedeliveryLoop, format!("{path} delivered an item again {again}."))
+            (Mechanism::RedeliveryLoop, format!("{path} redelivered items {again}."))
         }
         _ if lift.role == Role::Amplifier => (Mechanism::FanOut, format!("{path} has {setting}.")),
         _ => (Mechanism::Bottleneck, format!("{path} has {setting}.")),

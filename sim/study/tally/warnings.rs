@@ -133,7 +133,7 @@ fn noise(judgement: &Judgement, seeds: u64) -> Option<String> {
     let metrics = Some(judgement.unconfirmed.join(", ")).filter(|it| !it.is_empty())?;
     Some(match seeds {
         1 => format!(
-            "other seeds do not bear out the difference in {metrics}; it is within the noise"
+            "other seeds do not confirm the difference in {metrics}; it is within the noise"
         ),
         _ => format!(
             "the difference in {metrics} is within the noise; more seeds may make the verdict `{}`",

@@ -143,9 +143,55 @@ fn a_delay_is_told_beside_another_harm_and_for_a_small_source() {
         text(&run(&[SYSTEM, small])),
         "A fault held items up: source.pay.latency.p99 was 40ms.",
     );
-    let told = text(&run(&[SYSTEM, small, "fault.kill = { at = '2m', kill = 'worker.idle' }"]));
-    assert_says(&told, "worker.idle died once");
+    let leak = "worker.idle.memory = '1GB'
+        fault.leak = { at = '2m', for = '1s', set.worker.idle.base_memory = '2GB' }";
+    let told = text(&run(&[SYSTEM, small, leak]));
+    assert_says(&told, "worker.idle ran out of memory");
     assert_says(&told, "Also: fault.slow");
+}
+
+/// Items take 10 ms and come every second, so a replica that is down from 10.5 s to 10.6 s meets none.
+#[test]
+fn an_injected_kill_is_a_harm_only_beside_harm_to_items() {
+    let system = "duration = '1m'
+        source.s = { every = '1s', call = 'w' }
+        host.h = {}
+        worker.w = { host = 'h', restart = '100ms', steps = [{ work = '10ms' }] }";
+    for target in ["worker.w", "host.h"] {
+        let fault = |at| format!("fault.f = {{ at = '{at}', kill = '{target}' }}");
+        let quick = "set = ['host.h.restart=100ms']";
+        let told = text(&run(&[system, quick, &fault("10.5s")]));
+        assert_says(&told, "Nothing went wrong - 60 of 60 items completed.");
+        assert_says(&told, "It survived 1 injected kill.");
+        assert!(!told.contains("Why"), "{told}");
+        let told = text(&run(&[system, quick, &fault("10.005s")]));
+        assert_says(&told, "1 of 60 items failed (1.67%). - worker.w died once.");
+    }
+}
+
+/// The fault's `hits` count the work that it holds up too, so they outnumber the deaths.
+#[test]
+fn a_worker_that_crashes_is_harm_though_a_fault_kills_it_too() {
+    let system = "duration = '1m'
+        source.s = { every = '1s', send = 'q' }
+        source.bad = { every = '1h', start = '30.5s', send = 'q' }
+        queue.q = {}
+        worker.w = { consume = 'q', restart = '100ms', steps = [{ work = '10ms' }, { crash = true, if = 'from.bad and not redelivered' }] }
+        fault.f = { at = '10.5s', for = '5s', kill = 'worker.w', slow = 'worker.w', factor = 2 }";
+    assert_says(text(&run(&[system])), "What went wrong - worker.w died twice.");
+}
+
+/// Six slots at just under 1 s serve just over 6/s of the 8/s. Some runs wait for a pool that is no bottleneck.
+#[test]
+fn a_confirmed_limit_is_told_with_its_rates_when_another_looked_likelier() {
+    let system = "duration = '10m'
+        source.s = { every = '1s', batch = 8, send = 'w' }
+        resource.db.capacity = 1
+        worker.w.concurrency = 6
+        worker.w.steps = [{ acquire = 'db' }, { work = '100ms' }, { release = 'db' }, { work = { uniform = ['800ms', '900ms'] } }]";
+    let told = text(&run(&[system]));
+    assert_says(&told, "queue.w received 8/s and only 6.");
+    assert_says(&told, "worker.w had its 6 slots busy");
 }
 
 /// Each item takes two runs on average.

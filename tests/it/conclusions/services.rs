@@ -123,7 +123,7 @@ fn a_pool_is_named_with_its_size() {
     let pool = "resource.connections = { capacity = 1, by = 'replica' }";
     let pooled =
         ["worker.front.operation.get.steps.ask.pool=connections", "worker.api.steps.job.cpu=200ms"];
-    let words = "resource.connections, which has only 1 in each replica";
+    let words = "resource.connections, which has a capacity of only 1 in each replica";
     blames(pool, &pooled, "resource.connections.enabled=false", words);
 }
 

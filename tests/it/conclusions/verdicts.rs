@@ -45,7 +45,7 @@ fn moving_items_among_the_unfinished_is_no_fix() {
     }
     assert_says(
         verdict(POISON, moves[2]).1,
-        "no more are done (dead-lettered 20 → 0, pending 0 → 20)",
+        "no more items complete (dead-lettered 20 → 0, pending 0 → 20)",
     );
     assert_eq!(verdict(POISON, "set.worker.w.steps.bug.enabled = false").0, Better);
 }

@@ -71,7 +71,7 @@ fn unknown_and_misplaced_keys() {
         ("[expect]\nfxi = []", "no variant `fxi`"),
         ("[search]\nfaults = ['kil']", "did you mean `kill`?"),
         (&steps("{ wrok = '1s' }"), "did you mean `work`?"),
-        (&steps("{ work = '1s', hold = '1MB' }"), "one verb"),
+        (&steps("{ work = '1s', hold = '1MB' }"), "does one thing"),
         (&steps("{ name = 'a', done = true }, { name = 'a', done = true }"), "two steps"),
     ]);
 }
@@ -147,7 +147,7 @@ fn what_cannot_change_mid_run() {
         (&fault("worker.api.host = 'h'"), "`host` cannot change"),
         (&fault("worker.api.like = 'db'"), "`like` cannot change"),
         (&fault("worker.api.preset = 'x'"), "`preset` cannot change"),
-        (&fault("worker.api.steps.query.send = 'db'"), "verb cannot change"),
+        (&fault("worker.api.steps.query.send = 'db'"), "action cannot change"),
         (&fault("worker.api.steps = []"), "list of steps cannot change"),
         (&fault("source.users.call = 'db'"), "cannot change"),
         (&fault("meter.m.fee = '$2'"), "a meter cannot change"),

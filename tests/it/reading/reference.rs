@@ -10,8 +10,12 @@ use incident_sim::scenario::{Scenario, keys};
 use incident_sim::study::Study;
 
 /// The pages of `docs/` that make up the reference. A table or a key's example may be on any of them.
-const PAGES: &[&str] =
-    &["scenarios.md", "services.md", "brokers.md", "recipes.md", "replay.md", "configuration.md"];
+fn pages() -> Vec<String> {
+    let guides = ["scenarios", "services", "brokers", "recipes", "replay", "configuration"];
+    let files = std::fs::read_dir(path_of("reference")).unwrap().map(|it| it.unwrap().file_name());
+    let files: BTreeSet<_> = files.map(|it| format!("reference/{}", it.display())).collect();
+    guides.iter().map(|it| format!("{it}.md")).chain(files).collect()
+}
 
 fn path_of(page: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("docs").join(page)
@@ -22,7 +26,7 @@ fn text_of(page: &str) -> String {
 }
 
 fn whole_text() -> String {
-    PAGES.iter().map(|page| text_of(page)).collect()
+    pages().iter().map(|page| text_of(page)).collect()
 }
 
 /// Each fenced block: what follows its opening fence, and its text.
@@ -52,7 +56,7 @@ fn key_table(table: &str) -> String {
         let change = column(&key.on_change);
         format!("| `{}` | {} | {default} | {} |{change}\n", key.path, key.takes, key.about)
     });
-    let (heading, rule) = (column(&"A mid-run change"), if plain { "" } else { "---|" });
+    let (heading, rule) = (column(&"If changed mid-run"), if plain { "" } else { "---|" });
     let rows: String = rows.collect();
     format!("| Key | Takes | Default | Meaning |{heading}\n|---|---|---|---|{rule}\n{rows}")
 }
@@ -105,7 +109,7 @@ fn the_tables_match_the_code() {
         let marker = format!("<!-- keys: {table} -->");
         assert_eq!(text.matches(&marker).count(), 1, "the reference needs one {marker}");
     }
-    for page in PAGES {
+    for page in &pages() {
         let written = text_of(page);
         let wanted = with_tables(&written);
         if std::env::var_os("UPDATE_DOCS").is_some() {

@@ -215,7 +215,7 @@ fn other_mechanisms_are_told_apart() {
         (
             Bottleneck,
             "resource.pool",
-            "which has only 2",
+            "which has a capacity of only 2",
             "resource.pool.capacity = 2\nworker.w = { concurrency = 9, steps = [{ acquire = 'pool' }, { work = '4s' }] }",
         ),
         (
@@ -315,8 +315,10 @@ fn a_fault_is_told_with_its_value_and_with_how_it_did_harm() {
         worker.api.concurrency = 9
         worker.api.steps = [{ name = 'connect', acquire = 'db', timeout = '0s' }, { work = '1ms' }]
         fault.f = { at = '10s', for = '20s', set.worker.api.steps.2.work = '1.5s' }";
-    let words =
-        ["work to 1.5s at 10s, for 20s. Without it, failed 10 → 0.", "resource.db has only 1"];
+    let words = [
+        "work to 1.5s at 10s, for 20s. Without it, failed 10 → 0.",
+        "resource.db has a capacity of only 1",
+    ];
     let explanation = explain(&[pooled]);
     assert_cause(&explanation, Mechanism::Fault, "fault.f", &words);
     assert!(!text(&explanation).contains("timed out"), "a refusal is no timeout");
@@ -327,8 +329,8 @@ fn a_host_that_dies_with_no_worker_on_it_is_harm() {
     let hosted = "duration = '10s'
         source.s = { every = '1h', send = 'w' }
         worker.w = {}
-        host.h = {}
-        fault.f = { at = '1s', kill = 'host.h' }";
+        host.h = { memory = '1GB', restart = '1m' }
+        fault.f = { at = '1s', set.host.h.base_memory = '2GB' }";
     assert_eq!(explain(&[hosted]).harm, ["host.h died once."]);
 }
 

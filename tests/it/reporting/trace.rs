@@ -59,7 +59,7 @@ fn a_span_has_everything_in_it_and_nothing_else() {
     let span = events(&folder, "--from 10s --until 13s");
     assert_eq!(times(&span, "born"), [10.0, 11.0, 12.0]);
     assert_eq!(times(&span, "decided"), [10.3, 11.3, 12.3]);
-    folder.refuses("trace s.toml --from 5m", "nothing lies");
+    folder.refuses("trace s.toml --from 5m", "outside a run of");
     folder.refuses("trace s.toml --item users:100", "no item");
     folder.refuses("trace s.toml --item user:1", "the sources are users");
 }

@@ -61,15 +61,15 @@ fn describe(plan: &Plan, trace: &Trace) -> (&'static str, String, Value) {
         |replica: Option<u32>| replica.map(|it| format!("replica {it} ")).unwrap_or_default();
     match trace.what {
         TraceEvent::Born { size, key } => {
-            ("born", format!("born, {size}, key {key}"), json!({ "size": size.0, "key": key }))
+            ("born", format!("created, {size}, key {key}"), json!({ "size": size.0, "key": key }))
         }
-        TraceEvent::Branched { rejoined: false, .. } => bare("branched", "a new stage begins"),
-        TraceEvent::Branched { .. } => bare("rejoined", "a stage is tried again"),
+        TraceEvent::Branched { rejoined: false, .. } => bare("branched", "a new message is sent"),
+        TraceEvent::Branched { .. } => bare("rejoined", "the same message is sent again"),
         TraceEvent::Attempted { attempt } => {
             ("attempted", format!("attempt {attempt}"), json!({ "attempt": attempt }))
         }
         TraceEvent::Accepted { need: Need::Optional } => {
-            ("accepted", "accepted an optional copy".into(), json!({ "optional": true }))
+            ("accepted", "accepted (optional)".into(), json!({ "optional": true }))
         }
         TraceEvent::Accepted { .. } => bare("accepted", "accepted"),
         TraceEvent::Blocked => bare("blocked", "blocked, waiting for room, a host or a pool"),
@@ -83,7 +83,7 @@ fn describe(plan: &Plan, trace: &Trace) -> (&'static str, String, Value) {
             ("answered", format!("gave up ({})", name(code)), json!({ "code": name(code) }))
         }
         TraceEvent::Unsent { .. } => {
-            bare("forsaken", "the refusal was ignored, so this stage has no copy")
+            bare("forsaken", "the rejection was ignored, so the message is gone")
         }
         TraceEvent::Delivered { worker, replica, delivery } => {
             let worker = plan.path(Part::Worker(worker));
@@ -132,7 +132,7 @@ fn describe(plan: &Plan, trace: &Trace) -> (&'static str, String, Value) {
         TraceEvent::Requeued => bare("requeued", "back in the queue"),
         TraceEvent::Dropped { ending } => (
             "dropped",
-            format!("copy ended: {}", metric(ending)),
+            format!("message ended: {}", metric(ending)),
             json!({ "fate": metric(ending) }),
         ),
         TraceEvent::Decided { fate } => {
@@ -169,7 +169,7 @@ fn describe(plan: &Plan, trace: &Trace) -> (&'static str, String, Value) {
         }
         TraceEvent::SlotDied { slot, out_of_memory } => (
             "slot-died",
-            format!("a run's process {}", if out_of_memory { "ran out of memory" } else { "died" }),
+            format!("a child process {}", if out_of_memory { "ran out of memory" } else { "died" }),
             json!({ "slot": slot, "out_of_memory": out_of_memory }),
         ),
         TraceEvent::Evicted { has_timed_out } => (

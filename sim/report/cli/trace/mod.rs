@@ -17,7 +17,7 @@ use crate::units::Time;
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[cfg_attr(feature = "cli", derive(clap::ValueEnum))]
 pub enum TraceFormat {
-    /// A line for each event, with an item's repeated laps counted
+    /// A line for each event, with repeated deliveries summarised
     #[default]
     Text,
     /// A JSON object on each line

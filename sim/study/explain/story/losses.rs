@@ -46,8 +46,9 @@ fn places(e: &Evidence, cause: &str) -> Vec<String> {
                 let ended = e.get(id, WorkerStat::Finished) + e.get(id, WorkerStat::Errors);
                 e.get(id, WorkerStat::Runs) - ended - e.get(id, WorkerStat::Busy)
             });
-            let say =
-                |id| format!("{} died with runs that it had acknowledged beforehand", e.path(id));
+            let say = |id| {
+                format!("{} died while running items that it had already acknowledged", e.path(id))
+            };
             places.extend(killed.into_iter().map(say));
             places
         }
@@ -75,7 +76,7 @@ fn places(e: &Evidence, cause: &str) -> Vec<String> {
                 .entries()
                 .filter(|(_, step)| step.verb == Verb::Send && step.on_error == OnError::Continue);
             let steps = Evidence::top(careless.map(|(id, _)| id), |id| e.get(id, StepStat::Errors));
-            steps.into_iter().map(|id| format!("{} carries on regardless", e.path(id))).collect()
+            steps.into_iter().map(|id| format!("{} ignores the error", e.path(id))).collect()
         }
         _ => {
             let gave_up = |id| e.get(id, WebhookStat::Failed);

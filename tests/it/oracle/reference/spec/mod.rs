@@ -1,4 +1,4 @@
-//! A scenario's keys and their defaults, as `docs/scenarios.md` lists them.
+//! A scenario's keys and their defaults, as `docs/reference/` lists them.
 
 mod broker;
 mod client;
