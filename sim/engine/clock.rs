@@ -60,7 +60,14 @@ impl<'a> Engine<'a> {
                 self.system.cx.now = control;
                 self.run_control(event.min(limit));
             } else {
-                self.run_events(control.min(limit), if is_stepwise { 1 } else { BATCH });
+                let (limit, most) = (control.min(limit), if is_stepwise { 1 } else { BATCH });
+                match self.system.broker.has_limits() {
+                    true => self.run_events::<true>(limit, most),
+                    false => self.run_events::<false>(limit, most),
+                }
+            }
+            if self.system.cx.guard.is_due_for_weighing() {
+                self.system.has_memory_for(0, None);
             }
             self.report_progress();
         }
@@ -85,13 +92,14 @@ impl<'a> Engine<'a> {
     }
 
     pub(super) fn observe(&mut self, quiet_until: Time) {
-        let windows = self.observer.observe(&self.system, quiet_until);
+        let windows =
+            self.observer.observe(&self.system, quiet_until, |id| self.lookout.note_probe(id));
         self.system.cx.count_events(windows);
     }
 
-    /// The loop in which nearly all time is spent.
+    /// The loop in which nearly all time is spent. Without `LIMITS`, a queue that has some is only slower.
     #[inline(never)]
-    fn run_events(&mut self, limit: Time, most: u64) {
+    fn run_events<const LIMITS: bool>(&mut self, limit: Time, most: u64) {
         let guard = &self.system.cx.guard;
         let quota = most.min(guard.limits.max_events.saturating_sub(guard.events));
         if quota == 0 {
@@ -110,14 +118,14 @@ impl<'a> Engine<'a> {
                 }
                 system.cx.now = step.time;
                 let task = system.cx.task_timers.fire(step);
-                system.on_task_timer(task);
+                system.on_task_timer::<LIMITS>(task);
             } else {
                 if event.time >= limit {
                     break;
                 }
                 system.cx.now = event.time;
                 let event = system.cx.calendar.fire(event);
-                system.on_event(event);
+                system.on_event::<LIMITS>(event);
             }
             if system.cx.has_deferred() {
                 system.settle();
@@ -147,16 +155,19 @@ impl<'a> Engine<'a> {
 
     /// The instant is over, and nothing happens before `next`. Notes a recovery, and finds a time
     /// up to `next` by which a watched condition has changed.
-    #[inline(always)]
     fn look(&mut self, next: Time) -> Option<Time> {
         self.observer.look_for_recovery(&self.system);
-        self.view().change_by(next)
+        if !self.system.control.is_watching() {
+            return None;
+        }
+        self.system.take_changed(|part| self.lookout.note_part(part));
+        self.lookout.change_by(View::new(&self.system, &self.observer), next)
     }
 
     /// Moves time to the first change of a condition, which is no later than `by`.
     fn note_conditions(&mut self, by: Time) {
-        self.system.cx.now = self.view().first_change(by);
-        let watched = self.system.control.watched().iter();
+        self.system.cx.now = self.lookout.first_change(self.view(), by);
+        let watched = self.lookout.suspects().iter();
         let states: Vec<_> = watched.map(|&id| (id, self.view().conditions_hold(id))).collect();
         for (id, holds) in states {
             self.system.control.note_condition(self.system.cx.now, id, holds);

@@ -1,6 +1,6 @@
 //! What every subsystem is lent: the time, the calendars, the deferred actions and the ledger.
 
-use std::collections::{BTreeSet, VecDeque};
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::event::{Action, Event};
@@ -8,7 +8,7 @@ use super::limit::Guard;
 use super::protocol::{Account, TaskId};
 use super::trace::Tracing;
 use super::{Limits, TraceEvent, Tracer};
-use crate::kernel::{Calendar, Epoch, Lineage, Site};
+use crate::kernel::{Calendar, Deadline, Epoch, Fifo, Lineage, Site};
 use crate::model::ledger::{Branch, Ledger, StageId};
 use crate::plan::{Part, Plan};
 use crate::units::*;
@@ -24,7 +24,7 @@ pub struct Context<'a> {
     pub ledger: Ledger,
     pub guard: Guard,
     pub tracing: Option<Tracing<'a>>,
-    deferred: VecDeque<Action>,
+    deferred: Fifo<Action>,
     /// Where each source's items get their lineage, and a last one for start-up work.
     origins: List<SourceId, Site>,
     epoch: Epoch,
@@ -54,7 +54,7 @@ impl<'a> Context<'a> {
             ledger,
             guard: Guard::new(limits),
             tracing: tracer.map(Tracing::new),
-            deferred: VecDeque::new(),
+            deferred: Fifo::default(),
             origins: paths.chain(["startup".into()]).map(|path| Site::new(seed, &path)).collect(),
             epoch: Epoch::default(),
             absent: plan.triggers.iter().flat_map(|it| &it.adds).copied().collect(),
@@ -101,6 +101,11 @@ impl<'a> Context<'a> {
     }
 
     #[inline(always)]
+    pub fn deadline(&mut self, at: Time) -> Deadline {
+        Deadline { at, epoch: self.next_epoch() }
+    }
+
+    #[inline(always)]
     pub fn defer(&mut self, action: Action) {
         self.deferred.push_back(action);
     }
@@ -110,8 +115,22 @@ impl<'a> Context<'a> {
         self.deferred.push_front(Action::OomKill(account, deaths));
     }
 
+    /// It goes first, since what is waiting may be about to grow. A kill must be seen to be first.
+    pub fn schedule_weighing(&mut self) {
+        if self.is_oom_kill_due() {
+            self.defer(Action::Weigh)
+        } else {
+            self.deferred.push_front(Action::Weigh)
+        }
+    }
+
+    /// The memory of its ledger and its actions.
+    pub fn weight(&self) -> usize {
+        self.ledger.weight() + self.deferred.weight()
+    }
+
     pub fn last_deferred(&self) -> Option<Action> {
-        self.deferred.back().copied()
+        self.deferred.last().copied()
     }
 
     pub fn is_oom_kill_due(&self) -> bool {
@@ -121,6 +140,14 @@ impl<'a> Context<'a> {
     #[inline(always)]
     pub fn has_deferred(&self) -> bool {
         !self.deferred.is_empty()
+    }
+
+    /// The next action, if that is the commonest. It is read in place, which is quicker than a copy.
+    #[inline(always)]
+    pub fn next_to_resume(&mut self) -> Option<TaskId> {
+        let &Action::Resume(task) = self.deferred.front()? else { return None };
+        self.deferred.pop_front();
+        Some(task)
     }
 
     #[inline(always)]
@@ -150,40 +177,16 @@ impl<'a> Context<'a> {
         size: Bytes,
         key: u32,
     ) -> StageId {
-        let known = self.ledger.rejoin(parent, branch);
-        self.known_or_new(known, parent, branch, at, (size, key))
-    }
-
-    /// A [`child`](Self::child) with its parent's size and key. Only a rerun need look for one.
-    #[inline(always)]
-    pub fn copy_stage(
-        &mut self,
-        parent: StageId,
-        branch: Branch,
-        at: Part,
-        may_rejoin: bool,
-    ) -> StageId {
-        let known = may_rejoin.then(|| self.ledger.rejoin(parent, branch)).flatten();
-        self.known_or_new(
-            known,
-            parent,
-            branch,
-            at,
-            (self.ledger[parent].size, self.ledger[parent].key),
-        )
-    }
-
-    #[inline(always)]
-    fn known_or_new(
-        &mut self,
-        known: Option<StageId>,
-        parent: StageId,
-        branch: Branch,
-        at: Part,
-        (size, key): (Bytes, u32),
-    ) -> StageId {
-        let stage = known.unwrap_or_else(|| self.ledger.branch(parent, branch, size, key));
-        self.trace(stage, at, TraceEvent::Branched { parent, rejoined: known.is_some() });
+        let (stage, rejoined) = self.ledger.child(parent, branch, size, key);
+        if self.is_traced() {
+            self.trace(stage, at, TraceEvent::Branched { parent, rejoined });
+        }
         stage
+    }
+
+    /// A [`child`](Self::child) with its parent's size and key.
+    #[inline(always)]
+    pub fn copy_stage(&mut self, parent: StageId, branch: Branch, at: Part) -> StageId {
+        self.child(parent, branch, at, self.ledger[parent].size, self.ledger[parent].key)
     }
 }

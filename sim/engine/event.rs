@@ -75,6 +75,8 @@ pub enum Action {
     Republish(TopicId),
     /// An account, and how often its owner had died.
     OomKill(Account, u32),
+    /// Stops the run if it has come to take too much memory.
+    Weigh,
     /// Draws the event loop's attention to a run that has stopped.
     Halt,
 }

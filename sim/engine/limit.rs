@@ -5,10 +5,17 @@ use super::event::Action;
 use super::{Item, Limits, ReplicaId, StageId};
 use crate::kernel::Map;
 use crate::plan::Part;
+use crate::units::Bytes;
 use crate::units::{Time, format};
 
 /// All items and replicas together may make this many times the hops that one may.
 const CROWD: u64 = 100;
+
+/// The memory that a run may take for each item that `max_live` allows.
+const BYTES_PER_ITEM: u64 = 40;
+
+/// So many items or events take too little memory to be worth weighing.
+const UNWEIGHED: u64 = 1 << 18;
 
 /// Something that could go round and round while no time passes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -24,6 +31,8 @@ pub enum Stop {
     MaxEvents,
     /// With the part to blame, where that is known at once.
     MaxLive(Option<Part>),
+    /// With the part to blame, where that is known at once.
+    Memory(Option<Part>),
     Other(String),
 }
 
@@ -32,6 +41,10 @@ pub struct Guard {
     pub limits: Limits,
     pub events: u64,
     pub stopped: Option<Stop>,
+    /// With more live than this, the run is weighed again.
+    weighed_for: u64,
+    /// The count of events at which it is weighed again in any case.
+    weighed_until: u64,
     /// The latest instant with a hop, and how many it has had.
     instant: Time,
     hops: u64,
@@ -42,7 +55,26 @@ pub struct Guard {
 
 impl Guard {
     pub fn new(limits: Limits) -> Guard {
-        Guard { limits, ..Guard::default() }
+        Guard {
+            limits,
+            weighed_for: limits.max_live.min(UNWEIGHED),
+            weighed_until: UNWEIGHED,
+            ..Guard::default()
+        }
+    }
+
+    /// Only a `max_live` above the default changes it.
+    pub fn memory(&self) -> Bytes {
+        Bytes(self.limits.max_live.max(Limits::default().max_live).saturating_mul(BYTES_PER_ITEM))
+    }
+
+    /// Whether enough has happened since it last said so.
+    pub fn is_due_for_weighing(&mut self) -> bool {
+        let is_due = self.events >= self.weighed_until;
+        if is_due {
+            self.weighed_until = self.events + UNWEIGHED;
+        }
+        is_due
     }
 }
 
@@ -73,32 +105,43 @@ impl Context<'_> {
 
     #[inline(always)]
     pub fn check_live(&mut self, count: u64) {
-        if count > self.guard.limits.max_live {
-            self.stop_for_live();
+        if count > self.guard.weighed_for {
+            self.note_growth(count);
         }
     }
 
     #[cold]
     #[inline(never)]
-    fn stop_for_live(&mut self) {
-        self.stop(Stop::MaxLive(None));
+    fn note_growth(&mut self, count: u64) {
+        if count > self.guard.limits.max_live {
+            return self.stop(Stop::MaxLive(None));
+        }
+        self.guard.weighed_for = (count + count / 16).min(self.guard.limits.max_live);
+        self.schedule_weighing();
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn hop_item(&mut self, stage: StageId, at: Part) {
-        self.hop(Mover::Item(self.ledger[stage].item()), at);
+        if self.count_hop() {
+            self.suspect_loop(Mover::Item(self.ledger[stage].item()), at);
+        }
     }
 
     /// Counts a move that may take no time, and so could be part of an endless loop.
-    #[inline]
     pub fn hop(&mut self, mover: Mover, at: Part) {
+        if self.count_hop() {
+            self.suspect_loop(mover, at);
+        }
+    }
+
+    /// Says whether this instant has had suspiciously many.
+    #[inline(always)]
+    fn count_hop(&mut self) -> bool {
+        self.check_live(self.ledger.live());
         let guard = &mut self.guard;
         let same_instant = std::mem::replace(&mut guard.instant, self.now) == self.now;
         guard.hops = if same_instant { guard.hops + 1 } else { 1 };
-        if guard.hops > guard.limits.max_hops {
-            self.suspect_loop(mover, at);
-        }
-        self.check_live(self.ledger.live());
+        guard.hops > guard.limits.max_hops
     }
 
     #[cold]

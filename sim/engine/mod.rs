@@ -34,7 +34,7 @@ pub use live::{
     Chunk, JobItem, Loan, Notice, Operation, OperationHandle, OperationOptions, OperationOutput,
     Process,
 };
-use observe::Observer;
+use observe::{Lookout, Observer};
 pub use options::{Limits, Progress};
 #[doc(hidden)]
 pub use options::{Options, Track};
@@ -63,6 +63,7 @@ pub fn run(plan: &Arc<Plan>, seed: u64, options: &Options) -> Run {
 pub struct Engine<'a> {
     system: System<'a>,
     observer: Observer,
+    lookout: Lookout,
     options: Options,
     /// What it has added to the options' progress.
     progress: u64,
@@ -87,7 +88,13 @@ impl<'a> Engine<'a> {
     fn start(mut system: System<'a>, options: &Options) -> Self {
         system.start();
         let observer = Observer::new(&system, options);
-        Engine { system, observer, options: options.clone(), progress: 0 }
+        Engine {
+            lookout: Lookout::new(&mut system),
+            system,
+            observer,
+            options: options.clone(),
+            progress: 0,
+        }
     }
 
     /// For live code to act on.
@@ -99,6 +106,7 @@ impl<'a> Engine<'a> {
     pub fn finish(mut self) -> Run {
         self.run_until(self.system.cx.end());
         self.system.flush_trace();
+        self.system.shared.check_link_counts(&mut self.system.cx);
         self.report_progress();
         self.observe(self.now());
         self.system.count_waiting();
@@ -114,6 +122,7 @@ impl<'a> Engine<'a> {
     pub fn check(&self) {
         if !self.is_over() {
             observe::check(&self.system);
+            self.view().check_conditions();
         }
     }
 

@@ -34,7 +34,7 @@ impl<'a> Setup<'a> {
         Timer::new(phase, self.rank(part), event)
     }
 
-    pub fn lane<T>(&self, part: Part, phase: Phase, event: Event) -> Lane<T, Event> {
+    pub fn lane<T: Copy>(&self, part: Part, phase: Phase, event: Event) -> Lane<T, Event> {
         Lane::new(self.timer(part, phase, event))
     }
 }

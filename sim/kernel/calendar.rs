@@ -1,4 +1,7 @@
 //! A winner tree over timers that each have a fixed owner.
+//!
+//! Only a timer that is set has a leaf, and one that fires hands its leaf to the next to be set. So
+//! most events climb the tree once, and the tree is no deeper than it must be.
 
 use std::hint::select_unpredictable;
 
@@ -13,9 +16,9 @@ pub enum Phase {
     Poll,
 }
 
-const NO_LEAF: u32 = u32::MAX;
+const NONE: u32 = u32::MAX;
 /// With this many leaves, stopping early is worth a branch that cannot be predicted.
-const DEEP: usize = 512;
+const DEEP: usize = 32;
 
 /// When a timer is due, and its order among those due then.
 #[derive(Clone, Copy, Debug)]
@@ -44,43 +47,51 @@ impl Turn {
     }
 }
 
-/// One owner's place in the calendar. It takes a leaf of the tree when it is first set.
+/// One owner's place in the calendar. It gets its number when it is first set.
 #[derive(Debug)]
 pub struct Timer<E> {
-    /// The phase, the component's rank and the leaf, in the order that breaks ties.
+    /// The phase, the component's rank and the number, in the order that breaks ties.
     order: u64,
     event: E,
 }
 
 impl<E> Timer<E> {
     pub fn new(phase: Phase, rank: u32, event: E) -> Self {
-        Timer { order: (phase as u64) << 60 | u64::from(rank) << 32 | u64::from(NO_LEAF), event }
+        Timer { order: (phase as u64) << 60 | u64::from(rank) << 32 | u64::from(NONE), event }
     }
+}
 
-    #[inline(always)]
-    fn leaf(&self) -> u32 {
-        self.order as u32
-    }
+#[derive(Clone, Copy, Debug)]
+struct Owner<E> {
+    event: E,
+    leaf: u32,
 }
 
 #[derive(Debug)]
 pub struct Calendar<E> {
-    /// Node `n` is in pair `n / 2`, and holds the lesser of pair `n`. The second half of the nodes
-    /// is the leaves, and node 1 is `first`.
-    pairs: Vec<[Turn; 2]>,
+    /// Node `n` holds the lesser of nodes `2n` and `2n + 1`. The second half is the leaves, and node 1
+    /// is `first`.
+    nodes: Vec<Turn>,
     first: Turn,
-    events: Vec<E>,
-    /// The leaf that fired last. Its owner usually sets it again, so clearing it is put off.
-    fired: u32,
+    /// By the timers' numbers.
+    owners: Vec<Owner<E>>,
+    free_leaves: Vec<u32>,
+    /// The order of the timer that fired last, or `NO_ORDER`, and its leaf, which is yet to be cleared.
+    fired: u64,
+    fired_leaf: u32,
 }
+
+const NO_ORDER: u64 = u64::MAX;
 
 impl<E> Default for Calendar<E> {
     fn default() -> Self {
         Calendar {
-            pairs: vec![[Turn::IDLE; 2]],
+            nodes: vec![Turn::IDLE; 2],
             first: Turn::IDLE,
-            events: Vec::new(),
-            fired: NO_LEAF,
+            owners: Vec::new(),
+            free_leaves: vec![1],
+            fired: NO_ORDER,
+            fired_leaf: NONE,
         }
     }
 }
@@ -89,65 +100,89 @@ impl<E: Copy> Calendar<E> {
     /// Sets a timer, or moves it. [`Time::NEVER`] cancels it.
     #[inline(always)]
     pub fn set(&mut self, timer: &mut Timer<E>, at: Time) {
-        if at == Time::NEVER || timer.leaf() == NO_LEAF {
-            return self.cancel_or_add(timer, at);
-        }
-        self.move_to(timer, at);
+        if at == Time::NEVER { self.cancel(timer) } else { self.move_to(timer, at) }
     }
 
     /// The same as setting it for `now + span`, with fewer tests on the way.
     #[inline(always)]
     pub fn set_after(&mut self, timer: &mut Timer<E>, now: Time, span: Span) {
         // No run lasts long enough for such a sum to overflow.
-        if span.0 as i64 >= 0 && timer.leaf() != NO_LEAF {
-            self.move_to(timer, Time(now.0 + span.0));
+        if span.0 as i64 >= 0 {
+            self.move_to(timer, Time(now.0 + span.0))
         } else {
-            self.cancel_or_add(timer, if (span.0 as i64) < 0 { Time::NEVER } else { now + span });
+            self.cancel(timer)
         }
     }
 
     #[inline(always)]
-    fn move_to(&mut self, timer: &Timer<E>, at: Time) {
-        let turn = Turn { time: at, order: timer.order };
-        if self.fired == timer.leaf() {
-            self.fired = NO_LEAF;
-        } else if self.pairs.len() >= DEEP && self.bring_forward(timer.leaf(), turn) {
-            return;
+    fn move_to(&mut self, timer: &mut Timer<E>, at: Time) {
+        if self.fired != timer.order {
+            return self.place(timer, at);
         }
-        self.update(timer.leaf(), turn);
+        self.fired = NO_ORDER;
+        self.update(self.fired_leaf, Turn { time: at, order: timer.order });
+    }
+
+    /// For a timer other than the one that has just fired.
+    #[inline(never)]
+    fn place(&mut self, timer: &mut Timer<E>, at: Time) {
+        let Some(owner) = self.owners.get_mut(timer.order as u32 as usize) else {
+            return self.add_owner(timer, at);
+        };
+        let turn = Turn { time: at, order: timer.order };
+        if owner.leaf == NONE && self.fired != NO_ORDER {
+            owner.leaf = self.fired_leaf;
+            self.owners[std::mem::replace(&mut self.fired, NO_ORDER) as u32 as usize].leaf = NONE;
+            return self.update(self.fired_leaf, turn);
+        }
+        if owner.leaf == NONE {
+            let Some(leaf) = self.free_leaves.pop() else { return self.add_leaves(timer, at) };
+            owner.leaf = leaf;
+        }
+        let leaf = owner.leaf;
+        if self.nodes.len() < 2 * DEEP || !self.bring_forward(leaf, turn) {
+            self.update(leaf, turn);
+        }
     }
 
     /// Says whether `turn` is the leaf's earlier one. That climbs only as far as it wins.
-    #[inline(never)]
+    #[inline(always)]
     fn bring_forward(&mut self, leaf: u32, turn: Turn) -> bool {
-        let (start, nodes) = (self.pairs.len() + leaf as usize, self.pairs.as_flattened_mut());
-        let mut node = start;
-        while node > 1 && turn.is_before(nodes[node]) {
-            nodes[node] = turn;
+        let mut node = leaf as usize;
+        while node > 1 && turn.is_before(self.nodes[node]) {
+            self.nodes[node] = turn;
             node /= 2;
         }
         if node == 1 {
             self.first = self.first.min(turn);
         }
-        node != start
+        node != leaf as usize
     }
 
     #[inline(never)]
-    fn cancel_or_add(&mut self, timer: &mut Timer<E>, at: Time) {
-        if at != Time::NEVER {
-            self.add_leaf(timer);
-            self.update(timer.leaf(), Turn { time: at, order: timer.order });
-        } else if timer.leaf() != NO_LEAF && timer.leaf() != self.fired {
-            self.update(timer.leaf(), Turn::IDLE);
-        }
+    fn cancel(&mut self, timer: &Timer<E>) {
+        self.leaf(timer).inspect(|&leaf| self.clear(timer.order, leaf));
+    }
+
+    #[inline(always)]
+    fn clear(&mut self, order: u64, leaf: u32) {
+        self.owners[order as u32 as usize].leaf = NONE;
+        self.free_leaves.push(leaf);
+        self.update(leaf, Turn::IDLE);
+    }
+
+    /// That of a timer which is set.
+    fn leaf(&self, timer: &Timer<E>) -> Option<u32> {
+        let owner = self.owners.get(timer.order as u32 as usize)?;
+        (owner.leaf != NONE && self.fired != timer.order).then_some(owner.leaf)
     }
 
     /// When a timer will fire.
     pub fn due(&self, timer: &Timer<E>) -> Time {
-        match timer.leaf() {
-            leaf if leaf == NO_LEAF || leaf == self.fired => Time::NEVER,
-            _ if self.pairs.len() == 1 => self.first.time,
-            leaf => self.pairs.as_flattened()[self.pairs.len() + leaf as usize].time,
+        match self.leaf(timer) {
+            None => Time::NEVER,
+            Some(1) => self.first.time,
+            Some(leaf) => self.nodes[leaf as usize].time,
         }
     }
 
@@ -161,46 +196,64 @@ impl<E: Copy> Calendar<E> {
     /// The earliest timer's turn.
     #[inline(always)]
     pub fn next_turn(&mut self) -> Turn {
-        if self.fired != NO_LEAF {
-            self.update(self.fired, Turn::IDLE);
-            self.fired = NO_LEAF;
+        if self.fired != NO_ORDER {
+            self.clear_fired();
         }
         self.first
+    }
+
+    #[inline(never)]
+    fn clear_fired(&mut self) {
+        let order = std::mem::replace(&mut self.fired, NO_ORDER);
+        self.clear(order, self.fired_leaf);
     }
 
     /// Fires the timer whose turn [`next_turn`](Self::next_turn) has just given.
     #[inline(always)]
     pub fn fire(&mut self, turn: Turn) -> E {
-        self.fired = turn.order as u32;
-        self.events[self.fired as usize]
+        let Owner { event, leaf } = self.owners[turn.order as u32 as usize];
+        (self.fired, self.fired_leaf) = (turn.order, leaf);
+        event
     }
 
     #[inline(always)]
     fn update(&mut self, leaf: u32, mut turn: Turn) {
-        let mut node = self.pairs.len() + leaf as usize;
-        let nodes = self.pairs.as_flattened_mut();
-        while node > 1 {
-            nodes[node] = turn;
-            turn = turn.min(nodes[node ^ 1]);
-            node /= 2;
+        let mut node = leaf as usize;
+        // The mask changes no node's number, and spares the loop its bounds checks.
+        if node > 1
+            && let Some(mask) = self.nodes.len().checked_sub(1)
+        {
+            let nodes = &mut self.nodes[..];
+            while node > 1 {
+                nodes[node & mask] = turn;
+                turn = turn.min(nodes[(node ^ 1) & mask]);
+                node /= 2;
+            }
         }
         self.first = turn;
     }
 
     #[cold]
-    fn add_leaf(&mut self, timer: &mut Timer<E>) {
-        let leaves = self.pairs.len();
-        if self.events.len() == leaves {
-            let mut pairs = vec![[Turn::IDLE; 2]; 2 * leaves];
-            self.pairs[0][1] = self.first;
-            let old_leaves = &self.pairs.as_flattened()[leaves..];
-            pairs.as_flattened_mut()[2 * leaves..3 * leaves].copy_from_slice(old_leaves);
-            for node in (2..2 * leaves).rev() {
-                pairs[node / 2][node % 2] = pairs[node][0].min(pairs[node][1]);
-            }
-            self.pairs = pairs;
+    fn add_owner(&mut self, timer: &mut Timer<E>, at: Time) {
+        timer.order = timer.order & !u64::from(NONE) | self.owners.len() as u64;
+        self.owners.push(Owner { event: timer.event, leaf: NONE });
+        self.place(timer, at);
+    }
+
+    /// Doubles the tree. Every leaf is in use, and none has just fired, or it would have been taken.
+    #[cold]
+    fn add_leaves(&mut self, timer: &mut Timer<E>, at: Time) {
+        let leaves = self.nodes.len() / 2;
+        self.nodes[1] = self.first;
+        self.nodes.extend_from_within(leaves..);
+        self.nodes.resize(4 * leaves, Turn::IDLE);
+        for &Turn { order, .. } in &self.nodes[2 * leaves..3 * leaves] {
+            self.owners[order as u32 as usize].leaf += leaves as u32;
         }
-        timer.order = timer.order & !u64::from(NO_LEAF) | self.events.len() as u64;
-        self.events.push(timer.event);
+        for node in (2..2 * leaves).rev() {
+            self.nodes[node] = self.nodes[2 * node].min(self.nodes[2 * node + 1]);
+        }
+        self.free_leaves.extend((3 * leaves as u32..4 * leaves as u32).rev());
+        self.place(timer, at);
     }
 }

@@ -1,16 +1,16 @@
 //! Many deadlines behind one timer.
 
-use std::collections::VecDeque;
-
 use super::wheel::Wheel;
-use super::{Calendar, Timer};
+use super::{Calendar, Fifo, Timer};
 use crate::units::Time;
 
 /// Stamps a deadline and its owner, so that the deadline can tell when it is out of date.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Epoch(u32);
 
 impl Epoch {
+    pub(super) const FIRST: Epoch = Epoch(0);
+
     #[inline(always)]
     pub fn advance(&mut self) -> Epoch {
         self.0 = self.0.wrapping_add(1);
@@ -23,25 +23,25 @@ impl Epoch {
 /// are skipped.
 #[derive(Debug)]
 pub struct Lane<T, E> {
-    in_order: VecDeque<(Time, T)>,
+    in_order: Fifo<(Time, T)>,
     out_of_order: Option<Box<Wheel<T>>>,
     /// The last deadline to go `in_order`, even if it has died, so that ties keep their order.
     latest: Time,
-    /// Dead entries are swept out at this length, so that long timeouts do not hoard memory.
-    sweep_at: usize,
+    /// Dead entries are swept out after so many more pushes, so that long timeouts do not hoard memory.
+    room: usize,
     due: Time,
     timer: Timer<E>,
 }
 
-const FIRST_SWEEP: usize = 4096;
+const FIRST_SWEEP: usize = 1024;
 
-impl<T, E: Copy> Lane<T, E> {
+impl<T: Copy, E: Copy> Lane<T, E> {
     pub fn new(timer: Timer<E>) -> Self {
         Lane {
-            in_order: VecDeque::new(),
+            in_order: Fifo::default(),
             out_of_order: None,
             latest: Time::ZERO,
-            sweep_at: FIRST_SWEEP,
+            room: FIRST_SWEEP,
             due: Time::NEVER,
             timer,
         }
@@ -74,14 +74,20 @@ impl<T, E: Copy> Lane<T, E> {
     /// Call before a push, on lanes whose entries can die.
     #[inline(always)]
     pub fn sweep(&mut self, live: impl Fn(&T) -> bool) {
-        if self.len() >= self.sweep_at {
-            self.in_order.retain(|(_, entry)| live(entry));
-            if let Some(wheel) = &mut self.out_of_order {
-                let entries = wheel.drain().into_iter().filter(|(_, entry)| live(entry));
-                entries.for_each(|(at, entry)| wheel.push(at, entry));
-            }
-            self.sweep_at = FIRST_SWEEP.max(2 * self.len());
+        if self.room == 0 {
+            self.sweep_now(live);
         }
+        self.room -= 1;
+    }
+
+    #[cold]
+    fn sweep_now(&mut self, live: impl Fn(&T) -> bool) {
+        self.in_order.retain(|(_, entry)| live(entry));
+        if let Some(wheel) = &mut self.out_of_order {
+            let entries = wheel.drain().into_iter().filter(|(_, entry)| live(entry));
+            entries.for_each(|(at, entry)| wheel.push(at, entry));
+        }
+        self.room = FIRST_SWEEP.max(4 * self.len());
     }
 
     /// Answers the lane's timer: takes the next entry, if it is due and live, and sets the timer
@@ -115,7 +121,7 @@ impl<T, E: Copy> Lane<T, E> {
 
     pub fn drain(&mut self) -> Vec<T> {
         let others = self.out_of_order.iter_mut().flat_map(|wheel| wheel.drain());
-        self.in_order.drain(..).chain(others).map(|(_, entry)| entry).collect()
+        self.in_order.drain().chain(others).map(|(_, entry)| entry).collect()
     }
 
     pub fn iter(&self) -> impl Iterator<Item = &T> {

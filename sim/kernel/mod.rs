@@ -2,17 +2,24 @@
 //! allocation.
 
 mod calendar;
+mod deadlines;
 mod draw;
+mod exp;
+mod fifo;
 mod lane;
 mod sample;
 mod slab;
+mod watched;
 mod wheel;
 
 pub use calendar::{Calendar, Phase, Timer};
+pub use deadlines::{Deadline, Deadlines, Timed};
 pub use draw::{Draw, Lineage, Purpose, Site, mix};
+pub use fifo::Fifo;
 pub use lane::{Epoch, Lane};
 pub use sample::{Zipf, whole};
 pub use slab::Slab;
+pub use watched::Watched;
 
 /// A hash map whose order is the same on every machine.
 pub type Map<K, V> = indexmap::IndexMap<K, V, rustc_hash::FxBuildHasher>;

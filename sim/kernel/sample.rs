@@ -3,6 +3,7 @@
 use rand::RngExt;
 
 use super::Draw;
+use super::exp::whole_exp;
 use crate::units::{Bytes, Dist, Span};
 
 impl Draw {
@@ -21,6 +22,7 @@ impl Draw {
         match *dist {
             Dist::Fixed(amount) => amount,
             Dist::Exponential { mean } => whole(mean * self.exponential()),
+            Dist::LogNormal { median, sigma } => self.aside(|draw| draw.log_normal(median, sigma)),
             _ => self.aside(|draw| draw.rarer_amount(dist)),
         }
     }
@@ -37,9 +39,9 @@ impl Draw {
     #[inline(never)]
     fn rarer_amount(&mut self, dist: &Dist) -> u64 {
         match *dist {
-            Dist::Fixed(_) | Dist::Exponential { .. } => self.amount(dist),
+            Dist::Fixed(_) | Dist::Exponential { .. } | Dist::LogNormal { .. } => self.amount(dist),
             Dist::Uniform { low, high } => self.random_range(low..=high),
-            Dist::LogNormal { median, sigma } => whole(median * libm::exp(sigma * self.normal())),
+
             Dist::Percentiles(ref percentiles) => whole(percentiles.at(self.normal())),
             Dist::Normal { mean, deviation } => whole((mean + deviation * self.normal()).max(0.0)),
             Dist::Pareto { min, shape, max } => {
@@ -76,19 +78,29 @@ impl Draw {
         if is_under { x } else { self.exponential() }
     }
 
+    #[inline(never)]
+    fn log_normal(&mut self, median: f64, sigma: f64) -> u64 {
+        whole_exp(median, sigma * self.normal())
+    }
+
     /// Normal with mean 0 and variance 1.
+    #[inline(always)]
     fn normal(&mut self) -> f64 {
-        loop {
-            let bits = self.bits();
-            let sign = if bits & LAYERS as u64 == 0 { 1.0 } else { -1.0 };
-            let (layer, x) = NORMAL.point(bits);
-            if x < NORMAL.edges[layer + 1] {
-                return sign * x;
-            } else if layer == 0 {
-                return sign * self.normal_tail(NORMAL.edges[1]);
-            } else if NORMAL.height(layer, self.unit()) < bell(x) {
-                return sign * x;
-            }
+        let bits = self.bits();
+        let (layer, x) = NORMAL.point(bits);
+        if x < NORMAL.edges[layer + 1] {
+            signed(x, bits)
+        } else {
+            self.aside(|draw| draw.normal_edge(bits))
+        }
+    }
+
+    #[cold]
+    fn normal_edge(&mut self, bits: u64) -> f64 {
+        match NORMAL.point(bits) {
+            (0, _) => signed(self.normal_tail(NORMAL.edges[1]), bits),
+            (layer, x) if NORMAL.height(layer, self.unit()) < bell(x) => signed(x, bits),
+            _ => self.normal(),
         }
     }
 
@@ -190,6 +202,12 @@ static EXPONENTIAL: Ziggurat =
     Ziggurat::new(false, 7.697_117_470_131_05, 4.541_343_538_414_966e-4, 3.949_659_822_581_556e-3);
 static NORMAL: Ziggurat =
     Ziggurat::new(true, 3.654_152_885_361_009, 1.260_285_930_498_598e-3, 4.928_673_233_974_658e-3);
+
+/// By the bit above those that chose the layer.
+#[inline(always)]
+fn signed(x: f64, bits: u64) -> f64 {
+    f64::from_bits(x.to_bits() ^ (bits & LAYERS as u64) << (63 - LAYERS.ilog2()))
+}
 
 fn bell(x: f64) -> f64 {
     libm::exp(-x * x / 2.0)

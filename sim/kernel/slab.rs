@@ -26,6 +26,18 @@ impl<I: Id, T> Slab<I, T> {
         id
     }
 
+    /// An [`insert`](Self::insert) that is shown the record whose place it takes.
+    #[inline(always)]
+    pub fn insert_over(&mut self, make: impl FnOnce(Option<&T>) -> T) -> (I, &mut T) {
+        let Some(id) = self.free.pop() else {
+            let id = self.records.push(make(None));
+            return (id, &mut self.records[id]);
+        };
+        let record = &mut self.records[id];
+        *record = make(Some(record));
+        (id, record)
+    }
+
     #[inline(always)]
     pub fn free(&mut self, id: I) {
         self.free.push(id);
@@ -33,6 +45,11 @@ impl<I: Id, T> Slab<I, T> {
 
     pub fn is_empty(&self) -> bool {
         self.free.len() == self.records.len()
+    }
+
+    /// The bytes that it takes.
+    pub fn weight(&self) -> usize {
+        self.records.len() * size_of::<T>()
     }
 
     /// Every record, freed ones included.

@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use super::assignor::MemberId;
 use super::ledger::StageId;
 use super::subscriptions::Subscription;
-use crate::kernel::Lookup;
+use crate::kernel::{Fifo, Lookup};
 use crate::plan::Order;
 use crate::units::{OperationChoice, Optional, Time, ids};
 
@@ -81,7 +81,7 @@ type Place = (Time, u64);
 #[derive(Debug, Default)]
 #[repr(C)] // The busiest fields come first.
 pub struct Backlog {
-    fresh: VecDeque<Message>,
+    fresh: Fifo<Message>,
     /// Copies that came back after a delivery, which go before the fresh ones.
     returned: BTreeMap<Place, Message>,
     /// Takes the place of both where priorities or partitions decide the order.
@@ -143,6 +143,12 @@ impl Backlog {
     /// A member one of whose lines has come to have a copy to give.
     pub fn pop_woken(&mut self) -> Option<MemberId> {
         self.lines.as_mut()?.woken.pop()
+    }
+
+    /// The bytes that it takes, with so many copies in it.
+    pub fn weight(&self, depth: usize) -> usize {
+        let lines = self.lines.as_ref().map_or(0, |it| it.lines.len());
+        self.fresh.weight() + (depth - self.fresh.len() + 4 * lines) * 3 * size_of::<Entry>() / 2
     }
 
     #[inline(always)]
@@ -282,8 +288,9 @@ impl Backlog {
             {
                 return self.returned.remove(&place);
             }
-            let position = find(&self.fresh, from, |it| it, is_wanted)?;
-            return self.fresh.remove(position);
+            let start = self.fresh.partition_point(|it| { it.since } < from);
+            let offset = self.fresh[start..].iter().position(is_wanted)?;
+            return self.fresh.remove(start + offset);
         };
         if let Some(position) =
             lines.lines.get(&line).and_then(|all| find(all, from, |it| &it.message, &is_wanted))
@@ -296,9 +303,12 @@ impl Backlog {
         Some(entry.message)
     }
 
-    /// When the newest copy in a backlog of one line was accepted.
+    /// When the newest copy that has not come back was accepted.
     pub fn newest(&self) -> Option<Time> {
-        self.fresh.back().map(|message| message.since)
+        let is_fresh = |entry: &&Entry| entry.place.1 >> 63 == 1;
+        let lines = self.lines.iter().flat_map(|it| it.lines.values());
+        let lasts = lines.filter_map(|line| line.iter().rfind(is_fresh)).map(|it| &it.message);
+        lasts.chain(self.fresh.last()).map(|message| message.since).max()
     }
 
     /// Stops giving out the copies of one line.

@@ -101,6 +101,11 @@ impl<T: Copy> Pipe<T> {
         bytes(self.banked + self.flows.moved(self.volume(now)) + PER_BYTE / 2)
     }
 
+    /// Whether it has moved enough for its link's count to overflow soon.
+    pub fn is_near_its_end(&self) -> bool {
+        self.banked >= volume(Bytes(u64::MAX / 2))
+    }
+
     pub fn set_bandwidth(&mut self, now: Time, bandwidth: Bandwidth) {
         if bandwidth != self.bandwidth {
             self.catch_up(now);

@@ -74,7 +74,27 @@ impl<W> Resource<W> {
     }
 
     /// Takes the amount if it is there and nobody is ahead in line.
+    #[inline(always)]
     pub fn try_acquire(&mut self, now: Time, key: u32, amount: u64) -> bool {
+        let position = self.position(key).unwrap_or_else(|| self.add_stock(now, key));
+        let stock = &mut self.stocks[position];
+        if self.refill.is_some() {
+            stock.catch_up(now, self.refill);
+        }
+        stock.waiters.is_empty() && stock.take(amount, self.capacity, self.refill.is_some())
+    }
+
+    /// Most resources have only one stock.
+    #[inline(always)]
+    fn position(&self, key: u32) -> Option<usize> {
+        match self.stocks.first() {
+            Some((&first, _)) if first == key => Some(0),
+            _ => self.stocks.get_index_of(&key),
+        }
+    }
+
+    #[inline(never)]
+    fn add_stock(&mut self, now: Time, key: u32) -> usize {
         if self.stocks.len() >= self.sweep_at {
             self.unused.catch_up(now, self.refill);
             self.stocks.retain(|_, stock| {
@@ -83,10 +103,7 @@ impl<W> Resource<W> {
             });
             self.sweep_at = 64.max(2 * self.stocks.len());
         }
-        let unused = || Stock::new(self.unused.spent, self.unused.updated);
-        let stock = self.stocks.entry(key).or_insert_with(unused);
-        stock.catch_up(now, self.refill);
-        stock.waiters.is_empty() && stock.take(amount, self.capacity, self.refill.is_some())
+        self.stocks.insert_full(key, Stock::new(self.unused.spent, self.unused.updated)).0
     }
 
     /// Joins the line, straight after [`try_acquire`](Self::try_acquire) has failed.
@@ -102,9 +119,10 @@ impl<W> Resource<W> {
         stock.wanted -= stock.waiters.remove(&ticket).map_or(0, |(_, amount)| amount.into());
     }
 
+    #[inline(always)]
     pub fn release(&mut self, key: u32, amount: u64) {
-        if let Some(stock) = self.stocks.get_mut(&key) {
-            stock.held -= amount;
+        if let Some(position) = self.position(key) {
+            self.stocks[position].held -= amount;
         }
     }
 
@@ -162,6 +180,7 @@ impl<W> Stock<W> {
         (self.spent, self.updated) = (self.spent.saturating_sub(regained), now);
     }
 
+    #[inline(always)]
     fn take(&mut self, amount: u64, capacity: u64, is_bucket: bool) -> bool {
         match is_bucket {
             true if self.spent + tokens(amount) <= tokens(capacity) => self.spent += tokens(amount),

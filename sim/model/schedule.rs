@@ -4,10 +4,13 @@ use std::collections::BTreeMap;
 
 use crate::units::Time;
 
+/// Names an entry.
+pub type Booking = (Time, u64);
+
 #[derive(Debug)]
 pub struct Schedule<T> {
     /// Those of one instant keep their order.
-    entries: BTreeMap<(Time, u64), T>,
+    entries: BTreeMap<Booking, T>,
     sequence: u64,
 }
 
@@ -18,9 +21,14 @@ impl<T> Default for Schedule<T> {
 }
 
 impl<T> Schedule<T> {
-    pub fn insert(&mut self, due: Time, entry: T) {
+    pub fn insert(&mut self, due: Time, entry: T) -> Booking {
         self.sequence += 1;
         self.entries.insert((due, self.sequence), entry);
+        (due, self.sequence)
+    }
+
+    pub fn remove(&mut self, booking: Booking) -> Option<T> {
+        self.entries.remove(&booking)
     }
 
     pub fn next_time(&self) -> Time {

@@ -1,9 +1,12 @@
 //! The calendar against a heap, and the samplers against their distributions.
 
 use std::cmp::Reverse;
-use std::collections::BinaryHeap;
+use std::collections::{BinaryHeap, VecDeque};
 
-use incident_sim::kernel::{Calendar, Draw, Lane, Lineage, Phase, Purpose, Site, Timer, Zipf};
+use incident_sim::kernel::{
+    Calendar, Deadline, Deadlines, Draw, Epoch, Fifo, Lane, Lineage, Phase, Purpose, Site, Timed,
+    Timer, Zipf,
+};
 use incident_sim::units::{Dist, Span, Time};
 use proptest::prelude::*;
 
@@ -32,6 +35,22 @@ fn pop<E: Copy>(calendar: &mut Calendar<E>) -> Option<(Time, E)> {
     (turn.time != Time::NEVER).then(|| (turn.time, calendar.fire(turn)))
 }
 
+#[derive(Clone, Copy)]
+struct Slot {
+    deadline: Deadline,
+    filed: Time,
+}
+
+impl Timed for Slot {
+    fn deadline(&self) -> Deadline {
+        self.deadline
+    }
+
+    fn filed(&mut self) -> &mut Time {
+        &mut self.filed
+    }
+}
+
 proptest! {
     #![proptest_config(crate::properties::config())]
 
@@ -55,6 +74,52 @@ proptest! {
             prop_assert_eq!(calendar.due(&timers[owner]), at);
             heap.retain(|Reverse((_, _, other))| *other != owner);
             heap.extend((at != Time::NEVER).then_some(Reverse((at, owner % 4, owner))));
+        }
+    }
+
+        #[test]
+    fn deadlines_pass_in_order_however_often_they_move(moves in moves()) {
+        let mut deadlines = Deadlines::new(Timer::new(Phase::Expiry, 0, ()));
+        let mut slots = [Slot { deadline: Deadline::NONE, filed: Time::NEVER }; OWNERS];
+        let (mut calendar, mut epoch, mut now) = (Calendar::default(), Epoch::default(), Time::ZERO);
+        for step in moves {
+            match step {
+                Move::Set(id, delay) => {
+                    let slot = &mut slots[id];
+                    slot.deadline = Deadline { at: now + delay + Span(1), epoch: epoch.advance() };
+                    deadlines.watch(&mut calendar, id, slot.deadline, &mut slot.filed);
+                }
+                Move::Cancel(id) => slots[id].deadline = Deadline::NONE,
+                Move::Pop => {
+                    let set = (0..OWNERS).filter(|&id| slots[id].deadline != Deadline::NONE);
+                    let first = set.min_by_key(|&id| slots[id].deadline);
+                    let mut passed = None;
+                    while passed.is_none() && let Some((time, ())) = pop(&mut calendar) {
+                        now = time;
+                        passed = deadlines.fire(&mut calendar, now, &mut slots);
+                    }
+                    prop_assert_eq!(passed, first);
+                    if let Some(id) = passed {
+                        prop_assert_eq!(std::mem::replace(&mut slots[id].deadline, Deadline::NONE).at, now);
+                    }
+                }
+            }
+        }
+    }
+
+    #[test]
+    fn a_fifo_agrees_with_a_deque(moves in prop::collection::vec((0..9, 0..40usize), 0..600)) {
+        let (mut fifo, mut deque) = (Fifo::default(), VecDeque::new());
+        for (kind, item) in moves {
+            match kind {
+                0 => prop_assert_eq!(fifo.pop_front(), deque.pop_front()),
+                1 => prop_assert_eq!(fifo.pop_back(), deque.pop_back()),
+                2 => prop_assert_eq!(fifo.remove(item), deque.remove(item)),
+                3 => _ = (fifo.push_front(item), deque.push_front(item)),
+                4 => _ = (fifo.retain(|&it| it != item), deque.retain(|&it| it != item)),
+                _ => _ = (fifo.push_back(item), deque.push_back(item)),
+            }
+            prop_assert!(fifo.iter().eq(&deque) && fifo.len() == deque.len());
         }
     }
 

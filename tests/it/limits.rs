@@ -90,3 +90,18 @@ fn a_call_that_recurses_without_end_stops_at_the_live_limit() {
     let limits = Limits { max_live: 100_000, ..Limits::default() };
     stops_with(changes, limits, &["--max-live", "queue.q"]);
 }
+
+#[test]
+fn replicas_that_would_not_fit_in_memory_are_never_started() {
+    let changes = "set.worker.w.replicas = 10_000_000";
+    stops_with(changes, Limits::default(), &["2GB of memory", "worker.w"]);
+}
+
+#[test]
+fn a_link_that_moves_more_than_can_be_counted_stops_the_run() {
+    // The nineteenth transfer passes 2^64 bytes.
+    let changes = "add.link.wire = {}
+        add.worker.w.steps.ship = { transfer = 'wire', size = '1000PB', after = 'job' }
+        set.source.s.every = '1m'";
+    stops_with(changes, Limits::default(), &["at 18min", "link.wire"]);
+}

@@ -36,9 +36,8 @@ impl Broker {
 
     /// Has a replica's queue take up the keys of the one before it, and the faults upon that.
     pub fn inherit(&mut self, member: QueueId, front: QueueId) {
-        let [member, front] =
-            self.queues.get_disjoint_mut([member.index(), front.index()]).expect("two queues");
-        member.inherit(front);
+        let inheritance = self.queues[front].inheritance();
+        self.queues[member].inherit(inheritance);
     }
 }
 

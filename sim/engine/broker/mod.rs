@@ -5,20 +5,28 @@ mod queue;
 mod topic;
 mod webhook;
 
+use std::collections::BTreeSet;
+
 pub use queue::{
     Departure, Fetch, Layout, Nack, Orphan, Presence, Queue, Refusal, Release, Resize, Return,
 };
 pub use topic::Topic;
 pub use webhook::{Webhook, WebhookCall};
 
+use super::context::Context;
 use super::index_by;
+use super::protocol::Demand;
 use super::setup::Setup;
+use crate::kernel::Watched;
+use crate::plan::Part;
 use crate::units::*;
 
 pub struct Broker {
-    queues: List<QueueId, Queue>,
+    queues: Watched<QueueId, Queue>,
     topics: List<TopicId, Topic>,
-    webhooks: List<WebhookId, Webhook>,
+    webhooks: Watched<WebhookId, Webhook>,
+    /// The queues that are simple but for their limits, or for their consumers' prefetch.
+    limited: BTreeSet<QueueId>,
 }
 
 index_by!(Broker: QueueId => queues: Queue, TopicId => topics: Topic, WebhookId => webhooks: Webhook);
@@ -31,6 +39,40 @@ impl Broker {
             queues: setup.plan.queues.ids().map(queue).collect(),
             topics: setup.plan.topics.ids().map(|id| Topic::new(setup, id)).collect(),
             webhooks: setup.plan.webhooks.ids().map(|id| Webhook::new(setup, id)).collect(),
+            limited: BTreeSet::new(),
+        }
+    }
+
+    pub fn reconfigure_queue(&mut self, cx: &mut Context, id: QueueId, demand: Demand) -> Layout {
+        let layout = self.queues[id].reconfigure(cx, demand);
+        _ = match self.queues[id].has_limits(demand) {
+            true => self.limited.insert(id),
+            false => self.limited.remove(&id),
+        };
+        layout
+    }
+
+    #[inline(always)]
+    pub fn has_limits(&self) -> bool {
+        !self.limited.is_empty()
+    }
+
+    /// From now on it notes its parts of this kind that change.
+    pub fn watch(&mut self, kind: Part) {
+        match kind {
+            Part::Queue(_) => self.queues.watch(),
+            Part::Webhook(_) => self.webhooks.watch(),
+            _ => {}
+        }
+    }
+
+    #[inline(always)]
+    pub fn take_changed(&mut self, each: &mut impl FnMut(Part)) {
+        while let Some(id) = self.queues.next_changed() {
+            each(Part::Queue(self.queues[id].front()));
+        }
+        while let Some(id) = self.webhooks.next_changed() {
+            each(Part::Webhook(id));
         }
     }
 

@@ -101,6 +101,13 @@ impl Call {
     }
 
     #[inline(always)]
+    fn aim(&mut self, cx: &mut Context, route: &Route, queue: QueueId) {
+        self.begin(cx, route);
+        (self.attempt.target, self.attempt.status) = (Some(Part::Queue(queue)), Status::Waiting);
+        self.attempt.operation = route.operation;
+    }
+
+    #[inline(always)]
     fn envelope(&self, cx: &Context, route: &Route, id: Optional<CallId>) -> Envelope {
         let caller = if route.spec.waits { id } else { Optional::NONE };
         let (target, via) = (self.attempt.target, route.spec.via);
@@ -127,6 +134,26 @@ impl Call {
 }
 
 impl Route {
+    /// Makes the copy of an attempt that its queue will accept.
+    #[inline(always)]
+    fn send(
+        &mut self,
+        cx: &mut Context,
+        calls: &Slab<CallId, Call>,
+        id: CallId,
+        call: &Call,
+    ) -> Message {
+        self.attempts += 1;
+        cx.ledger.hold(call.stage);
+        self.arm_timeout(
+            cx,
+            calls,
+            AttemptId { call: id, epoch: call.attempt.epoch },
+            call.attempt.deadline,
+        );
+        call.message(cx.now, Optional::some(id))
+    }
+
     #[inline(always)]
     fn arm_timeout(
         &mut self,
@@ -183,6 +210,7 @@ impl Clients {
         if tries == 1 {
             self.extras_mut(id).expires = cx.now + spec.deadline;
         }
+        self.extras_mut(id).run = None;
         self.calls[id].attempt.deadline = self.expires(id).min(cx.now + timeout);
     }
 
@@ -197,14 +225,22 @@ impl Clients {
     pub fn call_directly(&mut self, cx: &mut Context, id: CallId, queue: QueueId) -> Message {
         let call = &mut self.calls[id];
         let route = &mut self.routes[call.route];
-        call.begin(cx, route);
-        (call.attempt.target, call.attempt.status) = (Some(Part::Queue(queue)), Status::Waiting);
-        call.attempt.operation = route.operation;
-        route.attempts += 1;
-        let Attempt { epoch, deadline, .. } = call.attempt;
-        let message = call.message(cx.now, Optional::some(id));
-        route.arm_timeout(cx, &self.calls, AttemptId { call: id, epoch }, deadline);
-        message
+        call.aim(cx, route, queue);
+        let call = *call;
+        route.send(cx, &self.calls, id, &call)
+    }
+
+    /// [Opens](Self::open) a call whose first attempt goes [directly](Self::call_directly).
+    #[inline(always)]
+    pub fn open_directly(
+        &mut self,
+        cx: &mut Context,
+        mut call: Call,
+        queue: QueueId,
+    ) -> (CallId, Message) {
+        call.aim(cx, &self.routes[call.route], queue);
+        let id = self.open(cx, call);
+        (id, self.routes[call.route].send(cx, &self.calls, id, &call))
     }
 
     /// Chooses the target of an attempt that has begun. `None` if a breaker withholds it.

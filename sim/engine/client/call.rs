@@ -89,6 +89,11 @@ impl Call {
         self.route
     }
 
+    /// The salt and the subscription that a new one was given.
+    pub fn origin(&self) -> (u32, Subscription) {
+        (self.attempt.salt, self.subscription)
+    }
+
     /// The number of its latest attempt.
     pub fn tries(&self) -> u32 {
         self.tries
@@ -135,6 +140,19 @@ impl Clients {
         (call.is_open, call.attempt.status) = (false, Status::Over);
         cx.release(call.stage);
         self.calls.free(id);
+    }
+
+    /// Closes a task's call that has succeeded, unless a budget, a breaker or a tracer must hear of it.
+    #[inline(always)]
+    pub fn close_if_plain(&mut self, cx: &mut Context, id: CallId) -> Option<TaskId> {
+        let call @ &Call { sender: Sender::Task(task, _), .. } = &self.calls[id] else {
+            return None;
+        };
+        if call.has_extras() || self.routes[call.route].direct_call.is_none() {
+            return None;
+        }
+        self.close(cx, id);
+        Some(task)
     }
 
     /// Call before [`close`](Self::close), once its attempt holds nothing.

@@ -23,15 +23,17 @@ pub use source::{NewItem, Source};
 
 use super::index_by;
 use super::setup::Setup;
+use crate::kernel::Watched;
 use crate::kernel::{Site, Slab};
 use crate::model::backlog::CallId;
+use crate::plan::Part;
 use crate::units::*;
 
 type ExtrasSlab = Slab<ExtrasId, Extras>;
 
 pub struct Clients {
     sources: List<SourceId, Source>,
-    routes: List<RouteId, Route>,
+    routes: Watched<RouteId, Route>,
     calls: Slab<CallId, Call>,
     extras: ExtrasSlab,
     abandoned: VecDeque<Abandoned>,
@@ -53,6 +55,20 @@ impl Clients {
         }
     }
 
+    /// From now on it notes its parts of this kind that change.
+    pub fn watch(&mut self, kind: Part) {
+        if let Part::Route(_) = kind {
+            self.routes.watch();
+        }
+    }
+
+    #[inline(always)]
+    pub fn take_changed(&mut self, each: &mut impl FnMut(Part)) {
+        while let Some(id) = self.routes.next_changed() {
+            each(Part::Route(id));
+        }
+    }
+
     /// Takes in a route that has just been added to the plan.
     pub fn add_route(&mut self, setup: &Setup, id: RouteId) {
         self.routes.push(Route::new(setup, id));
@@ -69,6 +85,11 @@ impl Clients {
     /// The queue must have had one.
     pub fn balancer_mut(&mut self, front: QueueId) -> &mut Balancer {
         self.balancers[front].as_mut().expect("the queue has a balancer")
+    }
+
+    /// The bytes of memory that its calls take.
+    pub fn weight(&self) -> usize {
+        self.calls.weight() + self.extras.weight()
     }
 
     pub fn open_calls(&self) -> impl Iterator<Item = (CallId, &Call)> {

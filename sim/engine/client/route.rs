@@ -101,6 +101,11 @@ impl Route {
     }
 
     #[inline(always)]
+    pub fn direct_call(&self) -> Option<QueueId> {
+        self.direct_call
+    }
+
+    #[inline(always)]
     pub fn direct_send(&self) -> Option<QueueId> {
         self.direct_send
     }

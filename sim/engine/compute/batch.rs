@@ -140,12 +140,9 @@ impl Compute {
         batch.fails_singly = batch.is_partial && (has_own_steps || worker.live.is_some());
         (batch.cohort, batch.waiting, batch.rest) = (0..0, 0..0, Program::default());
         (batch.turn, batch.spare) = (None, Bytes::ZERO);
-        let (fails_singly, timeout) = (batch.fails_singly, worker.spec.timeout);
-        self.tasks.slots[id].timeout = None;
+        let fails_singly = batch.fails_singly;
+        self.tasks[id].arm_timeout(cx, id, worker);
         self.show(cx, id, (batch_id, 0), program);
-        if timeout != Span::FOREVER {
-            self.arm_run_timeout(cx, id);
-        }
         self.count_towards_recycling(cx, to);
         cx.defer(Action::Resume(id));
         if let Some(trigger) = (!fails_singly).then(|| self.inject_error(cx, id)).flatten() {
@@ -163,21 +160,29 @@ impl Compute {
         (batch, position): (BatchId, usize),
         steps: Program,
     ) {
-        let (slot, entry) = (&mut self.tasks.slots[id], &self.batches.all[batch].entries[position]);
-        slot.delivery = entry.delivery;
-        slot.task.begin(
+        let (task, entry) = (&mut self.tasks[id], &self.batches.all[batch].entries[position]);
+        task.begin(
             TaskKind::Batch,
             steps,
-            &entry.delivery,
+            entry.delivery,
             cx.lineage(entry.delivery.message.stage),
         );
-        slot.task.outcomes = entry.outcomes;
+        task.outcomes = entry.outcomes;
     }
 
     /// How many holdings the task is to keep once its present turn is over.
     pub fn lasting_holdings(&self, id: TaskId) -> usize {
         let batch = &self.batches.all[self.batch_id(id)];
         batch.turn.filter(|_| !batch.is_once).map_or(usize::MAX, |turn| turn.holdings)
+    }
+
+    /// The task is about to give back the holding at this position, which may be the whole batch's.
+    pub(super) fn note_released(&mut self, id: TaskId, position: usize) {
+        let batch = self.batch_id(id);
+        self.batches.all[batch]
+            .turn
+            .iter_mut()
+            .for_each(|turn| turn.holdings -= usize::from(position < turn.holdings));
     }
 
     /// The present turn is its item's last.
@@ -189,7 +194,7 @@ impl Compute {
     /// The present turn has ended well.
     pub fn end_turn(&mut self, cx: &mut Context, id: TaskId) {
         let batch_id = self.batch_id(id);
-        let (batch, task) = (&mut self.batches.all[batch_id], &self.tasks.slots[id].task);
+        let (batch, task) = (&mut self.batches.all[batch_id], &self.tasks[id]);
         let Some(turn) = batch.turn.take() else { return };
         let entry = &mut batch.entries[turn.position];
         if !batch.is_once {
@@ -216,7 +221,7 @@ impl Compute {
     /// of the other items, if this ends the run.
     pub fn fail_turn(&mut self, id: TaskId, failure: Failure, is_retried: bool) -> Option<Failure> {
         let batch_id = self.batch_id(id);
-        let (batch, task) = (&mut self.batches.all[batch_id], &self.tasks.slots[id].task);
+        let (batch, task) = (&mut self.batches.all[batch_id], &self.tasks[id]);
         let Some(turn) = batch.turn.take().filter(|_| !batch.is_once) else { return Some(failure) };
         batch.spare = batch.spare + Bytes(task.memory.0 - turn.memory.0);
         batch.settle(turn.position, Progress::Failed(failure));
@@ -279,8 +284,8 @@ impl Compute {
                     continue;
                 }
             };
-            let (batch, slot) = (&mut self.batches.all[batch_id], &mut self.tasks.slots[id]);
-            let (memory, holdings) = (slot.task.memory, slot.task.holdings.len());
+            let (batch, slot) = (&mut self.batches.all[batch_id], &mut self.tasks[id]);
+            let (memory, holdings) = (slot.memory, slot.holdings.len());
             batch.turn = Some(Turn { position, memory, holdings, is_last: false });
             if is_once {
                 (batch.waiting, slot.delivery.is_first_of_batch) = (0..0, true);
@@ -328,7 +333,7 @@ impl Compute {
     /// The memory that items are done with leaves the task.
     pub fn take_spare_memory(&mut self, id: TaskId) -> Bytes {
         let batch_id = self.batch_id(id);
-        let (batch, task) = (&mut self.batches.all[batch_id], &mut self.tasks.slots[id].task);
+        let (batch, task) = (&mut self.batches.all[batch_id], &mut self.tasks[id]);
         let spare = std::mem::take(&mut batch.spare);
         task.memory.0 -= spare.0;
         batch.turn.iter_mut().for_each(|turn| turn.memory.0 -= spare.0);

@@ -1,17 +1,16 @@
 //! The workers that take from each queue, and which replica's turn it is.
 
-use std::collections::VecDeque;
-
 use super::{Compute, Life, Replica, Worker};
 use crate::engine::effect::Effect;
 use crate::engine::protocol::{Demand, ReplicaId};
+use crate::kernel::Fifo;
 use crate::plan::{self, Balance, Policy};
 use crate::units::*;
 
 #[derive(Default)]
 pub(super) struct Consumers {
     /// Replicas that had room when last seen, in the order of their turns.
-    ready: VecDeque<ReplicaId>,
+    ready: Fifo<ReplicaId>,
     pub workers: Vec<WorkerId>,
     /// For a replica's own queue, which has no `workers`.
     pub owner: Option<ReplicaId>,
@@ -67,8 +66,9 @@ impl Compute {
     fn has_puller(&mut self, queue: QueueId) -> bool {
         let owner = self.consumers[queue].owner;
         owner.is_some_and(|it| self.replicas[it].pull_size() > 0)
-            || (0..self.consumers[queue].workers.len())
-                .any(|nth| self.first_puller(self.consumers[queue].workers[nth]).is_some())
+            || self.balance(queue).is_none()
+                && (0..self.consumers[queue].workers.len())
+                    .any(|nth| self.would_pull(self.consumers[queue].workers[nth]))
     }
 
     pub fn workers_on(&self, queue: QueueId) -> &[WorkerId] {
@@ -84,17 +84,18 @@ impl Compute {
     /// joins again at the back, however it came by its copies.
     #[inline(always)]
     pub fn next_taker(&mut self, queue: QueueId) -> Option<ReplicaId> {
-        let consumers = &mut self.consumers[queue];
-        let taker = consumers.first(&mut self.replicas)?;
-        let (replica, ready) = (&mut self.replicas[taker], &mut consumers.ready);
-        replica.is_listed = replica.held + 1 < replica.room;
-        if !replica.is_listed {
-            ready.pop_front();
-        } else if ready.len() > 1 {
-            ready.pop_front();
-            ready.push_back(taker);
+        let ready = &mut self.consumers[queue].ready;
+        loop {
+            let taker = ready.pop_front()?;
+            let replica = &mut self.replicas[taker];
+            replica.is_listed = replica.held + 1 < replica.room;
+            if replica.is_listed {
+                ready.push_back(taker);
+            }
+            if replica.has_room() {
+                return Some(taker);
+            }
         }
-        Some(taker)
     }
 
     #[inline(always)]

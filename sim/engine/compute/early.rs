@@ -40,8 +40,8 @@ impl Compute {
 
     pub fn keep_early(&mut self, cx: &mut Context, id: ReplicaId, delivery: Delivery) {
         let (replica, due) = (&mut self.replicas[id], delivery.message.since);
-        replica.early.insert(due, delivery);
-        self.workers[replica.worker].early.push(&mut cx.calendar, due, id);
+        let booking = replica.early.insert(due, delivery);
+        self.workers[replica.worker].early.push(&mut cx.calendar, due, (id, booking));
     }
 
     pub fn on_early_due(
@@ -49,8 +49,8 @@ impl Compute {
         cx: &mut Context,
         worker: WorkerId,
     ) -> Option<(ReplicaId, Delivery)> {
-        let id = self.workers[worker].early.fire(&mut cx.calendar, cx.now, |_| true)?;
-        Some((id, self.replicas[id].early.pop_due(cx.now)?))
+        let (id, booking) = self.workers[worker].early.fire(&mut cx.calendar, cx.now, |_| true)?;
+        Some((id, self.replicas[id].early.remove(booking)?))
     }
 
     pub fn early_deliveries(&self) -> impl Iterator<Item = &Delivery> {

@@ -1,32 +1,30 @@
 //! The two commonest moves, each made in one stroke: a copy goes straight to an idle slot, and a
 //! slot that has finished takes the next copy.
 //!
-//! They apply where the replica has no prefetch and no fault upon it, and come to the same as the
-//! steps in `run`, less those that would cancel out.
+//! They apply where the replica has no fault upon it, and come to the same as the steps in `run`,
+//! less those that would cancel out. Without `LIMITS` they leave out the prefetch too.
 
-use super::task::Slot;
-use super::{Compute, Consumers, Replica, Step, Wait, Worker};
+use super::{Compute, Consumers, Replica, Step, Task, TaskKind, Wait, Worker};
 use crate::engine::context::Context;
 use crate::engine::event::Action;
 use crate::engine::protocol::{Delivery, ReplicaId, TaskId};
-use crate::kernel::Lineage;
+use crate::kernel::{Lineage, Watched};
 use crate::units::*;
 
 /// A slot on such a replica, with all that a run in it touches.
 pub struct FastSlot<'a> {
     id: TaskId,
-    slot: &'a mut Slot,
+    task: &'a mut Task,
     replica: &'a mut Replica,
     worker: &'a mut Worker,
-    steps: &'a mut List<StepId, Step>,
+    steps: &'a mut Watched<StepId, Step>,
     consumers: &'a mut List<QueueId, Consumers>,
 }
 
-/// What is left to do for a run that has begun.
+/// A run that has begun.
 #[derive(Clone, Copy, Default)]
 #[must_use]
 pub struct Begun {
-    needs_timeout: bool,
     /// Its first step is more than bare `work`.
     needs_resuming: bool,
 }
@@ -36,14 +34,15 @@ impl Compute {
     #[inline(always)]
     pub fn take_fast_slot(&mut self, now: Time, id: ReplicaId) -> Option<FastSlot<'_>> {
         let replica = &mut self.replicas[id];
-        let id = replica.free_slots.pop_if(|_| replica.held < replica.fast_room)?;
+        let is_idle = replica.held < replica.fast_width && replica.held == replica.running;
+        let id = replica.free_slots.pop_if(|_| is_idle)?;
         replica.held += 1;
         replica.running += 1;
-        let (slot, worker) = (&mut self.tasks.slots[id], &mut self.workers[replica.worker]);
+        let (task, worker) = (&mut self.tasks[id], &mut self.workers[replica.worker]);
         worker.counts.take_slot(now);
         Some(FastSlot {
             id,
-            slot,
+            task,
             replica,
             worker,
             steps: &mut self.steps,
@@ -51,26 +50,29 @@ impl Compute {
         })
     }
 
-    /// Whether the timer of a slot's task ends its last step.
+    /// Whether a task's timer ends its last step.
     #[inline(always)]
     pub fn is_at_last_work(&self, id: TaskId) -> bool {
-        let task = self.tasks.slots.get(id.index()).map(|slot| &slot.task);
-        task.is_some_and(|task| matches!(task.wait, Wait::Work) && task.is_at_last_step())
+        matches!(self.tasks[id].wait, Wait::Work) && self.tasks[id].is_at_last_step()
     }
 
     /// The slot of a run that has passed its last step, if it can go straight on to the next copy.
     #[inline(always)]
-    pub fn fast_slot(&mut self, id: TaskId) -> Option<FastSlot<'_>> {
-        let slot = self.tasks.slots.get_mut(id.index())?;
-        let replica = &mut self.replicas[slot.task.replica];
-        let is_fast = (1..=replica.fast_room).contains(&replica.held)
-            && replica.queue == slot.delivery.queue
-            && slot.task.holds_nothing();
+    pub fn fast_slot<const LIMITS: bool>(&mut self, id: TaskId) -> Option<FastSlot<'_>> {
+        let task = &mut self.tasks[id];
+        let replica = &mut self.replicas[task.replica];
+        let is_fast = task.kind == TaskKind::Run
+            && match LIMITS && replica.has_prefetched() {
+                true => replica.can_start_prefetched(),
+                false => replica.held <= replica.fast_width,
+            }
+            && replica.queue == task.delivery.queue
+            && task.holds_nothing();
         is_fast.then(|| {
             let worker = &mut self.workers[replica.worker];
             FastSlot {
                 id,
-                slot,
+                task,
                 replica,
                 worker,
                 steps: &mut self.steps,
@@ -78,12 +80,16 @@ impl Compute {
             }
         })
     }
+}
 
+impl Replica {
+    /// Whether the first in its prefetch may simply take the slot of a run that ends.
     #[inline(always)]
-    pub fn arm_timeout_if_needed(&mut self, cx: &mut Context, id: TaskId, begun: Begun) {
-        if begun.needs_timeout {
-            self.arm_run_timeout(cx, id);
-        }
+    fn can_start_prefetched(&self) -> bool {
+        self.held <= self.fast_room
+            && self.running == self.fast_width
+            && !self.weighs_prefetch()
+            && self.prefetched.front().is_some_and(|it| it.queue == self.queue)
     }
 }
 
@@ -102,11 +108,9 @@ impl FastSlot<'_> {
         self.id
     }
 
-    /// Counts its run as finished, and returns what that served.
     #[inline(always)]
-    pub fn finish(&mut self, now: Time) -> Delivery {
-        self.worker.note_finished(now, &self.slot.delivery.message);
-        self.slot.delivery
+    pub fn replica(&self) -> ReplicaId {
+        self.task.replica
     }
 
     #[inline(always)]
@@ -114,20 +118,43 @@ impl FastSlot<'_> {
         self.replica.queue
     }
 
+    /// Counts its run as finished, and returns what that served.
     #[inline(always)]
-    pub fn begin(self, cx: &mut Context, delivery: Delivery, item: Lineage) -> Begun {
-        self.slot.begin(self.worker, delivery, item);
-        let needs_resuming = !self.slot.task.try_bare_work(cx, self.steps);
-        Begun { needs_resuming, needs_timeout: self.worker.spec.timeout != Span::FOREVER }
+    pub fn finish(&mut self, now: Time) -> Delivery {
+        self.worker.note_finished(now, &self.task.delivery.message);
+        self.task.delivery
+    }
+
+    /// The delivery that is to start, given the one that has come in place of the finished one.
+    #[inline(always)]
+    pub fn pass_through_prefetch(&mut self, new: Option<Delivery>) -> Option<Delivery> {
+        let Some(first) = self.replica.prefetched.pop_front() else { return new };
+        match new {
+            Some(new) => self.replica.prefetch(new),
+            None => self.let_go(),
+        }
+        Some(first)
     }
 
     #[inline(always)]
-    pub fn free(self, now: Time) {
-        (self.slot.task.wait, self.slot.timeout) = (Wait::Free, None);
+    pub fn begin(self, cx: &mut Context, delivery: Delivery, item: Lineage) -> Begun {
+        self.task.begin_run(cx, self.id, self.worker, delivery, item);
+        Begun { needs_resuming: !self.task.try_bare_work(cx, self.steps) }
+    }
+
+    #[inline(always)]
+    pub fn free(mut self, now: Time) {
+        (self.task.wait, self.task.timeout.at) = (Wait::Free, Time::NEVER);
         self.worker.counts.busy.fall(now);
-        self.replica.held -= 1;
         self.replica.running -= 1;
         self.replica.free_slots.push(self.id);
-        self.consumers[self.replica.queue].list(self.slot.task.replica, self.replica);
+        self.let_go();
+    }
+
+    /// The replica holds one delivery fewer.
+    #[inline(always)]
+    fn let_go(&mut self) {
+        self.replica.held -= 1;
+        self.consumers[self.replica.queue].list(self.task.replica, self.replica);
     }
 }

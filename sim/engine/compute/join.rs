@@ -1,7 +1,7 @@
 //! A task forks into several, and waits for them: the steps of a parallel group, or the requests of
 //! a fan-out.
 
-use super::{Compute, TaskKind, Wait};
+use super::{Compute, Task, TaskKind, Wait};
 use crate::engine::context::Context;
 use crate::engine::protocol::{Failure, JoinId, Reply, TaskId};
 use crate::plan::{OnError, Program};
@@ -50,13 +50,13 @@ impl Compute {
         kind: TaskKind,
         (step, part): (StepId, u32),
     ) -> TaskId {
-        let (parent, &delivery) = self.tasks.entry(self.joins.all[join].parent);
-        let (replica, lineage, outcomes) = (parent.replica, parent.lineage, parent.outcomes);
+        let Task { replica, lineage, outcomes, delivery, .. } =
+            self.tasks[self.joins.all[join].parent];
         cx.ledger.hold(delivery.message.stage);
         let id = self.side_task(cx, replica, kind, delivery, outcomes);
         let (task, children) = (&mut self.tasks[id], &mut self.joins.all[join].children);
         (task.program, task.lineage, task.fanned_out) = (Program::of(step), lineage, part);
-        self.tasks.side_mut(id).place = Some((join, children.len()));
+        task.place = Some((join, children.len() as u32));
         children.push(id);
         id
     }
@@ -119,7 +119,7 @@ impl Compute {
 
     /// The join that a task was forked for, and the task that waits there.
     pub fn join_of(&self, id: TaskId) -> Option<(JoinId, TaskId)> {
-        let (join, _) = self.tasks.side(id)?.place?;
+        let (join, _) = self.tasks[id].place?;
         Some((join, self.joins.all[join].parent))
     }
 
@@ -130,12 +130,12 @@ impl Compute {
 
     /// A child leaves its join, and its parent takes over what it holds and knows.
     pub fn rejoin(&mut self, id: TaskId) {
-        let Some((join, position)) = self.tasks.side_mut(id).place.take() else { return };
+        let Some((join, position)) = self.tasks[id].place.take() else { return };
         let Join { parent, children, .. } = &mut self.joins.all[join];
-        children.swap_remove(position);
+        children.swap_remove(position as usize);
         children
-            .get(position)
-            .inspect(|&&moved| self.tasks.side_mut(moved).place = Some((join, position)));
+            .get(position as usize)
+            .inspect(|&&moved| self.tasks[moved].place = Some((join, position)));
         let (parent, memory, outcomes) =
             (*parent, self.tasks[id].take_memory(), self.tasks[id].outcomes);
         self.tasks[parent].add_memory(memory);

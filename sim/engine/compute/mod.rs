@@ -24,28 +24,30 @@ use batch::Batches;
 pub use batch::{Entry, Progress};
 use consumers::Consumers;
 use cpu::HostCpu;
-pub use fast::Begun;
+pub use fast::{Begun, FastSlot};
 pub use fleet::Move;
 use join::Joins;
 pub use life::{Due, StopCause};
 pub use probe::{Diagnosis, ProbeAt};
 pub use replica::{Life, Replica};
-pub use run::{Deadline, RunStart};
+pub use run::{RunStart, TimedOut};
 pub use step::{Next, Step};
-use task::Tasks;
 pub use task::{Task, TaskKind, Wait};
 pub use worker::Worker;
 
 use super::index_by;
 use super::protocol::{Live, ReplicaId};
 use super::setup::Setup;
+use crate::engine::protocol::TaskId;
+use crate::kernel::Watched;
+use crate::plan::Part;
 use crate::units::*;
 
 pub struct Compute {
-    workers: List<WorkerId, Worker>,
-    steps: List<StepId, Step>,
+    workers: Watched<WorkerId, Worker>,
+    steps: Watched<StepId, Step>,
     replicas: List<ReplicaId, Replica>,
-    tasks: Tasks,
+    tasks: List<TaskId, Task>,
     joins: Joins,
     batches: Batches,
     hosts: List<HostId, HostCpu>,
@@ -72,7 +74,7 @@ impl Compute {
                 .collect(),
             steps: setup.plan.steps.ids().map(|id| Step::new(setup, id)).collect(),
             replicas: List::default(),
-            tasks: Tasks::default(),
+            tasks: List::default(),
             joins: Joins::default(),
             batches: Batches::default(),
             hosts: setup.plan.hosts.iter().map(|_| HostCpu::default()).collect(),
@@ -87,6 +89,30 @@ impl Compute {
     /// Takes in a step that has just been added to the plan.
     pub fn add_step(&mut self, setup: &Setup, id: StepId) {
         self.steps.push(Step::new(setup, id));
+    }
+
+    /// From now on it notes its parts of this kind that change.
+    pub fn watch(&mut self, kind: Part) {
+        match kind {
+            Part::Worker(_) => self.workers.watch(),
+            Part::Step(_) => self.steps.watch(),
+            _ => {}
+        }
+    }
+
+    #[inline(always)]
+    pub fn take_changed(&mut self, each: &mut impl FnMut(Part)) {
+        while let Some(id) = self.workers.next_changed() {
+            each(Part::Worker(id));
+        }
+        while let Some(id) = self.steps.next_changed() {
+            each(Part::Step(id));
+        }
+    }
+
+    /// The bytes of memory that its replicas and tasks take.
+    pub fn weight(&self) -> usize {
+        self.replicas.len() * Replica::WEIGHT + self.tasks.len() * Task::WEIGHT
     }
 
     /// Whether live code serves any worker.

@@ -1,7 +1,7 @@
 //! Workers that take items only when they poll. An idle poller has no events: its empty polls are
 //! counted by arithmetic.
 
-use super::{Compute, Replica};
+use super::{Compute, Replica, Worker};
 use crate::engine::context::Context;
 use crate::engine::protocol::ReplicaId;
 use crate::plan::PollWhen;
@@ -44,6 +44,13 @@ impl Replica {
     #[inline(always)]
     pub(super) fn would_poll(&self) -> bool {
         self.held < self.poll_room && (self.batch_size.is_none() || self.running < self.width)
+    }
+}
+
+impl Worker {
+    /// Whether any of its replicas would poll at a tick.
+    pub fn is_polling(&self) -> bool {
+        self.polls.pollers > 0
     }
 }
 

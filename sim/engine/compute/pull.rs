@@ -94,7 +94,7 @@ impl Replica {
         let count =
             self.prefetched.iter().take(size).take_while(|it| Some(it.queue) == queue).count();
         self.window_end = Time::NEVER;
-        self.prefetched.drain(..count)
+        std::iter::from_fn(|| self.prefetched.pop_front()).take(count)
     }
 }
 
@@ -131,9 +131,9 @@ impl Compute {
         }
     }
 
-    /// The members of a group go by their indices, however they came to be in line.
+    /// Replicas that have items of their own, in a group or under a balancer, go by their indices.
     pub fn sort_pullers(&mut self, worker: WorkerId) {
-        if self.is_in_group(worker) {
+        if self.is_in_group(worker) || self.balance(self.workers[worker].spec.consume).is_some() {
             self.workers[worker].pulls.line.make_contiguous().sort_unstable();
         }
     }
@@ -145,6 +145,14 @@ impl Compute {
                 return Some(first);
             }
             self.unlist_first_puller(worker);
+        }
+    }
+
+    /// A group's members leave the line whenever they find nothing, so that does not tell.
+    pub(super) fn would_pull(&mut self, worker: WorkerId) -> bool {
+        match self.is_in_group(worker) {
+            true => self.serving(worker).any(|it| self.replicas[it].pull_size() > 0),
+            false => self.first_puller(worker).is_some(),
         }
     }
 
@@ -192,12 +200,14 @@ impl Compute {
             replica.window_end = cx.now + worker.spec.batch.wait;
             worker.pulls.windows.push(&mut cx.calendar, replica.window_end, id);
         }
-        replica.window_end <= cx.now || worker.spec.batch.wait == Span::ZERO
+        replica.window_end == Time::ZERO || worker.spec.batch.wait == Span::ZERO
     }
 
     pub fn on_batch_window(&mut self, cx: &mut Context, id: WorkerId) -> Option<ReplicaId> {
         let replica = self.workers[id].pulls.windows.fire(&mut cx.calendar, cx.now, |_| true)?;
-        (self.replicas[replica].window_end <= cx.now).then_some(replica)
+        let end = Some(&mut self.replicas[replica].window_end).filter(|end| **end <= cx.now)?;
+        *end = Time::ZERO;
+        Some(replica)
     }
 
     /// Whether one of a worker's `pollers` is free for items that wait. If none is, the worker

@@ -332,6 +332,12 @@ impl Compute {
         running.chain(self.batched()).chain(self.replicas.iter().flat_map(|it| &it.reserved))
     }
 
+    /// Every delivery that a replica has.
+    pub fn deliveries(&self) -> Vec<Delivery> {
+        let running = self.tasks().filter(|it| it.1.kind == TaskKind::Run).map(|it| it.2);
+        running.chain(self.idle_deliveries()).copied().collect()
+    }
+
     /// The deliveries that a replica's runs are serving.
     pub fn running_on(&self, id: ReplicaId) -> impl Iterator<Item = &Delivery> {
         self.tasks_on(id).flat_map(|task| {

@@ -1,7 +1,5 @@
 //! One replica: what it may do just now, and the deliveries in its hands.
 
-use std::collections::VecDeque;
-
 use super::cpu::Cpu;
 use super::life::Stopping;
 use super::probe::Health;
@@ -10,6 +8,7 @@ use crate::engine::context::Context;
 use crate::engine::effect::{Effect, Identity};
 use crate::engine::event::Event;
 use crate::engine::protocol::{Delivery, ReplicaId, TaskId};
+use crate::kernel::Fifo;
 use crate::kernel::{Phase, Timer};
 use crate::model::gauge::Gauge;
 use crate::model::schedule::Schedule;
@@ -36,9 +35,11 @@ pub struct Replica {
     pub(super) running: u64,
     /// How many it may hold just now.
     pub(super) room: u64,
-    /// `room`, if each delivery simply starts a run, and otherwise zero.
-    pub(super) fast_room: u64,
+    /// How many it may hold with none prefetched, if each simply starts a run, and otherwise zero.
+    pub(super) fast_width: u64,
     pub(super) free_slots: Vec<TaskId>,
+    pub(super) frozen_since: Time,
+    pub(super) prefetched: Fifo<Delivery>,
     /// Whether it is among its queue's ready replicas.
     pub(super) is_listed: bool,
     /// Whether a probe waits for one of its slots, or has one.
@@ -48,6 +49,8 @@ pub struct Replica {
     weighs_prefetch: bool,
     /// `width`, unless its runs are batches.
     single_width: u64,
+    /// `room`, if it has a `fast_width`.
+    pub(super) fast_room: u64,
 
     pub(super) identity: Identity,
     pub(super) life: Life,
@@ -81,7 +84,7 @@ pub struct Replica {
     pub(super) batch_size: Option<u64>,
     /// How many of its runs are batches.
     pub(super) batches: u64,
-    /// When the batch that it is gathering starts, full or not.
+    /// When the batch that it is gathering starts, full or not. Zero once that has come.
     pub(super) window_end: Time,
     pub(super) early: Schedule<Delivery>,
     /// The memory that its prefetched and early deliveries take.
@@ -90,11 +93,11 @@ pub struct Replica {
     pub(super) is_polling: bool,
     /// What `work` is multiplied by.
     pub(super) slowdown: f64,
-    pub(super) frozen_since: Time,
+
     /// Those of its slots and its side tasks, free ones included.
     pub(super) tasks: Vec<TaskId>,
     pub(super) free_side_tasks: Vec<TaskId>,
-    pub(super) prefetched: VecDeque<Delivery>,
+
     /// What it held when it died, kept for its restart.
     pub(super) reserved: Vec<Delivery>,
     pub(super) deaths: u32,
@@ -106,6 +109,9 @@ pub struct Replica {
 }
 
 impl Replica {
+    /// The bytes of one, with its account, its timer and its places in lists.
+    pub const WEIGHT: usize = size_of::<Replica>() + 320;
+
     pub(super) fn new(id: ReplicaId, worker: WorkerId, index: u32, of: &Worker) -> Replica {
         Replica {
             worker,
@@ -144,12 +150,13 @@ impl Replica {
             prefetched_bytes: 0,
             is_polling: false,
             fast_room: 0,
+            fast_width: 0,
             slowdown: 1.0,
             frozen_since: Time::NEVER,
             tasks: Vec::new(),
             free_slots: Vec::new(),
             free_side_tasks: Vec::new(),
-            prefetched: VecDeque::new(),
+            prefetched: Fifo::default(),
             reserved: Vec::new(),
             deaths: 0,
             streak: 0,
@@ -264,6 +271,11 @@ impl Replica {
     }
 
     #[inline(always)]
+    pub fn has_room_for_just_one(&self) -> bool {
+        self.held + 1 == self.room
+    }
+
+    #[inline(always)]
     pub fn has_prefetched(&self) -> bool {
         !self.prefetched.is_empty()
     }
@@ -315,7 +327,7 @@ impl Replica {
 
     pub fn take_prefetched(&mut self) -> impl Iterator<Item = Delivery> {
         self.window_end = Time::NEVER;
-        self.prefetched.drain(..)
+        self.prefetched.drain()
     }
 
     pub fn reserve(&mut self, delivery: Delivery) {
@@ -328,7 +340,7 @@ impl Replica {
 
     /// It is about to die, and takes and starts nothing more.
     pub fn halt(&mut self) {
-        (self.room, self.fast_room, self.pull_room) = (0, 0, 0);
+        (self.room, self.fast_room, self.fast_width, self.pull_room) = (0, 0, 0, 0);
         (self.width, self.single_width, self.dead_slots) = (0, 0, 0);
     }
 }
@@ -377,12 +389,9 @@ impl Compute {
             None => (room, 0, 0),
         };
         replica.is_probed = replica.health.as_ref().is_some_and(|health| health.needs_a_slot());
-        let is_fast = *is_simple
-            && replica.room <= replica.width
-            && !replica.is_probed
-            && replica.batches == 0
-            && !cx.is_traced();
+        let is_fast = *is_simple && !replica.is_probed && replica.batches == 0 && !cx.is_traced();
         replica.fast_room = if is_fast { replica.room } else { 0 };
+        replica.fast_width = replica.fast_room.min(replica.width);
         replica.slowdown = effects.slowdown(replica.identity);
         if scales_on_slots {
             replica.slots.get_or_insert_default().set(cx.now, replica.running);

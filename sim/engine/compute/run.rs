@@ -1,12 +1,11 @@
 //! A run in its slot, from its start to its end, and its deadlines.
 
-use super::task::Slot;
-use super::{Compute, TaskKind, Wait, Worker};
+use super::{Compute, Task, TaskKind, Wait, Worker};
 use crate::engine::TraceEvent;
 use crate::engine::context::Context;
 use crate::engine::event::Action;
 use crate::engine::protocol::{Delivery, Pool, ReplicaId, TaskId};
-use crate::kernel::{Epoch, Lineage, Purpose, mix};
+use crate::kernel::{Lineage, Purpose, Timed, mix};
 use crate::model::backlog::Message;
 use crate::model::resource::Ticket;
 use crate::plan::{Part, Program, Verb};
@@ -24,7 +23,7 @@ pub enum RunStart {
 
 /// What has taken too long.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Deadline {
+pub enum TimedOut {
     Run(TaskId),
     Acquire(TaskId),
 }
@@ -44,13 +43,10 @@ impl Compute {
         let worker = &mut self.workers[worker_id];
         replica.running += 1;
         worker.counts.take_slot(cx.now);
-        self.tasks.slots[id].begin(worker, delivery, cx.lineage(delivery.message.stage));
+        let item = cx.lineage(delivery.message.stage);
+        self.tasks[id].begin_run(cx, id, worker, delivery, item);
         cx.trace(delivery.message.stage, Part::Worker(worker_id), started);
-        let (is_simple, timeout) = (worker.is_simple, worker.spec.timeout);
-        if timeout != Span::FOREVER {
-            self.arm_run_timeout(cx, id);
-        }
-        let start = if is_simple { RunStart::TakesSteps } else { self.choose_start(cx, id) };
+        let start = if worker.is_simple { RunStart::TakesSteps } else { self.choose_start(cx, id) };
         if start != RunStart::TakesSteps || !self.try_bare_work(cx, id) {
             cx.defer(Action::Resume(id));
         }
@@ -123,9 +119,7 @@ impl Compute {
         );
         let delivery = Delivery::new(replica.queue, Message::new(since, stage, 0));
         let id = self.free_slot(cx, to, delivery);
-        let slot = &mut self.tasks.slots[id];
-        slot.delivery = delivery;
-        slot.task.begin(kind, program, &delivery, cx.lineage(stage));
+        self.tasks[id].begin(kind, program, delivery, cx.lineage(stage));
         cx.defer(Action::Resume(id));
         id
     }
@@ -133,12 +127,12 @@ impl Compute {
     /// Frees a task, and with a slot's own task the slot. It keeps what it holds until that is taken.
     #[inline(always)]
     pub fn end_task(&mut self, now: Time, id: TaskId) {
-        let Some(Slot { task, timeout, .. }) = self.tasks.slots.get_mut(id.index()) else {
-            self.tasks[id].wait = Wait::Free;
-            return self.replicas[self.tasks[id].replica].free_side_tasks.push(id);
-        };
-        (task.wait, *timeout) = (Wait::Free, None);
+        let task = &mut self.tasks[id];
+        (task.wait, task.timeout.at) = (Wait::Free, Time::NEVER);
         let replica = &mut self.replicas[task.replica];
+        if task.kind.is_side() {
+            return replica.free_side_tasks.push(id);
+        }
         replica.free_slots.push(id);
         if task.kind.takes_a_slot() {
             replica.running -= 1;
@@ -152,13 +146,6 @@ impl Compute {
         }
     }
 
-    #[inline(never)]
-    pub(super) fn arm_run_timeout(&mut self, cx: &mut Context, id: TaskId) {
-        let worker = self.tasks.slots[id].task.worker;
-        let timeout = self.workers[worker].spec.timeout;
-        self.tasks.slots[id].timeout = Some(self.arm_deadline(cx, id, worker, timeout));
-    }
-
     /// Has a task wait in line for a unit.
     pub fn await_unit(
         &mut self,
@@ -168,47 +155,49 @@ impl Compute {
         ticket: Ticket,
         patience: Span,
     ) {
-        let worker = self.tasks[id].worker;
-        let epoch =
-            (patience != Span::FOREVER).then(|| self.arm_deadline(cx, id, worker, patience));
-        self.tasks[id].wait = Wait::Resource(pool, ticket, epoch);
+        let task = &mut self.tasks[id];
+        (task.wait, task.patience) = (Wait::Resource(pool, ticket), cx.deadline(cx.now + patience));
+        self.workers[task.worker].deadlines.watch(
+            &mut cx.calendar,
+            id,
+            task.patience,
+            &mut task.filed,
+        );
     }
 
-    #[inline(always)]
-    fn arm_deadline(
-        &mut self,
-        cx: &mut Context,
-        id: TaskId,
-        worker: WorkerId,
-        after: Span,
-    ) -> Epoch {
-        let (deadlines, epoch) = (&mut self.workers[worker].deadlines, cx.next_epoch());
-        deadlines.sweep(|&(task, epoch)| self.tasks.is_timed_by(task, epoch));
-        deadlines.push(&mut cx.calendar, cx.now + after, (id, epoch));
-        epoch
-    }
-
-    pub fn on_deadline(&mut self, cx: &mut Context, worker: WorkerId) -> Option<Deadline> {
+    pub fn on_deadline(&mut self, cx: &mut Context, worker: WorkerId) -> Option<TimedOut> {
         let worker = &mut self.workers[worker];
-        let stands = |&(task, epoch): &_| self.tasks.is_timed_by(task, epoch);
-        let (id, epoch) = worker.deadlines.fire(&mut cx.calendar, cx.now, stands)?;
-        if self.tasks.timeout(id) != Some(epoch) {
-            return Some(Deadline::Acquire(id));
+        let id = worker.deadlines.fire(&mut cx.calendar, cx.now, &mut self.tasks)?;
+        let task = &mut self.tasks[id];
+        if task.deadline() != task.timeout {
+            worker.deadlines.watch(&mut cx.calendar, id, task.timeout, &mut task.filed);
+            return Some(TimedOut::Acquire(id));
         }
         worker.counts.timed_out.note(cx.now);
-        Some(Deadline::Run(id))
+        Some(TimedOut::Run(id))
     }
 }
 
-impl Slot {
+impl Task {
     #[inline(always)]
-    pub(super) fn begin(&mut self, worker: &mut Worker, delivery: Delivery, item: Lineage) {
-        (self.delivery, self.timeout) = (delivery, None);
-        self.task.begin(
-            TaskKind::Run,
-            worker.note_run(delivery.message.operation),
-            &delivery,
-            item,
-        );
+    pub(super) fn begin_run(
+        &mut self,
+        cx: &mut Context,
+        id: TaskId,
+        worker: &mut Worker,
+        delivery: Delivery,
+        item: Lineage,
+    ) {
+        self.begin(TaskKind::Run, worker.note_run(delivery.message.operation), delivery, item);
+        self.arm_timeout(cx, id, worker);
+    }
+
+    #[inline(always)]
+    pub(super) fn arm_timeout(&mut self, cx: &mut Context, id: TaskId, worker: &mut Worker) {
+        self.timeout.at = Time::NEVER;
+        if worker.spec.timeout != Span::FOREVER {
+            self.timeout = cx.deadline(cx.now + worker.spec.timeout);
+            worker.deadlines.watch(&mut cx.calendar, id, self.timeout, &mut self.filed);
+        }
     }
 }

@@ -5,7 +5,7 @@ use crate::engine::TraceEvent;
 use crate::engine::context::Context;
 use crate::engine::protocol::{Delivery, Reply, TaskId};
 use crate::engine::setup::Setup;
-use crate::kernel::{Draw, Lineage, Lookup, Purpose, Site};
+use crate::kernel::{Draw, Lineage, Lookup, Purpose, Site, Watched};
 use crate::model::ledger::{Branch, Item, Ledger, Stage, StageId};
 use crate::model::outcomes::Outcomes;
 use crate::model::pipe::divide;
@@ -15,6 +15,8 @@ use crate::units::*;
 pub struct Step {
     pub(super) spec: plan::Step,
     pub(super) site: Site,
+    /// Whether it is switched on, and has no guards.
+    is_unguarded: bool,
     /// Whether every run takes it, with nothing to check.
     is_unconditional: bool,
     /// Whether it also leads no parallel group.
@@ -25,6 +27,10 @@ pub struct Step {
     pub(super) last_of_group: StepId,
     /// How many requests its task makes in turn. `None` if each has a task of its own.
     requests: Option<u32>,
+    /// Whether it makes no second request, and no guard asks how it ended.
+    ends_plainly: bool,
+    /// Whether it is plain, ends plainly, and is a request of its item's size.
+    is_bare_request: bool,
     /// For an `ordered` step, the youngest item of each key that has passed.
     youngest: Lookup<u32, (Time, Item)>,
     runs: u64,
@@ -39,6 +45,10 @@ pub enum Next {
     Working,
     /// Its present step is to be performed.
     Step,
+    /// Its present step is one request, of the size of its item.
+    Request,
+    /// It has passed over a step.
+    Skipped,
     /// Its present step leads a parallel group.
     Group,
     End,
@@ -49,11 +59,14 @@ impl Step {
         Step {
             spec: setup.plan.steps[id].clone(),
             site: setup.site(Part::Step(id)),
+            is_unguarded: false,
             is_unconditional: false,
             is_plain: false,
             is_bare_work: false,
             last_of_group: id,
             requests: Some(1),
+            ends_plainly: false,
+            is_bare_request: false,
             youngest: Lookup::default(),
             runs: 0,
             errors: 0,
@@ -100,7 +113,6 @@ impl Step {
     }
 
     /// Whether it is switched on, and a delivery meets its guards.
-    #[inline(always)]
     pub(super) fn is_open_to(
         &self,
         outcomes: &Outcomes,
@@ -129,10 +141,10 @@ impl Step {
 
     /// Whether this task takes the step.
     #[inline(always)]
-    fn admits(&mut self, task: &Task, delivery: &Delivery, ledger: &mut Ledger) -> bool {
-        let (spec, message) = (&self.spec, &delivery.message);
+    fn admits(&mut self, task: &Task, ledger: &mut Ledger) -> bool {
+        let (spec, delivery @ Delivery { message, .. }) = (&self.spec, &task.delivery);
         let is_taken = (!spec.once || delivery.is_first_of_batch)
-            && self.is_open_to(&task.outcomes, delivery, ledger)
+            && (self.is_unguarded || self.is_open_to(&task.outcomes, delivery, ledger))
             && self.is_drawn(task.lineage);
         if is_taken && spec.ordered && self.is_overtaken(&ledger[message.stage]) {
             ledger.note_out_of_order(message.stage);
@@ -157,12 +169,14 @@ impl Task {
     pub(super) fn try_bare_work(
         &mut self,
         cx: &mut Context,
-        steps: &mut List<StepId, Step>,
+        steps: &mut Watched<StepId, Step>,
     ) -> bool {
-        if self.program.start == self.program.end {
-            return false;
-        }
-        let step = &mut steps[self.program.start];
+        self.program.start != self.program.end
+            && self.begin_bare_work(cx, &mut steps[self.program.start])
+    }
+
+    #[inline(always)]
+    fn begin_bare_work(&mut self, cx: &mut Context, step: &mut Step) -> bool {
         if !step.is_bare_work {
             return false;
         }
@@ -177,8 +191,14 @@ impl Task {
     }
 
     #[inline(always)]
-    fn trace_step(&self, cx: &mut Context, id: TaskId, delivery: &Delivery) {
-        cx.trace(delivery.message.stage, Part::Step(self.step()), TraceEvent::Step { slot: id.0 });
+    fn trace_step(&self, cx: &mut Context, id: TaskId) {
+        if cx.is_traced() {
+            cx.trace(
+                self.delivery.message.stage,
+                Part::Step(self.step()),
+                TraceEvent::Step { slot: id.0 },
+            );
+        }
     }
 
     #[inline(always)]
@@ -213,13 +233,19 @@ impl Compute {
 
     fn reconfigure_step(&mut self, id: StepId) {
         let Step {
-            spec, is_unconditional, is_plain, is_bare_work, last_of_group, requests, ..
+            spec,
+            is_unguarded,
+            is_unconditional,
+            is_plain,
+            is_bare_work,
+            last_of_group,
+            requests,
+            ends_plainly,
+            is_bare_request,
+            ..
         } = &mut self.steps[id];
-        *is_unconditional = spec.enabled
-            && spec.armed
-            && spec.guards.is_empty()
-            && spec.chance == Share::ALL
-            && !spec.ordered;
+        *is_unguarded = spec.enabled && spec.armed && spec.guards.is_empty();
+        *is_unconditional = *is_unguarded && spec.chance == Share::ALL && !spec.ordered;
         *is_plain = *is_unconditional && !spec.once && *last_of_group == id;
         let is_scaled = self.workers[spec.worker].effects.is_slowed() || spec.scale().is_some();
         *is_bare_work = *is_plain && spec.verb == Verb::Work && !is_scaled && spec.flag.is_none();
@@ -229,6 +255,9 @@ impl Compute {
             }
             _ => None,
         };
+        *ends_plainly = *requests == Some(1) && spec.flag.is_none();
+        *is_bare_request =
+            *is_plain && *ends_plainly && spec.verb.is_routed() && spec.size.is_none();
     }
 
     /// The keys of a task's present step.
@@ -239,40 +268,43 @@ impl Compute {
 
     #[inline(always)]
     pub(super) fn try_bare_work(&mut self, cx: &mut Context, id: TaskId) -> bool {
-        let (task, delivery) = self.tasks.entry_mut(id);
+        let task = &mut self.tasks[id];
         let has_begun = task.try_bare_work(cx, &mut self.steps);
         if has_begun {
-            task.trace_step(cx, id, delivery);
+            task.trace_step(cx, id);
         }
         has_begun
     }
 
-    /// Passes over the steps that a task does not take, and begins the first that it does.
+    /// Begins a task's present step, or passes over it if the task does not take it.
     #[inline(always)]
     pub fn next_step(&mut self, cx: &mut Context, id: TaskId) -> Next {
-        let (task, delivery) = self.tasks.entry_mut(id);
-        let next = loop {
-            if task.try_bare_work(cx, &mut self.steps) {
-                break Next::Working;
-            } else if task.program.start == task.program.end {
-                return Next::End;
-            } else if task.fanned_out > 0 {
-                // A step that fans out is begun once.
-                return Next::Step;
-            }
-            let step = &mut self.steps[task.program.start];
-            let leads_group =
-                || step.last_of_group > task.program.start && step.last_of_group < task.program.end;
-            if !step.is_plain && leads_group() {
-                return Next::Group;
-            }
-            if step.is_plain || step.admits(task, delivery, &mut cx.ledger) {
-                step.runs += 1;
-                break Next::Step;
-            }
+        let task = &mut self.tasks[id];
+        if task.program.start == task.program.end {
+            return Next::End;
+        }
+        let step = &mut self.steps[task.program.start];
+        let next = if step.is_bare_request && task.fanned_out == 0 {
+            step.runs += 1;
+            Next::Request
+        } else if task.begin_bare_work(cx, step) {
+            Next::Working
+        } else if task.fanned_out > 0 {
+            // A step that fans out is begun once.
+            return Next::Step;
+        } else if !step.is_plain
+            && step.last_of_group > task.program.start
+            && step.last_of_group < task.program.end
+        {
+            return Next::Group;
+        } else if step.is_plain || step.admits(task, &mut cx.ledger) {
+            step.runs += 1;
+            Next::Step
+        } else {
             task.pass_step();
+            return if task.program.start == task.program.end { Next::End } else { Next::Skipped };
         };
-        task.trace_step(cx, id, delivery);
+        task.trace_step(cx, id);
         next
     }
 
@@ -286,10 +318,15 @@ impl Compute {
     /// How many units the present `acquire` takes.
     #[inline(always)]
     pub fn step_amount(&self, cx: &Context, id: TaskId) -> u64 {
-        let (task, delivery @ Delivery { message, .. }) = self.tasks.entry(id);
+        let task @ Task { delivery, .. } = &self.tasks[id];
         let Step { spec: spec @ plan::Step { amount, .. }, site, .. } =
             &self.steps[task.program.start];
-        let count = site.draw(Purpose::Count, cx.lineage(message.stage)).amount(&amount.count);
+        let count = match amount.count {
+            Dist::Fixed(count) => count,
+            ref count => {
+                site.draw(Purpose::Count, cx.lineage(delivery.message.stage)).amount(count)
+            }
+        };
         amount
             .each
             .map_or(count, |each| per_size(count, self.item_size(cx, spec, delivery).0, each))
@@ -298,7 +335,7 @@ impl Compute {
     /// What the present step hands on, moves or stores.
     #[inline(always)]
     pub fn step_size(&self, cx: &Context, id: TaskId) -> Bytes {
-        let (task, delivery) = self.tasks.entry(id);
+        let task @ Task { delivery, .. } = &self.tasks[id];
         let Step { spec, site, .. } = &self.steps[task.program.start];
         match &spec.size {
             Some(size) => {
@@ -351,7 +388,7 @@ impl Compute {
     /// The stage and the salt of the present step's next request.
     #[inline(always)]
     pub fn branch_request(&self, cx: &mut Context, id: TaskId, size: Bytes) -> (StageId, u32) {
-        let (task, Delivery { message, .. }) = self.tasks.entry(id);
+        let task @ Task { delivery: Delivery { message, .. }, .. } = &self.tasks[id];
         let (Step { spec, site, .. }, part) =
             (&self.steps[task.program.start], Part::Step(task.program.start));
         let (lineage, own_key) =
@@ -391,7 +428,7 @@ impl Compute {
     /// How many requests the present step makes for its item.
     #[inline(never)]
     pub(super) fn fanout(&self, cx: &Context, id: TaskId) -> u32 {
-        let (task, Delivery { message, .. }) = self.tasks.entry(id);
+        let task @ Task { delivery: Delivery { message, .. }, .. } = &self.tasks[id];
         let Step { spec, site, .. } = &self.steps[task.program.start];
         let all = site.draw(Purpose::Count, cx.lineage(message.stage)).amount(&spec.fanout);
         all.min(Branch::MAX_REQUESTS.into()) as u32
@@ -411,6 +448,15 @@ impl Compute {
     /// Moves a task on from a request or a step that has ended so.
     #[inline(always)]
     pub fn end_step(&mut self, cx: &Context, id: TaskId, reply: Reply) {
+        let task = &mut self.tasks[id];
+        if !self.steps[task.program.start].ends_plainly {
+            return self.end_request(cx, id, reply);
+        }
+        (task.program.start.0, task.fanned_out) = (task.program.start.0 + 1, 0);
+    }
+
+    #[inline(never)]
+    fn end_request(&mut self, cx: &Context, id: TaskId, reply: Reply) {
         self.conclude(id, reply);
         let requests = self.steps[self.tasks[id].program.start].requests;
         let (all, task) = (requests.unwrap_or_else(|| self.fanout(cx, id)), &mut self.tasks[id]);

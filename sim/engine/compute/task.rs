@@ -1,10 +1,7 @@
 //! Tasks, and the slots that runs occupy.
 //!
 //! A *run* is one delivery, or one batch, being served. A *task* takes steps for it, and waits for one thing at a
-//! time. A slot holds a run with its first task, so that a run of one task touches one record. Any
-//! further tasks are kept to the side.
-
-use std::ops::{Index, IndexMut};
+//! time. A *slot* is the task that a run begins with. Any further ones are *side tasks*.
 
 use super::Compute;
 use crate::engine::context::Context;
@@ -13,7 +10,7 @@ use crate::engine::limit::Stop;
 use crate::engine::protocol::{
     Delivery, Holding, JobId, JoinId, Pool, ReplicaId, Reply, TaskId, TransferId,
 };
-use crate::kernel::{Epoch, Lineage, Phase, Timer};
+use crate::kernel::{Deadline, Lineage, Phase, Timed, Timer};
 use crate::model::backlog::CallId;
 use crate::model::marks::Mark;
 use crate::model::outcomes::Outcomes;
@@ -43,8 +40,7 @@ pub enum Wait {
     Latency(TransferId),
     Transfer(TransferId),
     Call(CallId),
-    /// With the epoch of its timeout, if it has one.
-    Resource(Pool, Ticket, Option<Epoch>),
+    Resource(Pool, Ticket),
     /// Nothing: the step has ended, and the task is about to go on.
     Done(Reply),
     /// Live code, to return.
@@ -54,6 +50,7 @@ pub enum Wait {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(u8)]
 pub enum TaskKind {
     /// A slot's own, which ends its run, its replica's start-up or its probe when it ends.
     Run,
@@ -81,124 +78,75 @@ impl TaskKind {
         matches!(self, TaskKind::Run | TaskKind::Batch | TaskKind::Probe(_))
     }
 
+    #[inline(always)]
+    pub(super) fn is_side(self) -> bool {
+        self.is_child() || matches!(self, TaskKind::Step | TaskKind::Operation)
+    }
+
     pub fn is_run(self) -> bool {
         matches!(self, TaskKind::Run | TaskKind::Batch)
     }
 }
 
+// The first fields are those that every run touches, laid out to share cache lines.
+#[repr(C, align(64))]
 pub struct Task {
     pub(super) replica: ReplicaId,
     pub(super) worker: WorkerId,
-    pub(super) kind: TaskKind,
-    pub(super) wait: Wait,
     /// The present step, and the one past the last.
     pub(super) program: Program,
     pub(super) lineage: Lineage,
-    pub(super) outcomes: Outcomes,
+    pub(super) timer: Timer<TaskId>,
+    pub(super) wait: Wait,
+    /// A side task may outlive its run, so it has its own copy.
+    pub(super) delivery: Delivery,
+    pub(super) kind: TaskKind,
     /// Requests that the present step has finished.
     pub(super) fanned_out: u32,
     pub(super) memory: Bytes,
     /// The units that it has acquired.
     pub(super) holdings: Vec<Holding>,
-    pub(super) timer: Timer<TaskId>,
-}
-
-pub(super) struct Slot {
-    pub delivery: Delivery,
-    /// That of the run's timeout.
-    pub timeout: Option<Epoch>,
-    pub task: Task,
-}
-
-/// It may outlive its run, so it has its own copy of the delivery.
-pub(super) struct SideTask {
-    delivery: Delivery,
+    pub(super) outcomes: Outcomes,
+    /// That of the run whose slot it is.
+    pub(super) timeout: Deadline,
+    pub(super) filed: Time,
+    /// That of the `acquire` at which it last waited.
+    pub(super) patience: Deadline,
     /// The join that it was forked for, and its position among the children there.
-    pub place: Option<(JoinId, usize)>,
-    task: Task,
+    pub(super) place: Option<(JoinId, u32)>,
 }
 
-/// A slot's task has the slot's number. Side tasks count from here.
-const FIRST_SIDE_TASK: usize = 1 << 31;
-
-#[derive(Default)]
-pub(super) struct Tasks {
-    pub slots: List<TaskId, Slot>,
-    side: Vec<SideTask>,
-}
-
-impl Tasks {
-    /// A task, and the delivery that it serves.
-    #[inline(always)]
-    pub fn entry(&self, id: TaskId) -> (&Task, &Delivery) {
-        if let Some(slot) = self.slots.get(id.index()) {
-            return (&slot.task, &slot.delivery);
+impl Timed for Task {
+    fn deadline(&self) -> Deadline {
+        if let Wait::Resource(..) = self.wait {
+            self.timeout.min(self.patience)
+        } else {
+            self.timeout
         }
-        std::hint::cold_path();
-        let side = &self.side[id.index() - FIRST_SIDE_TASK];
-        (&side.task, &side.delivery)
     }
 
-    #[inline(always)]
-    pub fn entry_mut(&mut self, id: TaskId) -> (&mut Task, &mut Delivery) {
-        if let Some(slot) = self.slots.get_mut(id.index()) {
-            return (&mut slot.task, &mut slot.delivery);
-        }
-        std::hint::cold_path();
-        let side = &mut self.side[id.index() - FIRST_SIDE_TASK];
-        (&mut side.task, &mut side.delivery)
-    }
-
-    pub fn side(&self, id: TaskId) -> Option<&SideTask> {
-        self.side.get(id.index().checked_sub(FIRST_SIDE_TASK)?)
-    }
-
-    pub fn side_mut(&mut self, id: TaskId) -> &mut SideTask {
-        &mut self.side[id.index() - FIRST_SIDE_TASK]
-    }
-
-    /// That of the run whose own task this is.
-    pub fn timeout(&self, id: TaskId) -> Option<Epoch> {
-        self.slots.get(id.index())?.timeout
-    }
-
-    /// Whether a deadline with this epoch still stands over the task.
-    #[inline(always)]
-    pub fn is_timed_by(&self, id: TaskId, epoch: Epoch) -> bool {
-        self.timeout(id) == Some(epoch)
-            || matches!(self[id].wait, Wait::Resource(_, _, Some(own)) if own == epoch)
-    }
-}
-
-impl Index<TaskId> for Tasks {
-    type Output = Task;
-
-    #[inline(always)]
-    fn index(&self, id: TaskId) -> &Task {
-        self.entry(id).0
-    }
-}
-
-impl IndexMut<TaskId> for Tasks {
-    #[inline(always)]
-    fn index_mut(&mut self, id: TaskId) -> &mut Task {
-        self.entry_mut(id).0
+    fn filed(&mut self) -> &mut Time {
+        &mut self.filed
     }
 }
 
 crate::engine::index_by!(Compute: TaskId => tasks: Task);
 
 impl Task {
+    /// The bytes of one, with its timer.
+    pub const WEIGHT: usize = size_of::<Task>() + 64;
+
     /// Readies it to take these steps for a delivery.
     #[inline(always)]
     pub(super) fn begin(
         &mut self,
         kind: TaskKind,
         program: Program,
-        delivery: &Delivery,
+        delivery: Delivery,
         item: Lineage,
     ) {
         let message = &delivery.message;
+        self.delivery = delivery;
         self.lineage = item.copy(message.salt, message.deliveries.into());
         (self.kind, self.wait, self.program) = (kind, Wait::Start, program);
         (self.outcomes, self.fanned_out) = (Outcomes::default(), 0);
@@ -321,21 +269,17 @@ impl Task {
     pub fn take_last_units(&mut self) -> Option<Holding> {
         self.holdings.pop()
     }
-
-    /// What it acquired last of this resource.
-    pub fn take_units(&mut self, resource: ResourceId) -> Option<Holding> {
-        Some(self.holdings.remove(self.holdings.iter().rposition(|held| held.pool.0 == resource)?))
-    }
 }
 
 impl Compute {
     #[inline(always)]
     pub fn delivery(&self, id: TaskId) -> &Delivery {
-        self.tasks.entry(id).1
+        &self.tasks[id].delivery
     }
 
+    /// Whether its wait, or its whole run, will be cut short.
     pub fn has_timeout(&self, id: TaskId) -> bool {
-        self.tasks.timeout(self.root_of(id)).is_some()
+        self.tasks[id].deadline().at.min(self.tasks[self.root_of(id)].timeout.at) != Time::NEVER
     }
 
     pub fn is_running(&self, id: TaskId, kind: TaskKind) -> bool {
@@ -344,9 +288,8 @@ impl Compute {
 
     /// Every task that is in use.
     pub fn tasks(&self) -> impl Iterator<Item = (TaskId, &Task, &Delivery)> {
-        let side = (0..self.tasks.side.len()).map(|nth| TaskId::new(FIRST_SIDE_TASK + nth));
-        let all = self.tasks.slots.ids().chain(side).map(|id| (id, self.tasks.entry(id)));
-        all.map(|(id, (task, delivery))| (id, task, delivery)).filter(|it| it.1.wait != Wait::Free)
+        let in_use = self.tasks.entries().filter(|(_, task)| task.wait != Wait::Free);
+        in_use.map(|(id, task)| (id, task, &task.delivery))
     }
 
     /// Those that are in use on one replica.
@@ -361,11 +304,10 @@ impl Compute {
         replica: ReplicaId,
         delivery: Delivery,
     ) -> TaskId {
-        self.replicas[replica].free_slots.pop().unwrap_or_else(|| {
-            let id = TaskId::new(self.tasks.slots.len());
-            let task = self.new_task(cx, id, replica);
-            self.tasks.slots.push(Slot { delivery, timeout: None, task })
-        })
+        self.replicas[replica]
+            .free_slots
+            .pop()
+            .unwrap_or_else(|| self.add_task(cx, replica, delivery))
     }
 
     /// Opens a further task for a delivery, which is yet to be given its steps. It answers no
@@ -378,16 +320,18 @@ impl Compute {
         mut delivery: Delivery,
         outcomes: Outcomes,
     ) -> TaskId {
-        let id = self.replicas[replica].free_side_tasks.pop().unwrap_or_else(|| {
-            let id = TaskId::new(FIRST_SIDE_TASK + self.tasks.side.len());
-            let task = self.new_task(cx, id, replica);
-            self.tasks.side.push(SideTask { delivery, place: None, task });
-            id
-        });
-        let (task, own) = self.tasks.entry_mut(id);
-        task.begin(kind, Program::default(), &delivery, cx.lineage(delivery.message.stage));
+        let id = self.replicas[replica]
+            .free_side_tasks
+            .pop()
+            .unwrap_or_else(|| self.add_task(cx, replica, delivery));
         delivery.message.caller = Optional::NONE;
-        (task.outcomes, *own) = (outcomes, delivery);
+        self.tasks[id].begin(
+            kind,
+            Program::default(),
+            delivery,
+            cx.lineage(delivery.message.stage),
+        );
+        self.tasks[id].outcomes = outcomes;
         id
     }
 
@@ -399,6 +343,15 @@ impl Compute {
         task.lineage = if tries == 1 { task.lineage } else { task.lineage.branch(!tries) };
     }
 
+    /// What a task acquired last of this resource.
+    pub fn take_units(&mut self, id: TaskId, resource: ResourceId) -> Option<Holding> {
+        let position = self.tasks[id].holdings.iter().rposition(|held| held.pool.0 == resource)?;
+        if self.tasks[id].kind == TaskKind::Batch {
+            self.note_released(id, position);
+        }
+        Some(self.tasks[id].holdings.remove(position))
+    }
+
     /// Moves the units that one task holds to another.
     pub fn move_units(&mut self, from: TaskId, to: TaskId) {
         let holdings = std::mem::take(&mut self.tasks[from].holdings);
@@ -406,17 +359,22 @@ impl Compute {
     }
 
     #[cold]
-    fn new_task(&mut self, cx: &mut Context, id: TaskId, replica: ReplicaId) -> Task {
-        let worker = self.replicas[replica].worker;
-        if (self.tasks.slots.len() + self.tasks.side.len()) as u64 == MAX_SLOTS {
+    fn add_task(&mut self, cx: &mut Context, replica: ReplicaId, delivery: Delivery) -> TaskId {
+        let (id, worker) = (TaskId::new(self.tasks.len()), self.replicas[replica].worker);
+        if self.tasks.len() as u64 == MAX_SLOTS {
             let path = cx.plan.path(Part::Worker(worker));
             cx.stop(Stop::Other(format!(
                 "more than {MAX_SLOTS} slots were in use, the last in {path}"
             )));
         }
         self.replicas[replica].tasks.push(id);
-        Task {
+        self.tasks.push(Task {
             replica,
+            delivery,
+            timeout: Deadline::NONE,
+            filed: Time::NEVER,
+            patience: Deadline::NONE,
+            place: None,
             worker,
             kind: TaskKind::Run,
             wait: Wait::Free,
@@ -427,6 +385,6 @@ impl Compute {
             memory: Bytes::ZERO,
             holdings: Vec::new(),
             timer: Timer::new(Phase::Completion, self.workers[worker].rank, id),
-        }
+        })
     }
 }

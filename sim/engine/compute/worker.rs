@@ -12,8 +12,9 @@ use crate::engine::event::Event;
 use crate::engine::limit::Stop;
 use crate::engine::protocol::{Live, ReplicaId, TaskId};
 use crate::engine::setup::Setup;
-use crate::kernel::{Epoch, Lane, Phase, Site, Timer};
+use crate::kernel::{Deadlines, Lane, Phase, Site, Timer};
 use crate::model::processor;
+use crate::model::schedule::Booking;
 use crate::plan::{self, Keyed, MAX_SLOTS, OnAbandon, Part, ProbeKind, Program, Signal};
 use crate::units::*;
 
@@ -52,12 +53,12 @@ pub struct Worker {
     /// The queues among whose consumers it is.
     pub(super) queues: Vec<QueueId>,
     /// Timeouts of runs and of `acquire`.
-    pub(super) deadlines: Lane<(TaskId, Epoch), Event>,
+    pub(super) deadlines: Deadlines<TaskId, Event>,
     pub(super) polls: Polls,
     pub(super) poll_timer: Timer<Event>,
     pub(super) pulls: Pulls,
     /// When the deliveries that its replicas keep are due.
-    pub(super) early: Lane<ReplicaId, Event>,
+    pub(super) early: Lane<(ReplicaId, Booking), Event>,
     /// Each with how often its replica had started.
     pub(super) slot_restarts: Lane<(ReplicaId, u32), Event>,
     pub(super) probes: Lane<ProbeAt, Event>,
@@ -100,7 +101,7 @@ impl Worker {
             pulls: Pulls::new(setup, id),
             early: setup.lane(part, Phase::Arrival, Event::EarlyDue(id)),
             slot_restarts: setup.lane(part, Phase::Expiry, Event::SlotRestart(id)),
-            deadlines: setup.lane(part, Phase::Expiry, Event::Deadline(id)),
+            deadlines: Deadlines::new(setup.timer(part, Phase::Expiry, Event::Deadline(id))),
             polls: Polls::default(),
             poll_timer: setup.timer(part, Phase::Poll, Event::Poll(id)),
             counts: Counts::default(),

@@ -19,18 +19,19 @@ pub use trigger::{Trigger, Turn};
 use super::index_by;
 use super::setup::Setup;
 use crate::kernel::Map;
+use crate::kernel::Watched;
 use crate::plan::{Firing, History, Part};
 use crate::units::*;
 
 pub struct Control {
-    triggers: List<TriggerId, Trigger>,
+    triggers: Watched<TriggerId, Trigger>,
     agenda: Agenda,
     autoscalers: BTreeMap<WorkerId, Autoscaler>,
     /// When each of those next looks.
     looks: BTreeSet<(Time, WorkerId)>,
-    /// Those whose `when` is checked at every instant.
-    watched: Vec<TriggerId>,
-    conditions_drift: bool,
+    /// How many have their `when` watched, and how many of those can change with time alone.
+    watched: usize,
+    drifting: usize,
     last_firing: Firing,
     /// The firings that will end, or are still ramping.
     active: Map<Firing, Active>,
@@ -50,8 +51,8 @@ impl Control {
             agenda: Agenda::default(),
             autoscalers: BTreeMap::new(),
             looks: BTreeSet::new(),
-            watched: Vec::new(),
-            conditions_drift: false,
+            watched: 0,
+            drifting: 0,
             last_firing: Firing::default(),
             active: Map::default(),
             settings: Settings::new(setup.plan),
@@ -69,17 +70,22 @@ impl Control {
         self.last_firing
     }
 
-    pub fn watched(&self) -> &[TriggerId] {
-        &self.watched
+    pub fn watch_triggers(&mut self) {
+        self.triggers.watch();
+    }
+
+    #[inline(always)]
+    pub fn next_changed(&mut self) -> Option<TriggerId> {
+        self.triggers.next_changed()
     }
 
     pub fn is_watching(&self) -> bool {
-        !self.watched.is_empty()
+        self.watched > 0
     }
 
     /// Whether a watched condition can change between events.
     pub fn conditions_drift(&self) -> bool {
-        self.conditions_drift
+        self.drifting > 0
     }
 
     pub fn touch(&mut self, part: Part) {

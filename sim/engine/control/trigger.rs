@@ -27,6 +27,8 @@ pub struct Trigger {
     set_off: u64,
     /// Since when its condition has held.
     holding_since: Time,
+    /// Whether its `when` counts at every instant, and not only at its ticks.
+    is_watched: bool,
     pub(super) began: Occurrences,
     pub(super) ended: Occurrences,
     /// Not counting work that has met effects which still last.
@@ -57,6 +59,7 @@ impl Trigger {
             gap: None,
             set_off: 0,
             holding_since: Time::NEVER,
+            is_watched: false,
             began: Occurrences::default(),
             ended: Occurrences::default(),
             hits: 0,
@@ -86,6 +89,10 @@ impl Trigger {
     #[inline(always)]
     pub fn is_holding(&self) -> bool {
         self.holding_since != Time::NEVER
+    }
+
+    pub fn is_watched(&self) -> bool {
+        self.is_watched
     }
 
     pub fn began(&self) -> Occurrences {
@@ -155,14 +162,16 @@ impl Control {
     fn schedule(&mut self, cx: &Context, id: TriggerId) {
         let trigger = &mut self.triggers[id];
         (trigger.next_tick, trigger.gap) = (Time::NEVER, trigger.wanted_gap());
-        if trigger.wants_watching() != self.watched.contains(&id) {
-            self.watched.retain(|&other| other != id);
-            if trigger.wants_watching() {
+        if trigger.wants_watching() != trigger.is_watched {
+            trigger.is_watched ^= true;
+            let drifts =
+                trigger.spec.when.iter().flat_map(Expr::terms).any(|&it| cx.plan.drifts(it));
+            let by = if trigger.is_watched { 1 } else { -1 };
+            self.watched = self.watched.wrapping_add_signed(by);
+            self.drifting = self.drifting.wrapping_add_signed(by * isize::from(drifts));
+            if trigger.is_watched {
                 trigger.holding_since = Time::NEVER;
-                self.watched.push(id);
             }
-            let conditions = self.watched.iter().flat_map(|&id| &self.triggers[id].spec.when);
-            self.conditions_drift = conditions.flat_map(Expr::terms).any(|&it| cx.plan.drifts(it));
         }
         self.triggers[id].gap.inspect(|&gap| self.arm_tick(id, cx.now + gap));
     }

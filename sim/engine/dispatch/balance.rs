@@ -106,6 +106,9 @@ impl System<'_> {
         while (from != front || is_any_open)
             && let Some(message) = self.broker[from].pop_oldest(&mut self.cx)
         {
+            let Some(message) = self.broker[from].unless_early(&mut self.cx, message) else {
+                continue;
+            };
             let unawaited = Message { caller: Optional::NONE, ..message };
             let seat = is_any_open.then(|| self.pick(front, &unawaited, &shut)).flatten();
             let to = seat.map_or(front, |seat| self.clients.balancer_mut(front).queue_at(seat));

@@ -94,6 +94,7 @@ impl System<'_> {
             code,
         );
         for entry in &entries {
+            self.compute[replica].note_delivery_ended();
             is_wasted &= match (entry.progress, error) {
                 (Progress::Failed(failure), _) => self.fail_item(id, &entry.delivery, failure),
                 (Progress::HeldBack, None) => true,
@@ -118,7 +119,6 @@ impl System<'_> {
             .trace_part(Part::Worker(worker), TraceEvent::BatchEnded { slot: id.0, error: code });
         self.broker[queue].bill_together(acks);
         self.compute[worker].note_needless(is_wasted, false);
-        entries.iter().for_each(|_| self.compute[replica].note_delivery_ended());
         self.compute.reuse_batch(batch, entries);
         if self.compute[replica].batch_size().is_none() {
             self.compute.resize_replica(&self.cx, replica);

@@ -6,6 +6,7 @@ use crate::engine::compute::Wait;
 use crate::engine::protocol::{AttemptId, Blocker, Envelope, Failure, Offer, Reply};
 use crate::engine::{Fate, StageId, System, TraceEvent};
 use crate::model::backlog::CallId;
+use crate::model::subscriptions::Subscription;
 use crate::plan::Part;
 use crate::units::*;
 
@@ -13,10 +14,49 @@ impl System<'_> {
     /// Returns the outcome of a send that is accepted on the spot, as most are. That needs no record.
     /// Any other outcome goes to the call's sender, perhaps before this returns.
     #[inline(always)]
-    pub(super) fn start_call(&mut self, mut call: Call) -> Option<Reply> {
+    pub(super) fn start_call(&mut self, call: Call) -> Option<Reply> {
+        if let Some(queue) = self.clients[call.route()].direct_call()
+            && self.call_fast(queue, call)
+        {
+            return None;
+        }
+        self.start_call_with_checks(call.sender(), call.route(), call.stage(), call.origin())
+    }
+
+    /// Most calls are accepted on the spot.
+    #[inline(always)]
+    fn call_fast(&mut self, queue: QueueId, call: Call) -> bool {
+        let mut id = CallId::default();
+        let size = self.cx.ledger[call.stage()].size;
+        let is_stored = self.store_fast::<false>(
+            queue,
+            size,
+            #[inline(always)]
+            |cx, clients| {
+                let message;
+                (id, message) = clients.open_directly(cx, call, queue);
+                message
+            },
+        );
+        if is_stored && let Sender::Task(task, _) = call.sender() {
+            self.compute[task].wait_for(Wait::Call(id));
+        }
+        is_stored
+    }
+
+    #[inline(never)]
+    fn start_call_with_checks(
+        &mut self,
+        sender: Sender,
+        route: RouteId,
+        stage: StageId,
+        (salt, subscription): (u32, Subscription),
+    ) -> Option<Reply> {
+        // Built anew, so that the fast path can keep the call in registers.
+        let mut call = Call::new(sender, route, stage, salt).under(subscription);
         if self.clients[call.route()].needs_record() {
             let id = self.open_call(call);
-            self.attempt(id, call.stage());
+            self.attempt_with_checks(id);
             return None;
         }
         let envelope = self.clients.begin_send(&mut self.cx, &mut call);
@@ -42,17 +82,12 @@ impl System<'_> {
 
     #[inline(never)]
     fn attempt(&mut self, call: CallId, stage: StageId) {
-        // Most calls are accepted on the spot.
         if let Some(queue) = self.clients.direct_queue(call)
-            && self.store_fast(
+            && self.store_fast::<false>(
                 queue,
+                self.cx.ledger[stage].size,
                 #[inline(always)]
-                |cx, clients| {
-                    let (message, size) =
-                        (clients.call_directly(cx, call, queue), cx.ledger[stage].size);
-                    cx.ledger.hold(stage);
-                    (message, size)
-                },
+                |cx, clients| clients.call_directly(cx, call, queue),
             )
         {
             return;
@@ -120,6 +155,10 @@ impl System<'_> {
 
     #[inline(always)]
     pub(super) fn succeed(&mut self, id: AttemptId) {
+        // Most have nothing to tell but their task.
+        if let Some(task) = self.clients.close_if_plain(&mut self.cx, id.call) {
+            return self.compute[task].resume(&mut self.cx, task, Ok(()));
+        }
         if self.clients[id.call].has_extras() {
             return self.end_attempt_with_extras(id, Ok(()));
         }

@@ -13,15 +13,20 @@ use crate::units::*;
 impl System<'_> {
     /// A new copy, from a fast queue. It comes to the same as [`deliver`](Self::deliver), less the checks.
     #[inline(always)]
-    pub(super) fn deliver_fast(&mut self, id: QueueId, to: ReplicaId, message: Message) {
+    pub(super) fn deliver_fast<const LIMITS: bool>(
+        &mut self,
+        id: QueueId,
+        to: ReplicaId,
+        message: Message,
+    ) {
         let Some(slot) = self.compute.take_fast_slot(self.cx.now, to) else {
             // Built anew, so that the fast path can keep the copy in registers.
             return self.deliver(id, to, Message { deliveries: 0, counted: 0, ..message }, true);
         };
-        let (task, item) = (slot.id(), self.cx.lineage(message.stage));
-        let begun = slot.begin(&mut self.cx, self.broker[id].deliver_fast(message), item);
-        self.compute.arm_timeout_if_needed(&mut self.cx, task, begun);
-        begun.resume_if_needed(&mut self.cx, task);
+        let (cx, queue, task) = (&mut self.cx, &mut self.broker[id], slot.id());
+        let (item, delivery) =
+            (cx.lineage(message.stage), queue.deliver_fast::<LIMITS>(cx, to, message));
+        slot.begin(cx, queue.note_started::<LIMITS>(delivery), item).resume_if_needed(cx, task);
     }
 
     #[inline(never)]
@@ -167,7 +172,7 @@ impl System<'_> {
             return self.close_stale(&delivery);
         }
         let orphan = queue.on_holder_died(&self.cx, &mut delivery, silent, casualty);
-        if !queue.may_yet_run(self.cx.now, &delivery.message) {
+        if !queue.may_yet_run(&self.cx, &delivery.message) {
             self.report_crash(&delivery.message);
         }
         match orphan {
@@ -235,7 +240,7 @@ impl System<'_> {
                 continue;
             }
             queue.end_lease(&delivery);
-            if self.compute[holder].is_alive() && queue.can_reclaim(self.cx.now, &message) {
+            if self.compute[holder].is_alive() && queue.can_reclaim(&self.cx, &message) {
                 self.end_flight(id, &message);
                 self.deliver(id, holder, message, true);
             } else {
@@ -322,10 +327,10 @@ impl System<'_> {
             (target.spec().keeps_age && target.spec().ttl != Span::FOREVER, target.need());
         let since = if keeps_age { self.cx.now.min(message.since) } else { self.cx.now };
         if !is_redriven {
-            stage =
-                self.cx.copy_stage(stage, Branch::dead_letter(to, need), Part::Queue(from), true);
+            stage = self.cx.copy_stage(stage, Branch::dead_letter(to, need), Part::Queue(from));
             self.cx.ledger.accept(self.cx.now, stage, Need::Optional);
         }
+        self.broker[to].set_taking_letter(true);
         self.accept(
             to,
             Message {
@@ -334,6 +339,7 @@ impl System<'_> {
                 ..Message::new(since, stage, fresh_salt(&message))
             },
         );
+        self.broker[to].set_taking_letter(false);
         (!is_redriven).then_some(Fate::DeadLettered)
     }
 }

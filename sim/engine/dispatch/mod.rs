@@ -28,6 +28,7 @@ mod step;
 mod stop;
 mod target;
 mod trigger;
+mod weight;
 
 use super::System;
 use super::event::{Action, Event};
@@ -35,9 +36,9 @@ use crate::plan::Part;
 
 impl System<'_> {
     #[inline(always)]
-    pub(super) fn on_event(&mut self, event: Event) {
+    pub(super) fn on_event<const LIMITS: bool>(&mut self, event: Event) {
         match event {
-            Event::Arrival(source) => self.on_arrival(source),
+            Event::Arrival(source) => self.on_arrival::<LIMITS>(source),
             rarer => self.on_rarer_event(rarer),
         }
     }
@@ -85,24 +86,20 @@ impl System<'_> {
     /// Does all that was deferred, unless the run stops.
     #[inline(never)]
     pub(super) fn settle(&mut self) {
-        while !self.cx.is_stopped()
-            && let Some(action) = self.cx.next_deferred()
-        {
-            match action {
-                Action::Resume(task) => self.resume(task),
-                Action::Wake(queue) => self.wake(queue),
-                Action::Retry(attempt) => self.retry_at_once(attempt),
-                rarer => self.take_rarer_action(rarer),
+        while self.cx.has_deferred() && !self.cx.is_stopped() {
+            match self.cx.next_to_resume() {
+                Some(task) => self.resume(task),
+                None => self.take_other_action(),
             }
         }
     }
 
     #[inline(never)]
-    fn take_rarer_action(&mut self, action: Action) {
-        match action {
-            Action::Resume(_) | Action::Wake(_) | Action::Retry(_) => {
-                unreachable!("handled by the caller")
-            }
+    fn take_other_action(&mut self) {
+        match self.cx.next_deferred().expect("there is one") {
+            Action::Resume(_) => unreachable!("handled by the caller"),
+            Action::Wake(queue) => self.wake(queue),
+            Action::Retry(attempt) => self.retry_at_once(attempt),
             Action::Connect(attempt) => self.on_connected(attempt),
             Action::Cancel => self.cancel_abandoned(),
             Action::Forget(attempt, ending) => self.forget_if_unanswered(attempt, ending),
@@ -113,6 +110,7 @@ impl System<'_> {
             Action::Drain(replica) => self.drain(replica),
             Action::RollOut(worker) => self.scale(worker),
             Action::OomKill(account, deaths) => self.oom_kill(account, deaths),
+            Action::Weigh => _ = self.has_memory_for(0, None),
             Action::Halt => {}
         }
     }

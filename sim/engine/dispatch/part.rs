@@ -130,6 +130,34 @@ impl System<'_> {
         self.control.reconfigure(&self.cx, id);
     }
 
+    /// Has the subsystems note which parts of this kind change.
+    pub(in crate::engine) fn watch(&mut self, kind: Part) {
+        self.clients.watch(kind);
+        self.broker.watch(kind);
+        self.compute.watch(kind);
+        self.shared.watch(kind);
+        match kind {
+            Part::Source(_) => self.cx.ledger.watch_tallies(),
+            Part::Trigger(_) => self.control.watch_triggers(),
+            _ => {}
+        }
+    }
+
+    /// The watched parts that may have changed since it was last asked. A source stands for its tallies.
+    #[inline(always)]
+    pub(in crate::engine) fn take_changed(&mut self, mut each: impl FnMut(Part)) {
+        self.clients.take_changed(&mut each);
+        self.broker.take_changed(&mut each);
+        self.compute.take_changed(&mut each);
+        self.shared.take_changed(&mut each);
+        while let Some(id) = self.cx.ledger.next_changed() {
+            each(Part::Source(id));
+        }
+        while let Some(id) = self.control.next_changed() {
+            each(Part::Trigger(id));
+        }
+    }
+
     /// A part, and what is in it.
     pub(super) fn reach(&self, part: Part) -> Vec<Part> {
         [part].into_iter().chain(self.shared.members(part).iter().copied()).collect()

@@ -26,9 +26,11 @@ impl System<'_> {
                 is_fruitful = true;
             }
         }
-        // Replicas that could take nothing will ask again when they can.
-        if is_fruitful {
-            queues.iter().for_each(|&it| self.arm_pollers(it));
+        // Replicas with no room will ask again when they have some.
+        let is_offering = |&it: &QueueId| self.broker[it].has_next() && self.broker[it].is_giving();
+        if is_fruitful || self.compute[id].is_polling() && queues.iter().any(is_offering) {
+            let waiting = queues.iter().filter(|&&it| self.broker[it].awaits_poll());
+            waiting.for_each(|&it| self.compute.arm_pollers(&mut self.cx, it));
         }
     }
 
@@ -43,7 +45,7 @@ impl System<'_> {
     /// Returns how many copies it took.
     fn poll(&mut self, id: ReplicaId) -> u64 {
         let taken = self.take_for(id, self.compute.poll_size(id));
-        if self.compute[id].is_gathering() {
+        if taken > 0 && self.compute[id].is_gathering() {
             self.start_batch(id);
         }
         self.compute.count_poller(self.cx.now, id);

@@ -26,7 +26,10 @@ impl System<'_> {
         if plan.workers.ids().any(|id| compute[id].has_probes()) {
             let routes = plan.routes.ids().map(|id| self.clients[id].spec());
             let calls = routes.filter(|it| it.waits && is_present(it.owner));
-            called.extend(calls.flat_map(|it| it.all_targets()).filter_map(|it| it.0.queue()));
+            for route in calls {
+                let hedged = route.hedge_targets.entries().filter(|_| route.hedge_after.is_some());
+                called.extend(route.targets.entries().chain(hedged).filter_map(|it| it.0.queue()));
+            }
         }
         let has_changed = |&id: &WorkerId| {
             let worker = &mut self.compute[id];

@@ -120,10 +120,12 @@ impl System<'_> {
         if self.compute[id].batch_size().is_none() {
             return self.take_for(id, most.min(1)) > 0;
         }
-        self.take_for(id, most);
-        let replica = &self.compute[id];
-        let starts = replica.is_gathering()
-            && (replica.pull_size() == 0 || self.compute.has_waited(&mut self.cx, id));
+        let (taken, replica) = (self.take_for(id, most), &self.compute[id]);
+        // What it took may all be waiting for its partitions.
+        if !replica.is_gathering() {
+            return taken > 0;
+        }
+        let starts = replica.pull_size() == 0 || self.compute.has_waited(&mut self.cx, id);
         if starts {
             self.start_batch(id);
         }

@@ -5,7 +5,7 @@ use crate::engine::client::Clients;
 use crate::engine::context::Context;
 use crate::engine::event::Action;
 use crate::engine::protocol::ReplicaId;
-use crate::engine::{Fate, System, TraceEvent};
+use crate::engine::{Fate, Need, System, TraceEvent};
 use crate::model::backlog::Message;
 use crate::plan::Part;
 use crate::units::*;
@@ -16,7 +16,21 @@ impl System<'_> {
     pub(super) fn takes_at_once(&self, id: QueueId, size: Bytes) -> bool {
         let queue = &self.broker[id];
         let is_unblocked = queue.spec().host.is_none_or(|host| !self.shared[host].is_blocked());
-        queue.has_room_for(size) && is_unblocked && !queue.spec().optional
+        queue.has_room_for(size) && is_unblocked
+    }
+
+    /// [Accepts](Self::accept) a new copy if the queue need not be asked, and says whether it did.
+    #[inline(never)]
+    pub(super) fn accept_fast(&mut self, id: QueueId, message: Message) -> bool {
+        let hold = |cx: &mut Context, _: &mut Clients| {
+            cx.ledger.hold(message.stage);
+            if !message.is_call() {
+                cx.ledger.accept(cx.now, message.stage, Need::Required);
+            }
+            message
+        };
+        self.cx.now == { message.since }
+            && self.store_fast::<true>(id, self.cx.ledger[message.stage].size, hold)
     }
 
     /// Enters a copy that has been admitted in the ledger, and stores it.
@@ -61,47 +75,49 @@ impl System<'_> {
         if !self.broker[id].lines_up_delayed() {
             return self.broker[id].delay(&mut self.cx, message);
         }
-        self.broker[id].note_due_time(&message);
-        self.join_line(id, Message { since: self.cx.now, ..message });
+        self.broker[id].note_due_time(&self.cx, &message);
+        let message = Message { since: self.cx.now, ..message };
+        self.broker[id].push(&self.cx, message);
+        self.trim_line(id, message.since);
     }
 
     pub(super) fn on_due(&mut self, id: QueueId) {
         self.broker[id].on_due(&mut self.cx).inspect(|&message| self.line_up(id, message));
     }
 
-    /// The one way into a queue, for a copy that holds its stage: it is delivered, or it waits.
+    /// If the queue need not be asked, has a new copy of this size made, and stores it. It comes to the
+    /// same as [`store`](Self::store), less the checks.
     #[inline(always)]
-    pub(super) fn store(&mut self, id: QueueId, message: Message) {
-        if !self.store_fast(id, |cx, _| (message, cx.ledger[message.stage].size)) {
-            self.store_with_checks(id, message);
-        }
-    }
-
-    /// If the queue accepts anything, has a copy made, with its size, and stores it.
-    #[inline(always)]
-    pub(super) fn store_fast(
+    pub(super) fn store_fast<const LIMITS: bool>(
         &mut self,
         id: QueueId,
-        make: impl FnOnce(&mut Context, &mut Clients) -> (Message, Bytes),
+        size: Bytes,
+        make: impl FnOnce(&mut Context, &mut Clients) -> Message,
     ) -> bool {
-        let queue = &mut self.broker[id];
-        if !queue.accepts_anything() {
+        let mut queue = &mut self.broker[id];
+        let host = queue.spec().host.filter(|_| LIMITS);
+        if !queue.accepts::<LIMITS>(size) || host.is_some_and(|it| self.shared[it].is_blocked()) {
             return false;
         }
-        let (message, size) = make(&mut self.cx, &mut self.clients);
+        let message = make(&mut self.cx, &mut self.clients);
         queue.note_send();
+        if host.is_some() {
+            self.resize_queue((id, size), true);
+            queue = &mut self.broker[id];
+        }
         if queue.depth() == 0
             && let Some(replica) = self.compute.next_taker(id)
         {
-            self.deliver_fast(id, replica, message);
+            self.deliver_fast::<LIMITS>(id, replica, message);
         } else {
-            queue.push_simple(self.cx.now, message, size);
+            queue.push_simple::<LIMITS>(&mut self.cx, message, size);
         }
         true
     }
 
+    /// The one way into a queue, for a copy that holds its stage: it is delivered, or it waits.
     #[inline(always)]
-    fn store_with_checks(&mut self, id: QueueId, message: Message) {
+    pub(super) fn store(&mut self, id: QueueId, message: Message) {
         self.broker[id].note_accepted(&self.cx, message.stage);
         self.charge_queue(id, &message);
         self.line_up(id, message);
@@ -116,7 +132,7 @@ impl System<'_> {
     }
 
     #[inline(never)]
-    fn resize_queue(&mut self, (id, size): (QueueId, Bytes), is_kept: bool) {
+    pub(super) fn resize_queue(&mut self, (id, size): (QueueId, Bytes), is_kept: bool) {
         let Resize { host, from, to } = self.broker[id].resize(size, is_kept);
         match to > from || to == from && is_kept {
             true => self.shared.charge_host(&mut self.cx, host, Bytes(to.0 - from.0)),
@@ -136,20 +152,20 @@ impl System<'_> {
             }
             return;
         }
-        self.join_line(id, message);
-    }
-
-    #[inline(always)]
-    fn join_line(&mut self, id: QueueId, message: Message) {
-        let queue = &mut self.broker[id];
-        queue.push(&self.cx, message);
-        if queue.must_be_pulled() {
+        self.broker[id].push(&self.cx, message);
+        if self.broker[id].must_be_pulled() {
             self.pull_now(id);
         }
+        self.trim_line(id, message.since);
+    }
+
+    /// A copy has joined the line, which may now be too long.
+    #[inline(always)]
+    fn trim_line(&mut self, id: QueueId, since: Time) {
         while let Some(oldest) = self.broker[id].pop_overflow(&mut self.cx) {
             self.discard(id, oldest, Fate::LostOverflow);
         }
-        self.broker[id].note_waiting(&mut self.cx, message.since);
+        self.broker[id].note_waiting(&mut self.cx, since);
         self.note_waiting(id);
     }
 
@@ -240,7 +256,11 @@ impl System<'_> {
     }
 
     pub(super) fn kill_queue(&mut self, id: QueueId) {
-        self.broker.family_ids(id).into_iter().for_each(|it| self.broker[it].kill(&mut self.cx));
+        let forgets = !self.broker[id].spec().durable && self.broker.family(id).load() > 0;
+        let held = if forgets { self.compute.deliveries() } else { Vec::new() };
+        for queue in self.broker.family_ids(id) {
+            self.broker[queue].kill(&mut self.cx, &held);
+        }
         if !self.broker[id].spec().durable {
             self.empty_queue(id, Fate::LostCrash);
         }
@@ -273,12 +293,12 @@ impl System<'_> {
     /// A copy has expired, or has been pushed out.
     #[inline(never)]
     pub(super) fn discard(&mut self, id: QueueId, message: Message, ending: Fate) {
-        if !self.broker[id].dead_letters_drops() {
+        if !self.broker[id].dead_letters_drops(ending) {
             return self.destroy(id, message, ending);
         }
-        self.broker[id].set_overflowing(true);
+        self.broker[id].begin_drop(ending);
         self.dead_letter(id, message);
-        self.broker[id].set_overflowing(false);
+        self.broker[id].end_drop();
     }
 
     /// Ends a copy that is in the queue's keeping but in none of its containers.
@@ -327,9 +347,10 @@ impl System<'_> {
             departures.into_iter().for_each(|it| self.follow_departure(id, it));
         }
         self.compute.set_grouped(id, is_grouped);
+        let was_balanced = self.broker[id].is_balanced();
+        let demand = self.compute.demand(id, self.broker[id].spec().mailbox_of);
+        let layout = self.broker.reconfigure_queue(&mut self.cx, id, demand);
         let (cx, queue) = (&mut self.cx, &mut self.broker[id]);
-        let was_balanced = queue.is_balanced();
-        let layout = queue.reconfigure(cx, self.compute.demand(id, queue.spec().mailbox_of));
         if layout != Layout::Same {
             let startable = queue.repartition();
             if layout == Layout::NewlyPartitioned {

@@ -1,11 +1,15 @@
 //! Replicas are scaled, replaced and started, and their queues follow.
 
+use crate::engine::compute::Replica;
 use crate::engine::compute::{Due, Life, Move};
 use crate::engine::event::Action;
 use crate::engine::protocol::{Account, Death, Live, ReplicaId, TaskId};
 use crate::engine::{Notice, System, TraceEvent};
 use crate::plan::Part;
 use crate::units::*;
+
+/// So many replicas are weighed before they are added.
+const CROWD: u64 = 1000;
 
 impl System<'_> {
     pub(super) fn reconfigure_worker(&mut self, id: WorkerId) {
@@ -39,6 +43,10 @@ impl System<'_> {
     fn make_move(&mut self, id: WorkerId, next: Move) {
         match next {
             Move::Add(count) => {
+                let weight = count as usize * Replica::WEIGHT;
+                if count >= CROWD && !self.has_memory_for(weight, Some(Part::Worker(id))) {
+                    return;
+                }
                 let added: Vec<_> =
                     (0..count).map(|_| self.compute.scale_out(self.cx.now, id)).collect();
                 added.iter().for_each(|&replica| self.shared.open_account(replica, id));

@@ -63,7 +63,7 @@ impl System<'_> {
     /// Gives back what the run last acquired of a resource, if anything.
     pub(super) fn release(&mut self, id: TaskId, resource: ResourceId) {
         let root = self.compute.root_of(id);
-        self.compute[root].take_units(resource).inspect(|&units| self.return_units(units));
+        self.compute.take_units(root, resource).inspect(|&units| self.return_units(units));
     }
 
     #[inline(never)]

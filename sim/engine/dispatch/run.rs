@@ -1,6 +1,8 @@
 //! A run starts, and finishes, fails or is cut short.
 
-use crate::engine::compute::{Begun, Deadline, TaskKind, Wait};
+use crate::engine::broker::Queue;
+use crate::engine::compute::{Begun, FastSlot, TaskKind, TimedOut, Wait};
+use crate::engine::context::Context;
 use crate::engine::event::Action;
 use crate::engine::protocol::{Acked, Death, Delivery, Failure, ReplicaId, TaskId};
 use crate::engine::shared::Acquire;
@@ -29,35 +31,41 @@ impl System<'_> {
         self.follow_start(task, start);
     }
 
-    /// A task has passed its last step. Where the queue and the replica are both fast, its slot
-    /// takes the next copy in one stroke. A traced run never does, so the test that tracing changes no
-    /// result holds this to [`finish`](Self::finish).
+    /// A task has passed its last step.
     #[inline(always)]
-    pub(super) fn finish_and_take_next(&mut self, id: TaskId) {
-        let Some(mut slot) = self.compute.fast_slot(id) else { return self.finish(id) };
+    pub(super) fn finish_and_take_next<const LIMITS: bool>(&mut self, id: TaskId) {
+        if !self.turn_over::<LIMITS>(id) {
+            self.finish(id);
+        }
+    }
+
+    /// Where the queue and the replica are both fast, a slot that has finished takes the next copy in one
+    /// stroke. A traced run never does, so the test that tracing changes no result holds this to
+    /// [`finish`](Self::finish).
+    #[inline(always)]
+    fn turn_over<const LIMITS: bool>(&mut self, id: TaskId) -> bool {
+        let Some(mut slot) = self.compute.fast_slot::<LIMITS>(id) else { return false };
         let (cx, queue) = (&mut self.cx, &mut self.broker[slot.queue()]);
-        if !queue.can_turn_over() {
-            return self.finish(id);
+        if !queue.can_turn_over::<LIMITS>(cx.now) {
+            return false;
         }
         let done = slot.finish(cx.now);
-        queue.note_finished(&done);
+        let footprint = queue.note_finished::<LIMITS>(cx, &done);
         // Two branches, so that an item that is settled on the spot carries nothing across the move.
-        if !done.message.is_call() && cx.ledger.finish_alone(cx.now, done.message.stage) {
-            let begun = match queue.turn_over(cx) {
-                Some((next, item)) => slot.begin(cx, next, item),
-                None => return slot.free(cx.now),
-            };
-            self.compute.arm_timeout_if_needed(cx, id, begun);
-            return begun.resume_if_needed(cx, id);
+        if footprint.is_none()
+            && !done.message.is_call()
+            && cx.ledger.finish_alone(cx.now, done.message.stage)
+        {
+            take_next::<LIMITS>(cx, queue, slot).resume_if_needed(cx, id);
+            return true;
         }
-        let mut begun = Begun::default();
-        match queue.turn_over(cx) {
-            Some((next, item)) => begun = slot.begin(cx, next, item),
-            None => slot.free(cx.now),
+        let begun = take_next::<LIMITS>(cx, queue, slot);
+        if let Some(footprint) = footprint {
+            self.resize_queue(footprint, false);
         }
-        self.compute.arm_timeout_if_needed(cx, id, begun);
-        self.credit(id, done.message, Acked::Accepted);
+        self.credit(id, done.message, done.ack.unwrap_or(Acked::Accepted));
         begun.resume_if_needed(&mut self.cx, id);
+        true
     }
 
     #[inline(never)]
@@ -120,11 +128,11 @@ impl System<'_> {
             TaskKind::Step | TaskKind::Operation => return self.report(id, Err(failure)),
         }
         self.end_task(id);
+        self.compute[replica].note_delivery_ended();
         let is_needless = self.fail_item(id, &delivery, failure);
         self.compute[worker].note_needless(is_needless, false);
         self.compute[worker].note_error(self.cx.now, &message, failure.code);
         // A copy that went back goes to whichever replica's turn it is, not straight to this one.
-        self.compute[replica].note_delivery_ended();
         self.refill_with_checks(replica);
     }
 
@@ -201,7 +209,7 @@ impl System<'_> {
                 self.compute[id].add_memory(gathered);
             }
             Wait::Call(call) => self.abandon_call(call),
-            Wait::Resource((resource, key), ticket, _) => {
+            Wait::Resource((resource, key), ticket) => {
                 self.shared[resource].leave_line(&mut self.cx, key, ticket)
             }
         }
@@ -225,12 +233,12 @@ impl System<'_> {
             return self.refill_with_checks(id);
         }
         let from = &self.broker[queue];
-        if !from.is_fast() {
-            if from.depth() > 0 || from.has_early() || replica.is_draining() {
-                return self.refill_with_checks(id);
-            }
+        if from.depth() == 0 && !from.has_early() && !replica.is_draining() {
             from.offer_room(&mut self.cx);
             return self.compute.list_if_ready(id);
+        }
+        if !from.can_turn_over::<false>(self.cx.now) || !replica.has_room_for_just_one() {
+            return self.refill_with_checks(id);
         }
         match self.take(queue) {
             Some(message) => self.deliver(queue, id, message, true),
@@ -265,14 +273,14 @@ impl System<'_> {
 
     pub(super) fn on_deadline(&mut self, worker: WorkerId) {
         match self.compute.on_deadline(&mut self.cx, worker) {
-            Some(Deadline::Run(id)) => {
+            Some(TimedOut::Run(id)) => {
                 self.interrupt(id);
                 match self.compute[id].kind() {
                     TaskKind::Batch => self.end_batch(id, Some(Code::TIMEOUT.into())),
                     _ => self.fail(id, Code::TIMEOUT.into()),
                 }
             }
-            Some(Deadline::Acquire(id)) => {
+            Some(TimedOut::Acquire(id)) => {
                 let Wait::Resource((resource, key), ..) = self.compute[id].wait() else { return };
                 self.shared[resource].note_timeout(self.cx.now);
                 self.interrupt(id);
@@ -285,4 +293,15 @@ impl System<'_> {
             None => {}
         }
     }
+}
+
+#[inline(always)]
+fn take_next<const LIMITS: bool>(cx: &mut Context, queue: &mut Queue, mut slot: FastSlot) -> Begun {
+    let new = queue.turn_over::<LIMITS>(cx, slot.replica());
+    let Some(next) = (if LIMITS { slot.pass_through_prefetch(new) } else { new }) else {
+        slot.free(cx.now);
+        return Begun::default();
+    };
+    let item = cx.lineage(next.message.stage);
+    slot.begin(cx, queue.note_started::<LIMITS>(next), item)
 }

@@ -9,9 +9,9 @@ use crate::units::*;
 
 impl System<'_> {
     #[inline(always)]
-    pub(super) fn on_arrival(&mut self, id: SourceId) {
+    pub(super) fn on_arrival<const LIMITS: bool>(&mut self, id: SourceId) {
         match self.clients[id].steady_arrival(&mut self.cx, id) {
-            Some(item) => self.offer_item(item),
+            Some(item) => self.offer_item::<LIMITS>(item),
             None => self.on_other_arrival(id),
         }
     }
@@ -43,24 +43,26 @@ impl System<'_> {
     /// Lets an item go as far as it can, as if it had an event of its own.
     #[inline(never)]
     fn offer_and_settle(&mut self, item: NewItem) {
-        self.offer_item(item);
+        self.offer_item::<true>(item);
         self.settle();
     }
 
     #[inline(always)]
-    fn offer_item(&mut self, new: NewItem) {
+    fn offer_item<const LIMITS: bool>(&mut self, new: NewItem) {
         let NewItem { item, size, key, salt, route, is_awaited } = new;
         // An item that is accepted on the spot needs no call, and no answer.
-        let is_stored = match self.clients[route].direct_send() {
-            Some(queue) if !is_awaited => self.store_fast(
-                queue,
-                #[inline(always)]
-                |cx, clients| (clients.send_directly(cx, new), size),
-            ),
-            _ => false,
-        };
-        if !is_stored {
-            self.offer_with_checks(item, size, key, salt, route, is_awaited);
+        match self.clients[route].direct_send() {
+            Some(queue) if !is_awaited => {
+                if !self.store_fast::<LIMITS>(
+                    queue,
+                    size,
+                    #[inline(always)]
+                    |cx, clients| clients.send_directly(cx, new),
+                ) {
+                    self.offer_with_checks(queue, item, size, key, salt, route);
+                }
+            }
+            _ => self.begin_request(item, size, key, salt, route),
         }
         if self.cx.ledger.may_be_at_peak(item.source) {
             self.note_peak(item.source);
@@ -71,22 +73,25 @@ impl System<'_> {
     #[inline(never)]
     fn offer_with_checks(
         &mut self,
+        queue: QueueId,
         item: Item,
         size: Bytes,
         key: u32,
         salt: u32,
         route: RouteId,
-        is_awaited: bool,
     ) {
-        if let Some(queue) = self.clients[route].direct_send()
-            && !is_awaited
-            && self.takes_at_once(queue, size)
-        {
-            let message = self
-                .clients
-                .send_directly(&mut self.cx, NewItem { item, size, key, salt, route, is_awaited });
-            return self.store(queue, message);
+        if !self.takes_at_once(queue, size) {
+            return self.begin_request(item, size, key, salt, route);
         }
+        let message = self.clients.send_directly(
+            &mut self.cx,
+            NewItem { item, size, key, salt, route, is_awaited: false },
+        );
+        self.store(queue, message);
+    }
+
+    #[inline(never)]
+    fn begin_request(&mut self, item: Item, size: Bytes, key: u32, salt: u32, route: RouteId) {
         let stage = self.cx.ledger.birth(self.cx.now, item, size, key, false);
         self.cx.trace(stage, Part::Source(item.source), TraceEvent::Born { size, key });
         if let Some(reply) =

@@ -15,9 +15,9 @@ use crate::units::*;
 
 impl System<'_> {
     #[inline(always)]
-    pub(in crate::engine) fn on_task_timer(&mut self, id: TaskId) {
+    pub(in crate::engine) fn on_task_timer<const LIMITS: bool>(&mut self, id: TaskId) {
         if self.compute.is_at_last_work(id) {
-            return self.finish_and_take_next(id);
+            return self.finish_and_take_next::<LIMITS>(id);
         }
         let task = &mut self.compute[id];
         match task.wait() {
@@ -38,7 +38,8 @@ impl System<'_> {
         let goes_on = match task.wait() {
             _ if self.compute[task.replica()].is_frozen() => false,
             Wait::Start => true,
-            Wait::Done(reply) => self.end_step(id, reply).is_continue(),
+            Wait::Done(Ok(())) => self.end_step(id, Ok(())).is_continue(),
+            Wait::Done(Err(failure)) => self.end_failed_step(id, failure).is_continue(),
             _ => false,
         };
         if goes_on {
@@ -47,28 +48,53 @@ impl System<'_> {
     }
 
     /// Takes steps until one has to wait or the task ends.
-    #[inline(never)]
+    #[inline(always)]
     pub(super) fn advance(&mut self, id: TaskId) {
-        loop {
-            match self.compute.next_step(&mut self.cx, id) {
-                Next::Working => return,
-                Next::End => return self.end_steps(id),
-                Next::Group => return self.fork_group(id),
-                Next::Step => {}
-            }
-            if self.perform(id).is_none_or(|reply| self.end_step(id, reply).is_break()) {
-                return;
-            }
+        while self.take_step(id).is_continue() {}
+    }
+
+    #[inline(never)]
+    fn take_step(&mut self, id: TaskId) -> ControlFlow<()> {
+        match self.compute.next_step(&mut self.cx, id) {
+            Next::Skipped => return ControlFlow::Continue(()),
+            Next::Request => return self.take_request(id),
+            Next::Step => return self.take_verb(id),
+            Next::Working => {}
+            Next::End => self.end_steps(id),
+            Next::Group => self.fork_group(id),
+        }
+        ControlFlow::Break(())
+    }
+
+    #[inline(never)]
+    fn take_request(&mut self, id: TaskId) -> ControlFlow<()> {
+        let size = self.cx.ledger[self.compute.delivery(id).message.stage].size;
+        let Some(reply) = self.make_request(id, size) else { return ControlFlow::Break(()) };
+        self.end_step(id, reply)
+    }
+
+    #[inline(never)]
+    fn take_verb(&mut self, id: TaskId) -> ControlFlow<()> {
+        let Some(reply) = self.perform(id) else { return ControlFlow::Break(()) };
+        self.end_step(id, reply)
+    }
+
+    #[inline(always)]
+    pub(super) fn end_steps(&mut self, id: TaskId) {
+        if self.broker.has_limits() {
+            self.end_steps_within::<true>(id)
+        } else {
+            self.end_steps_within::<false>(id)
         }
     }
 
     /// A run lets go of what it holds before anything hears that it has finished.
     #[inline(never)]
-    pub(super) fn end_steps(&mut self, id: TaskId) {
+    fn end_steps_within<const LIMITS: bool>(&mut self, id: TaskId) {
         if !self.compute[id].holds_nothing() && self.compute[id].kind() == TaskKind::Run {
             self.release_all(id);
         }
-        self.finish_and_take_next(id);
+        self.finish_and_take_next::<LIMITS>(id);
     }
 
     /// Begins the present step, and returns its outcome if it has one at once. If it has none, the
@@ -169,6 +195,11 @@ impl System<'_> {
     }
 
     #[inline(never)]
+    fn end_failed_step(&mut self, id: TaskId, failure: Failure) -> ControlFlow<()> {
+        self.end_step(id, Err(failure))
+    }
+
+    #[inline(never)]
     fn on_step_error(&mut self, id: TaskId, failure: Failure) -> ControlFlow<()> {
         let on_error = self.compute.note_step_error(id, failure.code);
         self.follow_error(id, failure, on_error)
@@ -190,6 +221,11 @@ impl System<'_> {
 
     #[inline(never)]
     pub(super) fn start_request(&mut self, id: TaskId, size: Bytes) -> Option<Reply> {
+        self.make_request(id, size)
+    }
+
+    #[inline(always)]
+    fn make_request(&mut self, id: TaskId, size: Bytes) -> Option<Reply> {
         let (sender, route) =
             (Sender::Task(id, self.compute[id].replica()), self.compute.step_of(id).route);
         let subscription = self.compute.delivery(id).message.subscription;

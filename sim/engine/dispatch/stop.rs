@@ -128,5 +128,9 @@ impl System<'_> {
             self.retire_replica(id);
         }
         self.note_readiness(id);
+        // Its runs no longer take up pollers.
+        if self.compute[worker].has_pollers() {
+            self.compute.arm_pull(&mut self.cx, worker);
+        }
     }
 }

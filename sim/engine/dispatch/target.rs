@@ -15,12 +15,9 @@ impl System<'_> {
     #[inline(always)]
     pub(super) fn submit(&mut self, envelope: Envelope) -> Offer {
         if let Envelope { target: Some(Part::Queue(queue)), via: None, message, .. } = envelope
-            && self.broker[queue].accepts_anything()
             // A worker that cancels must find the caller waiting as the run starts.
-            && !self.compute.may_cancel()
-            && !self.cx.is_traced()
+&& !(message.is_call() && self.compute.may_cancel()) && self.accept_fast(queue, message)
         {
-            self.accept(queue, message);
             return if message.is_call() { Offer::Called } else { Offer::Accepted };
         }
         self.submit_with_checks(envelope)
@@ -126,10 +123,14 @@ impl System<'_> {
         if !spec.enabled {
             return Offer::Refused(Code::DOWN);
         }
+        let size = self.cx.ledger[hub].size;
         // What a balancer chose for each queue that has one, in order.
         let mut choices = VecDeque::new();
         for position in bindings.clone() {
             let Some(mut queue) = self.broker.bound_queue(id, position) else { continue };
+            if self.takes_at_once(queue, size) {
+                continue;
+            }
             let mut choice = Ok(());
             if self.broker[queue].is_balanced() {
                 choice = self.balance(queue, &envelope.message).map(|(own, _)| queue = own);
@@ -148,12 +149,17 @@ impl System<'_> {
             let Some(front) = self.broker.bound_queue(id, position) else { continue };
             let is_balanced = self.broker[front].is_balanced();
             let (queue, choice) = choices.pop_front_if(|_| is_balanced).unwrap_or((front, Ok(())));
-            match choice.and_then(|()| self.admit(queue, envelope)) {
+            let admit = |()| {
+                if self.takes_at_once(queue, size) { Ok(()) } else { self.admit(queue, envelope) }
+            };
+            match choice.and_then(admit) {
                 // What blocks only now was filled by this very item, which is let through.
                 Ok(()) | Err(Refusal::Wait(_)) => {
-                    let stage =
-                        self.cx.copy_stage(hub, Branch::binding(front), Part::Topic(id), is_rerun);
-                    self.accept(queue, Message { stage, ..envelope.message });
+                    let stage = self.cx.copy_stage(hub, Branch::binding(front), Part::Topic(id));
+                    let message = Message { stage, ..envelope.message };
+                    if !self.accept_fast(queue, message) {
+                        self.accept(queue, message);
+                    }
                     has_reached = true;
                 }
                 Err(refusal) => offer = self.broker[queue].refuse(now, refusal),
@@ -178,8 +184,7 @@ impl System<'_> {
             Some(Part::Topic(topic)) => {
                 for position in 0..self.broker[topic].spec().queues.len() {
                     let Some(id) = self.broker.bound_queue(topic, position) else { continue };
-                    let child =
-                        self.cx.copy_stage(stage, Branch::binding(id), Part::Topic(topic), true);
+                    let child = self.cx.copy_stage(stage, Branch::binding(id), Part::Topic(topic));
                     self.lose_unsent(child, self.broker[id].need(), Part::Queue(id));
                 }
             }

@@ -1,17 +1,15 @@
-//! `when` conditions, and the times at which they change.
+//! How a rule's `when` conditions stand.
 
 use super::View;
 use crate::metric::{Expr, Operator};
 use crate::plan::Formula;
-use crate::units::{Span, Time, TriggerId};
+use crate::units::{Time, TriggerId};
 
-/// How the watched conditions stand at one time.
-#[derive(Clone, Copy, Default, PartialEq)]
-struct Survey {
-    /// Whether a rule's conditions have come to hold, or ceased to.
-    has_flipped: bool,
-    /// A digest of which way each comparison leans. Two of them may pass through a span in which
-    /// both hold, and that must be seen.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub(super) struct Standing {
+    pub holds: bool,
+    /// A digest of which way each comparison leans. Two of them may pass through a span in which both
+    /// hold, and that must be seen.
     leanings: u64,
 }
 
@@ -21,43 +19,22 @@ impl View<'_, '_> {
         spec.enabled && spec.when.iter().all(|it| self.weigh(it).0)
     }
 
-    /// A time up to `next` by which a watched condition has changed, if nothing happens before then.
-    #[inline(always)]
-    pub fn change_by(&self, next: Time) -> Option<Time> {
-        if !self.system.control.is_watching() {
-            return None;
+    /// Each watched rule knows how its conditions stand, though few have been looked at.
+    pub fn check_conditions(&self) {
+        let (control, plan) = (&self.system.control, &self.system.cx.plan);
+        for id in plan.triggers.ids().filter(|&id| control[id].is_watched()) {
+            let name = &plan.triggers[id].name;
+            assert_eq!(control[id].is_holding(), self.conditions_hold(id), "the `when` of {name}");
         }
-        let present = self.survey(self.now);
-        if present.has_flipped {
-            return Some(self.now);
-        }
-        let drifts = self.system.control.conditions_drift() && next > self.now;
-        (drifts && self.survey(next) != present).then_some(next)
     }
 
-    /// When a condition changes, given a time by which it has.
-    pub fn first_change(&self, mut changed: Time) -> Time {
-        let (mut same, present) = (self.now, self.survey(self.now));
-        while changed - same > Span(1) {
-            let middle = Time(same.0.midpoint(changed.0));
-            if self.survey(middle) == present { same = middle } else { changed = middle }
-        }
-        changed
-    }
-
-    fn survey(&self, now: Time) -> Survey {
-        let (view, control, mut survey) =
-            (View { now, ..*self }, &self.system.control, Survey::default());
-        for trigger in control.watched().iter().map(|&id| &control[id]) {
-            let mut all_hold = trigger.spec().enabled;
-            for condition in &trigger.spec().when {
-                let (holds, leaning) = view.weigh(condition);
-                all_hold &= holds;
-                survey.leanings = digest(survey.leanings, leaning);
-            }
-            survey.has_flipped |= all_hold != trigger.is_holding();
-        }
-        survey
+    /// As they will be at `now`, if nothing that they read is touched before then.
+    pub(super) fn standing(&self, id: TriggerId, now: Time) -> Standing {
+        let (view, spec) = (View { now, ..*self }, self.system.control[id].spec());
+        spec.when.iter().fold(Standing { holds: spec.enabled, leanings: 0 }, |all, condition| {
+            let (holds, leaning) = view.weigh(condition);
+            Standing { holds: all.holds && holds, leanings: digest(all.leanings, leaning) }
+        })
     }
 
     /// Whether a condition holds, and a digest of that and of how its sides compare.

@@ -62,7 +62,7 @@ impl View<'_, '_> {
         let System { clients, compute, .. } = self.system;
         match compute[id].wait() {
             _ if compute.has_timeout(id) => None,
-            Wait::Resource(pool, _, None) => Some(Awaited::Pool(pool)),
+            Wait::Resource(pool, _) => Some(Awaited::Pool(pool)),
             Wait::Join(join) if !compute.has_quorum(join) => {
                 let mut children = compute.children(join).into_iter();
                 children.find(|&child| self.awaited(child, callees).is_some()).map(Awaited::Run)

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use super::{Observer, View};
+use crate::engine::Limits;
 use crate::engine::client::Status;
 use crate::engine::limit::Stop;
 use crate::engine::{Fate, Options, Run, System};
@@ -18,7 +19,7 @@ impl Observer {
     pub fn finish(mut self, system: &System, options: &Options) -> Run {
         self.turn_series(system);
         self.read_meters(system, Term::accrue);
-        system.cx.ledger.forget_combined();
+        system.cx.plan.sources.ids().for_each(|id| system.cx.ledger.forget_combined(id));
         let census = self.take_census(system, options);
         let series = std::mem::take(&mut self.windows.series);
         let tracks = self.tracks.drain(..).map(|track| track.values).collect();
@@ -74,6 +75,16 @@ impl View<'_, '_> {
                 let (most, place) =
                     (limits.max_live, place("most are in", part.or_else(|| self.fullest())));
                 format!("more than {most} items and copies were live at once (--max-live){place}")
+            }
+            Stop::Memory(part) => {
+                let (most, place) = (
+                    self.system.cx.guard.memory(),
+                    place("most is for", part.or_else(|| self.fullest())),
+                );
+                let twice = 2 * limits.max_live.max(Limits::default().max_live);
+                format!(
+                    "the run needed more than {most} of memory (--max-live {twice} allows twice that){place}"
+                )
             }
             Stop::Other(reason) => reason.clone(),
         };

@@ -9,6 +9,8 @@ mod check;
 mod conditions;
 mod deadlock;
 mod finish;
+mod inputs;
+mod lookout;
 mod read;
 mod recovery;
 mod track;
@@ -19,6 +21,7 @@ use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
 pub use check::check;
+pub use lookout::Lookout;
 pub use read::View;
 use recovery::Recovery;
 use track::Tracked;
@@ -84,7 +87,12 @@ impl Observer {
 
     /// Takes the readings that are due. Nothing happens from now until `quiet_until`. Returns how
     /// many repeating windows it opened, which count as events.
-    pub fn observe(&mut self, system: &System, quiet_until: Time) -> u64 {
+    pub fn observe(
+        &mut self,
+        system: &System,
+        quiet_until: Time,
+        mut turned: impl FnMut(ProbeId),
+    ) -> u64 {
         let (now, mut events) = (system.cx.now, 0);
         while self.next_time() <= now
             && let Some(Reverse((_, reading))) = self.schedule.pop()
@@ -97,6 +105,7 @@ impl Observer {
                 }
                 Reading::Probe(id) => {
                     events += u64::from(self.windows.repeats(id));
+                    turned(self.windows.original(id));
                     Some(self.turn_probe(system, id, quiet_until))
                 }
                 Reading::Series => Some(self.turn_series(system)),

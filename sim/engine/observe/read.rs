@@ -145,12 +145,7 @@ impl<'v, 'a> View<'v, 'a> {
 
     fn read_step(&self, id: StepId, stat: StepStat) -> u64 {
         let System { cx, clients, compute, .. } = self.system;
-        let name = |id: StepId| {
-            (cx.plan.steps[id].worker, cx.plan.steps[id].operation, &cx.plan.steps[id].name)
-        };
-        // A step that a late mitigation replaces is followed by its namesake.
-        let following = (id.index()..cx.plan.steps.len()).map(StepId::new);
-        let counts = following.take_while(|&it| name(it) == name(id)).map(|id| {
+        let counts = namesakes(&cx.plan, id).map(|id| {
             let step = &compute[id];
             let route = step.spec().verb.is_routed().then(|| &clients[step.spec().route]);
             match stat {
@@ -213,4 +208,10 @@ impl<'v, 'a> View<'v, 'a> {
             _ => unreachable!("{metric:?} is not a peak"),
         }
     }
+}
+
+/// A step, and those of its name that late mitigations put in its place.
+pub(super) fn namesakes(plan: &plan::Plan, id: StepId) -> impl Iterator<Item = StepId> {
+    let name = |id: StepId| (plan.steps[id].worker, plan.steps[id].operation, &plan.steps[id].name);
+    (id.index()..plan.steps.len()).map(StepId::new).take_while(move |&it| name(it) == name(id))
 }

@@ -30,6 +30,8 @@ struct Probe {
     result: Option<f64>,
     /// The first of its frames, if it slides.
     frames: usize,
+    /// The plan's probe that it is, or stands in for.
+    original: ProbeId,
 }
 
 #[derive(Default)]
@@ -45,7 +47,8 @@ pub(super) struct Windows {
 
 impl Windows {
     pub fn new(plan: &Plan, options: &Options) -> Windows {
-        let probe = |&plan::Probe { metric, window, .. }| Probe {
+        let probe = |(original, &plan::Probe { metric, window, .. })| Probe {
+            original,
             scope: ItemScope::Measured,
             metric,
             window,
@@ -55,7 +58,7 @@ impl Windows {
         let step = Span(plan.duration.0.div_ceil(options.buckets.max(1) as u64).max(1));
         let series =
             options.series.iter().map(|&metric| Series { metric, step, values: Vec::new() });
-        let (probes, series) = (plan.probes.iter().map(probe).collect(), series.collect());
+        let (probes, series) = (plan.probes.entries().map(probe).collect(), series.collect());
         let mut windows = Windows { probes, series, ..Windows::default() };
         if plan.measured != (Time::ZERO..Time::ZERO + plan.duration) {
             for trigger in plan.triggers.iter() {
@@ -105,6 +108,10 @@ impl Windows {
 
     pub fn is_open(&self, frame: usize) -> bool {
         self.frames[frame].is_some()
+    }
+
+    pub fn original(&self, id: ProbeId) -> ProbeId {
+        self.probes[id].original
     }
 
     pub fn repeats(&self, id: ProbeId) -> bool {
@@ -216,7 +223,9 @@ impl Observer {
 
     pub(super) fn close_frame(&mut self, system: &System, index: usize) {
         let Some(frame) = self.windows.frames[index].take() else { return };
-        system.cx.ledger.unwatch(index);
+        if let Metric::Items(source, _) = frame.metric {
+            system.cx.ledger.unwatch(index, source);
+        }
         View::new(system, self).responses(frame.metric).inspect(|it| it.unwatch(index));
         if let Some(frames) = self.windows.on_peak.get_mut(&(frame.scope, frame.metric)) {
             frames.retain(|&other| other != index);
@@ -264,8 +273,8 @@ impl View<'_, '_> {
                 let (peak, level) = self.peak(scope, metric);
                 Some(earlier.max(peak.recent()).max(level) as f64)
             }
-            (Metric::Items(_, stat), Shape::Latency) => {
-                self.system.cx.ledger.watched(index)?.statistic(stat.timing()?.1)
+            (Metric::Items(source, stat), Shape::Latency) => {
+                self.system.cx.ledger.watched(index, source)?.statistic(stat.timing()?.1)
             }
             (_, Shape::Latency) => {
                 self.responses(metric)?.watched(index)?.statistic(metric.stat()?.thousandths())

@@ -5,6 +5,7 @@ use crate::engine::TraceEvent;
 use crate::engine::context::Context;
 use crate::engine::effect::{Effect, Effects};
 use crate::engine::event::Event;
+use crate::engine::limit::Stop;
 use crate::engine::protocol::{Account, ReplicaId, TaskId, TransferId};
 use crate::engine::setup::Setup;
 use crate::kernel::{Draw, Phase, Timer};
@@ -120,6 +121,19 @@ impl Shared {
         }
     }
 
+    pub fn check_link_counts(&self, cx: &mut Context) {
+        self.links.ids().for_each(|id| self.check_link_count(cx, id));
+    }
+
+    fn check_link_count(&self, cx: &mut Context, id: LinkId) {
+        if self.links[id].read(cx.now, LinkStat::Bytes) == u64::MAX {
+            let path = cx.plan.path(Part::Link(id));
+            cx.stop(Stop::Other(format!(
+                "{path} had moved more bytes than can be counted, about 18,000 PB"
+            )));
+        }
+    }
+
     pub fn has_transfers(&self) -> bool {
         !self.transfers.is_empty()
     }
@@ -185,6 +199,9 @@ impl Shared {
         marks.into_iter().flatten().for_each(|mark| pipe.marks.remove(mark));
         self.stop_buffering(cx, id);
         self.transfers.free(id);
+        if self.pipe(pipe_id).is_near_its_end() {
+            self.check_link_count(cx, pipe_id.0);
+        }
         cx.trace(stage, Part::Link(pipe_id.0), TraceEvent::Moved { slot: task.0, bytes });
         self.arm_pipe(cx, pipe_id);
         Arrived { task, gathered: self.transfers[id].gathered }

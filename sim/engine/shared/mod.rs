@@ -18,6 +18,7 @@ pub use table::{Access, Table};
 use super::index_by;
 use super::protocol::{ReplicaId, TransferId};
 use super::setup::Setup;
+use crate::kernel::Watched;
 use crate::kernel::{Map, Slab};
 use crate::plan::Part;
 use crate::units::*;
@@ -25,9 +26,9 @@ use crate::units::*;
 pub struct Shared {
     links: List<LinkId, Link>,
     transfers: Slab<TransferId, Transfer>,
-    resources: List<ResourceId, Resource>,
-    tables: List<TableId, Table>,
-    hosts: List<HostId, Host>,
+    resources: Watched<ResourceId, Resource>,
+    tables: Watched<TableId, Table>,
+    hosts: Watched<HostId, Host>,
     workers: List<WorkerId, WorkerMemory>,
     replicas: List<ReplicaId, ReplicaMemory>,
     supervisors: List<SupervisorId, Supervisor>,
@@ -60,6 +61,36 @@ impl Shared {
             replicas: List::default(),
             supervisors: plan.supervisors.ids().map(|id| Supervisor::new(setup, id)).collect(),
             supervisor_of: plan.supervisors.ids().flat_map(children).collect(),
+        }
+    }
+
+    /// The bytes of memory that its tables and transfers take.
+    pub fn weight(&self) -> usize {
+        const ROW: usize = 96;
+        self.tables.iter().map(|it| it.entries() as usize * ROW).sum::<usize>()
+            + 2 * self.transfers.weight()
+    }
+
+    /// From now on it notes its parts of this kind that change.
+    pub fn watch(&mut self, kind: Part) {
+        match kind {
+            Part::Resource(_) => self.resources.watch(),
+            Part::Table(_) => self.tables.watch(),
+            Part::Host(_) => self.hosts.watch(),
+            _ => {}
+        }
+    }
+
+    #[inline(always)]
+    pub fn take_changed(&mut self, each: &mut impl FnMut(Part)) {
+        while let Some(id) = self.resources.next_changed() {
+            each(Part::Resource(id));
+        }
+        while let Some(id) = self.tables.next_changed() {
+            each(Part::Table(id));
+        }
+        while let Some(id) = self.hosts.next_changed() {
+            each(Part::Host(id));
         }
     }
 }

@@ -86,7 +86,7 @@ impl Resource {
         !self.stock.is_bucket()
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn acquire(
         &mut self,
         cx: &mut Context,
@@ -99,6 +99,17 @@ impl Resource {
         if self.stock.try_acquire(cx.now, key, amount) {
             return self.grant(amount);
         }
+        self.wait_or_refuse(cx, (key, amount), waiter, patience)
+    }
+
+    #[inline(never)]
+    fn wait_or_refuse(
+        &mut self,
+        cx: &mut Context,
+        (key, amount): (u32, u64),
+        waiter: Waiter,
+        patience: Span,
+    ) -> Acquire {
         if !self.stock.can_ever_fit(amount) {
             self.note_timeout(cx.now);
             return Acquire::NeverFits;

@@ -23,9 +23,9 @@ use tally::Watch;
 pub use tally::{ItemScope, Tally};
 
 use super::gauge::Occurrences;
-use crate::kernel::Lookup;
+use crate::kernel::{Lookup, Watched};
 use crate::metric::Timing;
-use crate::units::{Bytes, Id, List, SourceId, Span, Time};
+use crate::units::{Bytes, Id, Optional, SourceId, Span, Time};
 
 /// How many of a stage's children, newest first, are found by looking through them.
 const SCANNED: usize = 8;
@@ -45,9 +45,10 @@ pub struct Ledger {
     measured: (Time, Span),
     /// For each source, and last for work that belongs to none: the items that are not measured,
     /// and those that are.
-    tallies: List<SourceId, [Tally; 2]>,
+    tallies: Watched<SourceId, [Tally; 2]>,
     backlogs: Backlogs,
-    watches: RefCell<Vec<Watch>>,
+    /// For each source, and last for the totals. It is empty until there is a watch.
+    watches: RefCell<Vec<Vec<Watch>>>,
     /// Items that failed, were lost or were dead-lettered.
     pub harm: Occurrences,
     /// A digest of each item's fate and its time, whatever their order.
@@ -69,7 +70,7 @@ impl Ledger {
     /// For each source: whether its items count towards the totals, and whether it calls.
     pub fn new(measured: Range<Time>, sources: impl Iterator<Item = (bool, bool)>) -> Ledger {
         let sources = sources.chain([(false, false)]);
-        let tallies: List<_, _> = sources.map(|it| [it; 2].map(Tally::new)).collect();
+        let tallies: Watched<_, _> = sources.map(|it| [it; 2].map(Tally::new)).collect();
         let measured = (measured.start, measured.end - measured.start);
         Ledger { measured, backlogs: Backlogs::new(tallies.len()), tallies, ..Ledger::default() }
     }
@@ -110,36 +111,50 @@ impl Ledger {
         self.stages.insert(stage)
     }
 
-    /// The child of `parent` on this branch, if an earlier run made it.
-    #[inline]
-    pub fn rejoin(&self, parent: StageId, branch: Branch) -> Option<StageId> {
-        for (position, child) in self.children(parent).enumerate() {
-            if position == SCANNED {
-                return self.elder_children.get(&(parent, branch)).copied();
-            } else if self.links[child.index()].branch == branch {
-                return Some(child);
+    pub fn has_children(&self, stage: StageId) -> bool {
+        self.stages[stage].is(Flag::Linked) && self.links[stage.index()].first_child.get().is_some()
+    }
+
+    /// The child of `parent` on this branch, which its parent keeps open, and whether an earlier run made it.
+    #[inline(always)]
+    pub fn child(
+        &mut self,
+        parent: StageId,
+        branch: Branch,
+        size: Bytes,
+        key: u32,
+    ) -> (StageId, bool) {
+        let new = self.stages[parent].child(size, key);
+        let Links { root, first_child: sibling, .. } = *self.link(parent);
+        let (mut next, mut left) = (sibling, SCANNED);
+        while let Some(child) = next.get() {
+            let links = &self.links[child.index()];
+            if links.branch == branch {
+                return (child, true);
+            }
+            (next, left) = (links.sibling, left - 1);
+            if left == 0 {
+                if let Some(elder) = self.find_elder(parent, branch, child) {
+                    return (elder, true);
+                }
+                break;
             }
         }
-        None
-    }
-
-    pub fn has_children(&self, stage: StageId) -> bool {
-        self.children(stage).next().is_some()
-    }
-
-    /// Makes a child stage, which its parent keeps open.
-    #[inline]
-    pub fn branch(&mut self, parent: StageId, branch: Branch, size: Bytes, key: u32) -> StageId {
-        let child = self.stages.insert(self.stages[parent].child(size, key));
-        let above = self.link(parent);
-        let (root, sibling) = (above.root, above.first_child.replace(child));
+        let child = self.stages.insert(new);
         self.set_links(child, Links { root, sibling, branch, ..Links::alone(child) });
+        self.links[parent.index()].first_child = Optional::some(child);
         self.links[root.index()].unsealed += 1;
-        let elder = sibling.get().and_then(|_| self.children(parent).nth(SCANNED));
-        if let Some(elder) = elder {
-            self.elder_children.insert((parent, self.links[elder.index()].branch), elder);
+        (child, false)
+    }
+
+    /// If there is none, a new child will make an elder of the `last` that was scanned.
+    #[cold]
+    fn find_elder(&mut self, parent: StageId, branch: Branch, last: StageId) -> Option<StageId> {
+        let elder = self.elder_children.get(&(parent, branch)).copied();
+        if elder.is_none() {
+            self.elder_children.insert((parent, self.links[last.index()].branch), last);
         }
-        child
+        elder
     }
 
     #[inline(always)]
@@ -181,8 +196,8 @@ impl Ledger {
     /// Notes a run that ended well, and says whether it was a duplicate.
     #[inline(always)]
     pub fn finish(&mut self, now: Time, id: StageId) -> bool {
-        let is_duplicate = self.pass(id);
-        if self.stages[id].is(Flag::Owed) {
+        let (is_owed, is_duplicate) = (self.stages[id].is(Flag::Owed), self.pass(id));
+        if is_owed {
             self.discharge(now, id);
         }
         is_duplicate
@@ -192,14 +207,12 @@ impl Ledger {
     /// stage is [met](Self::meet) only later, if at all.
     #[inline(always)]
     pub fn pass(&mut self, id: StageId) -> bool {
-        let stage = &self.stages[id];
-        let mut is_duplicate = false;
+        let stage = &mut self.stages[id];
         if stage.is(Flag::Finished) || stage.is(Flag::Sparing) {
-            std::hint::cold_path();
-            is_duplicate = self.note_repeat(id);
+            return self.note_repeat(id);
         }
-        self.stages[id].set(Flag::Finished, true);
-        is_duplicate
+        stage.set(Flag::Finished, true);
+        false
     }
 
     /// Meets a stage as of the time when its copy `passed`. Its item may have met others since.
@@ -213,12 +226,13 @@ impl Ledger {
 
     /// Says whether the stage had finished before. Its work is repeated only by the second run that
     /// does it, whichever order those and the spared ones finish in.
-    #[inline(always)]
+    #[cold]
     fn note_repeat(&mut self, id: StageId) -> bool {
         let stage = &mut self.stages[id];
         let before = *stage;
         let [is_repeat, is_spared, is_unworked] =
             [Flag::Finished, Flag::Sparing, Flag::Unworked].map(|flag| before.is(flag));
+        stage.set(Flag::Finished, true);
         stage.set(Flag::Sparing, false);
         stage.set(Flag::Unworked, is_spared && (is_unworked || !is_repeat));
         let tally = self.tally(&before);
@@ -324,6 +338,13 @@ impl Ledger {
         self.copies.max(self.stages.len() as u64)
     }
 
+    /// The bytes that its records take.
+    pub fn weight(&self) -> usize {
+        self.stages.len() * size_of::<Stage>()
+            + size_of_val(&self.links[..])
+            + self.elder_children.capacity() * size_of::<(StageId, Branch, StageId)>()
+    }
+
     pub fn is_empty(&self) -> bool {
         self.copies == 0 && self.stages.are_all_free()
     }
@@ -351,12 +372,6 @@ impl Ledger {
     #[inline(always)]
     fn root(&self, id: StageId) -> StageId {
         if self.stages[id].is(Flag::Linked) { self.links[id.index()].root } else { id }
-    }
-
-    fn children(&self, id: StageId) -> impl Iterator<Item = StageId> {
-        let linked = self.stages[id].is(Flag::Linked);
-        let first = linked.then(|| self.links[id.index()].first_child.get()).flatten();
-        std::iter::successors(first, |child| self.links[child.index()].sibling.get())
     }
 
     #[inline(always)]
@@ -459,7 +474,7 @@ impl Ledger {
             let latency = self.links[root.index()].latency;
             self.tally(&stage).own_responses();
             self.tally(&stage).latencies.get_mut().retract(latency);
-            self.forget_combined();
+            self.forget_combined(stage.item().source);
         }
     }
 
@@ -477,25 +492,61 @@ impl Ledger {
         }
     }
 
+    /// Seals a stage, and those under it that nothing else holds. A root lasts as long as any stage of its item.
     #[inline(never)]
-    fn seal(&mut self, now: Time, first: StageId) {
-        let mut next = Some(first);
-        while let Some(id) = next {
-            let (stage, root) = (&self.stages[id], self.root(id));
-            let is_linked = stage.is(Flag::Linked);
-            if stage.is(Flag::Owed) || stage.is(Flag::Awaited) {
-                assert!(stage.ending() != Fate::Pending, "a required stage vanished: {stage:?}");
-                self.decide(now, root, stage.ending());
-            } else if is_linked && stage.has_ended() && self.is_lost_letter(id) {
-                self.decide(now, root, self.stages[id].ending());
+    fn seal(&mut self, now: Time, mut id: StageId) {
+        if !self.stages[id].is(Flag::Linked) {
+            self.judge(now, id);
+            return self.stages.free(id);
+        }
+        let (root, mut sealed) = (self.links[id.index()].root, 1);
+        loop {
+            if !self.stages[id].is_settled() {
+                self.judge(now, id);
             }
-            if is_linked {
-                self.unlink(id, root);
-            } else {
+            let (mut children, mut position) = (self.links[id.index()].first_child, 0);
+            while let Some(child) = children.get() {
+                let (Links { sibling, first_child, branch, .. }, stage) =
+                    (self.links[child.index()], &mut self.stages[child]);
+                stage.holds -= 1;
+                if stage.holds == 0 && stage.is_settled() && first_child == Optional::NONE {
+                    self.stages.free(child);
+                    sealed += 1;
+                } else if stage.holds == 0 {
+                    self.sealing.push(child);
+                }
+                if position >= SCANNED {
+                    self.forget_elder(id, branch);
+                }
+                (children, position) = (sibling, position + 1);
+            }
+            if id != root {
                 self.stages.free(id);
             }
-            next = self.sealing.pop();
+            let Some(next) = self.sealing.pop() else { break };
+            (id, sealed) = (next, sealed + 1);
         }
+        self.links[root.index()].unsealed -= sealed;
+        if self.links[root.index()].unsealed == 0 {
+            self.stages.free(root);
+        }
+    }
+
+    #[cold]
+    fn forget_elder(&mut self, parent: StageId, branch: Branch) {
+        self.elder_children.remove(&(parent, branch));
+    }
+
+    /// Gives an item the ending of a stage that is being sealed, if it needed that stage.
+    #[inline(never)]
+    fn judge(&mut self, now: Time, id: StageId) {
+        let stage = &self.stages[id];
+        if stage.is(Flag::Owed) || stage.is(Flag::Awaited) {
+            assert!(stage.ending() != Fate::Pending, "a required stage vanished: {stage:?}");
+        } else if !self.is_lost_letter(id) {
+            return;
+        }
+        self.decide(now, self.root(id), self.stages[id].ending());
     }
 
     /// Whether it is a dead letter that was destroyed, and was all that was left of its item.
@@ -506,29 +557,5 @@ impl Ledger {
             && Fate::LOSSES.contains(&stage.ending())
             && !stage.is(Flag::Finished)
             && self.stages[self.root(id)].has_fate(Fate::DeadLettered)
-    }
-
-    /// Lets go of a sealed stage's children. A root lasts as long as any stage of its item.
-    fn unlink(&mut self, id: StageId, root: StageId) {
-        let mut children = self.links[id.index()].first_child;
-        let mut position = 0;
-        while let Some(child) = children.get() {
-            if position >= SCANNED {
-                self.elder_children.remove(&(id, self.links[child.index()].branch));
-            }
-            position += 1;
-            children = self.links[child.index()].sibling;
-            self.stages[child].holds -= 1;
-            if self.stages[child].holds == 0 {
-                self.sealing.push(child);
-            }
-        }
-        if id != root {
-            self.stages.free(id);
-        }
-        self.links[root.index()].unsealed -= 1;
-        if self.links[root.index()].unsealed == 0 {
-            self.stages.free(root);
-        }
     }
 }

@@ -198,10 +198,10 @@ impl Stage {
         self.state = self.state & !(15 << FATE_SHIFT) | (fate as u16) << FATE_SHIFT;
     }
 
-    /// Whether some copy has ended without finishing it.
+    /// Whether nothing waits for it, and no copy has ended without finishing it.
     #[inline(always)]
-    pub(super) fn has_ended(&self) -> bool {
-        self.state & 15 << ENDING_SHIFT != 0
+    pub(super) fn is_settled(&self) -> bool {
+        self.state & (Flag::Owed as u16 | Flag::Awaited as u16 | 15 << ENDING_SHIFT) == 0
     }
 
     pub(super) fn ending(&self) -> Fate {

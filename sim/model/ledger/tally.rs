@@ -89,7 +89,6 @@ impl Tally {
 pub struct Watch {
     id: usize,
     scope: ItemScope,
-    source: Option<SourceId>,
     timing: Timing,
     times: Latencies,
     /// The sends that had been accepted on the spot before it opened.
@@ -144,21 +143,12 @@ impl Ledger {
         source: Option<SourceId>,
         timing: Timing,
     ) -> RefMut<'_, Latencies> {
-        let is_it = |it: &Watch| {
-            (it.id, it.scope, it.source, it.timing) == (COMBINED, scope, source, timing)
-        };
-        RefMut::map(self.watches.borrow_mut(), |watches| {
+        let is_it = |it: &Watch| (it.id, it.scope, it.timing) == (COMBINED, scope, timing);
+        RefMut::map(self.watches_on(source), |watches| {
             let position = watches.iter().position(is_it).unwrap_or_else(|| {
                 let mut times = Latencies::default();
                 self.tallies(scope, source).for_each(|tally| times.merge(&tally.times(timing)));
-                watches.push(Watch {
-                    id: COMBINED,
-                    scope,
-                    source,
-                    timing,
-                    times,
-                    earlier_zeros: 0,
-                });
+                watches.push(Watch { id: COMBINED, scope, timing, times, earlier_zeros: 0 });
                 watches.len() - 1
             });
             &mut watches[position].times
@@ -175,22 +165,36 @@ impl Ledger {
 
     pub fn watch(&self, id: usize, scope: ItemScope, source: Option<SourceId>, timing: Timing) {
         let (times, earlier_zeros) = (Latencies::default(), self.zeros(scope, source, timing));
-        self.watches.borrow_mut().push(Watch { id, scope, source, timing, times, earlier_zeros });
+        self.watches_on(source).push(Watch { id, scope, timing, times, earlier_zeros });
     }
 
-    pub fn watched(&self, id: usize) -> Option<RefMut<'_, Latencies>> {
-        let found = RefMut::filter_map(self.watches.borrow_mut(), |all| {
+    pub fn watched(&self, id: usize, source: Option<SourceId>) -> Option<RefMut<'_, Latencies>> {
+        let found = RefMut::filter_map(self.watches_on(source), |all| {
             all.iter_mut().find(|it| it.id == id)
         });
         Some(RefMut::map(found.ok()?, |watch| {
-            watch.times.zeros =
-                self.zeros(watch.scope, watch.source, watch.timing) - watch.earlier_zeros;
+            watch.times.zeros = self.zeros(watch.scope, source, watch.timing) - watch.earlier_zeros;
             &mut watch.times
         }))
     }
 
-    pub fn unwatch(&self, id: usize) {
-        self.watches.borrow_mut().retain(|watch| watch.id != id);
+    pub fn unwatch(&self, id: usize, source: Option<SourceId>) {
+        self.watches
+            .borrow_mut()
+            .get_mut(self.place_of(source))
+            .into_iter()
+            .for_each(|all| all.retain(|watch| watch.id != id));
+    }
+
+    fn watches_on(&self, source: Option<SourceId>) -> RefMut<'_, Vec<Watch>> {
+        RefMut::map(self.watches.borrow_mut(), |all| {
+            all.resize_with(self.tallies.len() + 1, Vec::new);
+            &mut all[self.place_of(source)]
+        })
+    }
+
+    fn place_of(&self, source: Option<SourceId>) -> usize {
+        source.map_or(self.tallies.len(), Id::index)
     }
 
     #[inline(never)]
@@ -201,18 +205,30 @@ impl Ledger {
         timing: Timing,
         time: Span,
     ) {
-        let in_totals = self.tallies[source][0].in_totals;
-        for watch in self.watches.get_mut().iter_mut().filter(|watch| watch.timing == timing) {
-            let is_covered = is_measured || watch.scope == ItemScope::All;
-            if is_covered && watch.source.map_or(in_totals, |watched| watched == source) {
-                watch.times.record(time);
+        let totals = self.tallies[source][0].in_totals.then(|| self.place_of(None));
+        for place in totals.into_iter().chain([source.index()]) {
+            for watch in &mut self.watches.get_mut()[place] {
+                if watch.timing == timing && (is_measured || watch.scope == ItemScope::All) {
+                    watch.times.record(time);
+                }
             }
         }
     }
 
-    /// Has latencies gathered anew, so that they do not depend on when they were last read.
-    pub fn forget_combined(&self) {
-        self.unwatch(COMBINED);
+    /// From now on it notes the sources whose tallies change.
+    pub fn watch_tallies(&mut self) {
+        self.tallies.watch();
+    }
+
+    #[inline(always)]
+    pub fn next_changed(&mut self) -> Option<SourceId> {
+        self.tallies.next_changed()
+    }
+
+    /// Has a source's latencies, and the totals', gathered anew, so that they do not depend on when they were last read.
+    pub fn forget_combined(&self, source: SourceId) {
+        self.unwatch(COMBINED, Some(source));
+        self.unwatch(COMBINED, None);
     }
 
     /// When the oldest pending item was born, or else [`Time::NEVER`].

@@ -22,21 +22,25 @@ pub enum Refusal {
 }
 
 impl Queue {
-    /// Whether it is fast, has room and is not optional, so that it need not be asked.
+    /// Whether it is fast, has room for an item and is not optional, so that it need not be asked. With
+    /// `LIMITS`, its host may yet be blocked.
     #[inline(always)]
-    pub fn accepts_anything(&self) -> bool {
-        self.depth.level() < self.unchecked_below
+    pub fn accepts<const LIMITS: bool>(&self, size: Bytes) -> bool {
+        match LIMITS {
+            false => self.depth.level() < self.unchecked_below,
+            true => self.depth.level() < self.limited_below && self.has_bytes_for(size),
+        }
     }
 
-    /// Whether it has room for an item, no fault upon it and no sender waiting.
+    /// Whether it is not optional, and has room for an item, no fault upon it and no sender waiting.
     #[inline(always)]
     pub fn has_room_for(&self, size: Bytes) -> bool {
-        self.is_open
-            && !self.is_forwarding
-            && !self.is_metered
-            && self.effects.is_empty()
-            && self.blocked.is_empty()
-            && !self.is_over(1, size)
+        self.depth.level() < self.open_below && self.has_bytes_for(size)
+    }
+
+    #[inline(always)]
+    fn has_bytes_for(&self, size: Bytes) -> bool {
+        self.bytes + u128::from(size.0) <= self.spec.max_bytes.0.into() && self.blocked.is_empty()
     }
 
     /// Whether an item is within its limits on size and rate. What is there at time zero was sent
@@ -69,7 +73,7 @@ impl Queue {
         is_blocked: impl FnOnce(HostId) -> bool,
         has_taker: impl FnOnce() -> bool,
     ) -> Result<(), Refusal> {
-        if self.accepts_anything() {
+        if self.accepts::<false>(stage.size) {
             return Ok(());
         }
         let wait = Refusal::Wait(Blocker::Queue(self.id));
@@ -112,6 +116,7 @@ impl Queue {
         !is_behind && !self.is_over(1, stage.size) || self.is_next(stage) && has_taker()
     }
 
+    #[inline(always)]
     pub(super) fn is_over(&self, items: u64, size: Bytes) -> bool {
         self.depth.level() + items > self.spec.capacity
             || self.spec.max_bytes != Bytes::UNLIMITED

@@ -4,6 +4,7 @@ use super::Queue;
 use crate::engine::context::Context;
 use crate::engine::event::Action;
 use crate::model::backlog::Message;
+use crate::model::ledger::{Item, StageId};
 use crate::plan::Delayed;
 use crate::units::*;
 
@@ -42,8 +43,8 @@ impl Queue {
     }
 
     /// For a copy that is to wait in line, where its `since` is when it joined.
-    pub fn note_due_time(&mut self, message: &Message) {
-        self.due_times.insert((message.stage, message.salt), message.since);
+    pub fn note_due_time(&mut self, cx: &Context, message: &Message) {
+        self.due_times.insert(key(cx, message), message.since);
         self.choose_path();
     }
 
@@ -53,7 +54,7 @@ impl Queue {
         if self.due_times.is_empty() {
             return Some(message);
         }
-        match self.take_due_time(&message).filter(|&due| due > cx.now) {
+        match self.take_due_time(cx, &message).filter(|&due| due > cx.now) {
             Some(due) => self.delay(cx, Message { since: due, ..message }),
             None => return Some(message),
         }
@@ -61,8 +62,8 @@ impl Queue {
     }
 
     #[cold]
-    fn take_due_time(&mut self, message: &Message) -> Option<Time> {
-        let due = self.due_times.remove(&(message.stage, message.salt));
+    fn take_due_time(&mut self, cx: &Context, message: &Message) -> Option<Time> {
+        let due = self.due_times.remove(&key(cx, message));
         // Any that are left are of copies that were dropped.
         if self.depth() == 0 {
             self.due_times.clear();
@@ -78,4 +79,9 @@ impl Queue {
     pub fn delayed(&self) -> impl Iterator<Item = &Message> {
         self.delayed.iter()
     }
+}
+
+/// A copy that is dropped leaves its due time behind, and its stage's id may be used again.
+fn key(cx: &Context, message: &Message) -> (StageId, Item, u32) {
+    (message.stage, cx.ledger[message.stage].item(), message.salt)
 }

@@ -3,11 +3,11 @@
 use super::Queue;
 use crate::engine::context::Context;
 use crate::engine::protocol::{Acked, Casualty, Delivery, ReplicaId};
-use crate::kernel::{Lineage, Purpose};
+use crate::kernel::Purpose;
 use crate::model::backlog::Message;
-use crate::model::ledger::Fate;
+use crate::model::ledger::{Fate, Item, StageId};
 use crate::model::retry;
-use crate::plan::{Ack, LateAck, OnCrash, OnFailure, Order, Part};
+use crate::plan::{Ack, LateAck, OnCrash, OnFailure, Part};
 use crate::units::*;
 
 /// What others must hear of when a queue lets go of a copy.
@@ -63,54 +63,16 @@ impl Queue {
     pub fn deliver(&mut self, cx: &mut Context, holder: ReplicaId, message: Message) -> Delivery {
         let mut delivery = Delivery::new(self.id, self.count_delivery(message));
         self.in_flight += 1;
-        if self.spec.lease != Span::FOREVER || self.is_grouped() {
-            delivery.lease = Optional::some(self.grant_lease(cx, holder, delivery.message));
+        if self.is_grouped() {
+            delivery.lease = Optional::some(self.lend_to_member(cx, holder, delivery.message));
+        } else if self.spec.lease != Span::FOREVER {
+            delivery.lease = Optional::some(self.grant_lease(cx, holder, delivery.message, false));
         }
         delivery
     }
 
-    /// Whether [`turn_over`](Self::turn_over) may be called.
     #[inline(always)]
-    pub fn can_turn_over(&self) -> bool {
-        self.turns_over && !self.backlog.has_returned()
-    }
-
-    /// A fast queue's acknowledgement of a run that has finished.
-    #[inline(always)]
-    pub fn note_finished(&mut self, done: &Delivery) {
-        self.counts.acks += u64::from(done.ack.is_none());
-    }
-
-    /// Ends a delivery that has [finished](Self::note_finished), and gives out the next in its
-    /// place, with the lineage of its item.
-    #[inline(always)]
-    pub fn turn_over(&mut self, cx: &Context) -> Option<(Delivery, Lineage)> {
-        let Some(next) = self.backlog.pop_fresh(self.spec.order == Order::Lifo) else {
-            self.in_flight -= 1;
-            return None;
-        };
-        let (size, item) = (cx.ledger[next.stage].size, cx.lineage(next.stage));
-        self.take_from_depth(cx.now, size);
-        Some((self.start_at_once(Message { deliveries: 0, counted: 0, crashes: 0, ..next }), item))
-    }
-
-    /// A fast queue gives out a copy whose run starts at once.
-    #[inline(always)]
-    pub fn deliver_fast(&mut self, message: Message) -> Delivery {
-        self.in_flight += 1;
-        self.start_at_once(message)
-    }
-
-    #[inline(always)]
-    fn start_at_once(&mut self, message: Message) -> Delivery {
-        let is_early = self.acks_early();
-        self.counts.acks += u64::from(is_early);
-        let ack = is_early.then_some(Acked::Accepted);
-        Delivery { ack, ..Delivery::new(self.id, self.count_delivery(message)) }
-    }
-
-    #[inline(always)]
-    fn count_delivery(&mut self, mut message: Message) -> Message {
+    pub(super) fn count_delivery(&mut self, mut message: Message) -> Message {
         self.counts.deliveries += 1;
         self.counts.redeliveries += u64::from(message.deliveries != 0);
         // It wraps to 2, so that a redelivery never looks like a first delivery.
@@ -210,8 +172,8 @@ impl Queue {
         if self.is_stale(delivery) {
             return Nack::Stale;
         }
-        let is_resent = self.spec.on_error == Some(OnFailure::Resend)
-            && self.can_resend(cx.now, &delivery.message);
+        let is_resent =
+            self.spec.on_error == Some(OnFailure::Resend) && self.can_resend(cx, &delivery.message);
         let waits_out_lease = self.spec.redeliver_on_lease
             && delivery.ack.is_none()
             && delivery.lease.get().is_some();
@@ -234,8 +196,8 @@ impl Queue {
         }
     }
 
-    fn can_resend(&self, now: Time, message: &Message) -> bool {
-        !self.is_spent(message) && self.loss(now, message).is_none()
+    fn can_resend(&self, cx: &Context, message: &Message) -> bool {
+        !self.is_spent(message) && self.loss(cx, message).is_none()
     }
 
     fn backoff(&self, cx: &Context, message: &Message) -> Span {
@@ -329,7 +291,7 @@ impl Queue {
                 Orphan::Reserved
             }
             OnCrash::Resend
-                if self.can_resend(cx.now, &delivery.message)
+                if self.can_resend(cx, &delivery.message)
                     && !self.was_acknowledged(&delivery.message) =>
             {
                 self.end_lease(delivery);
@@ -344,8 +306,8 @@ impl Queue {
     }
 
     /// Whether a copy whose holder has just died may yet be run: again, or by a stale holder.
-    pub fn may_yet_run(&mut self, now: Time, message: &Message) -> bool {
-        if !self.is_spent(message) && self.loss(now, message).is_none() {
+    pub fn may_yet_run(&mut self, cx: &Context, message: &Message) -> bool {
+        if !self.is_spent(message) && self.loss(cx, message).is_none() {
             return true;
         }
         self.note_given_up(message);
@@ -353,18 +315,18 @@ impl Queue {
     }
 
     /// Whether a copy that was kept for a replica can be delivered again at once.
-    pub fn can_reclaim(&self, now: Time, message: &Message) -> bool {
+    pub fn can_reclaim(&self, cx: &Context, message: &Message) -> bool {
         self.is_giving
             && !self.is_grouped()
-            && { message.since } <= now
-            && self.loss(now, message).is_none()
+            && { message.since } <= cx.now
+            && self.loss(cx, message).is_none()
             && !self.was_acknowledged(message)
     }
 
     /// Takes an unacknowledged copy back after `wait`. Its partition stays closed meanwhile, to keep
     /// the order.
     pub fn give_back(&mut self, cx: &mut Context, message: Message, wait: Span) -> Return {
-        let outcome = match self.loss(cx.now, &message) {
+        let outcome = match self.loss(cx, &message) {
             _ if self.was_acknowledged(&message) => Return::Deleted,
             Some(fate) => Return::Lost(fate),
             None if self.is_spent(&message) => Return::DeadLetter,
@@ -403,12 +365,18 @@ impl Queue {
     }
 
     /// Why the queue no longer has a copy that was out with a replica.
-    fn loss(&self, now: Time, message: &Message) -> Option<Fate> {
-        if self.is_wiped || { message.since } < self.wiped {
+    fn loss(&self, cx: &Context, message: &Message) -> Option<Fate> {
+        let is_forgotten = || self.forgotten.contains_key(&identity(cx, message));
+        if self.is_wiped || !self.forgotten.is_empty() && is_forgotten() {
             return Some(Fate::LostCrash);
         }
         // One that has no deliveries left would not wait again, so its TTL does not matter.
-        let has_expired = message.since + self.spec.ttl <= now && !self.is_spent(message);
+        let has_expired = message.since + self.spec.ttl <= cx.now && !self.is_spent(message);
         (has_expired || self.is_deleted).then_some(Fate::LostExpiry)
     }
+}
+
+/// Tells a copy from any that its queue accepts later.
+pub(super) fn identity(cx: &Context, message: &Message) -> (StageId, Item, Time) {
+    (message.stage, cx.ledger[message.stage].item(), message.since)
 }

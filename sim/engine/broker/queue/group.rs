@@ -3,14 +3,14 @@
 //!
 //! A member's deliveries have leases with no deadlines of their own. They all run out when it leaves.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeSet, VecDeque};
 
 use super::Queue;
 use crate::engine::TraceEvent;
 use crate::engine::context::Context;
 use crate::engine::event::Event;
 use crate::engine::protocol::{LeaseId, ReplicaId};
-use crate::kernel::{Epoch, Lane, Lookup, Map, Phase, Timer};
+use crate::kernel::{Epoch, Lookup, Map, Phase, Timer};
 use crate::model::assignor::{self, MemberId, Owners};
 use crate::model::backlog::Message;
 use crate::plan::{Commit, Part, Protocol};
@@ -28,7 +28,9 @@ pub(super) struct Group {
     /// Its members or partitions have changed at this instant.
     has_changed: bool,
     has_formed: bool,
-    alarms: Lane<(MemberId, Time), Event>,
+    /// Those of one instant go in the order in which their members joined.
+    alarms: BTreeSet<(Time, MemberId)>,
+    alarm_timer: Timer<Event>,
     rebalance_timer: Timer<Event>,
 }
 
@@ -103,7 +105,8 @@ impl Queue {
                 targets: None,
                 has_changed: false,
                 has_formed: false,
-                alarms: Lane::new(timer(Phase::Expiry, Event::Member(self.id))),
+                alarms: BTreeSet::new(),
+                alarm_timer: timer(Phase::Expiry, Event::Member(self.id)),
                 rebalance_timer: timer(Phase::Poll, Event::Rebalance(self.id)),
             })
         });
@@ -224,6 +227,7 @@ impl Queue {
         }
         let group = self.group();
         let member = group.members.shift_remove(&id).expect("it is a member");
+        group.alarms.remove(&(member.alarm, id));
         if !member.is_dead {
             group.living.remove(&member.replica);
         }
@@ -235,14 +239,21 @@ impl Queue {
         Departure { lapsed, replayed }
     }
 
-    /// Notes a lease, and says whether its holder is a member.
-    pub(super) fn note_lease(
+    /// A replica that is no member gets an ordinary lease.
+    #[inline(never)]
+    pub(super) fn lend_to_member(
         &mut self,
         cx: &mut Context,
         to: ReplicaId,
-        lease: (LeaseId, Epoch),
-    ) -> bool {
-        let Some(id) = self.member_id(to) else { return false };
+        message: Message,
+    ) -> LeaseId {
+        let member = self.member_id(to);
+        let lease = self.grant_lease(cx, to, message, member.is_some());
+        member.inspect(|&id| self.note_lease(cx, id, (lease, self.leases[lease].deadline.epoch)));
+        lease
+    }
+
+    fn note_lease(&mut self, cx: &mut Context, id: MemberId, lease: (LeaseId, Epoch)) {
         let (Commit(interval), member) = (self.spec.group.commit, self.member(id));
         member.leases.push_back(lease);
         if member.leases.len() == 1 {
@@ -256,7 +267,6 @@ impl Queue {
             }
             self.arm_alarm(cx, id);
         }
-        true
     }
 
     /// Keeps a copy that a member has finished, until that commits.
@@ -315,16 +325,18 @@ impl Queue {
         let due = self.deadlines(id).into_iter().fold(Time::NEVER, Time::min).max(cx.now);
         let member = self.member(id);
         if due < member.alarm {
-            member.alarm = due;
-            self.group().alarms.push(&mut cx.calendar, due, (id, due));
+            let (former, group) = (std::mem::replace(&mut member.alarm, due), self.group());
+            group.alarms.remove(&(former, id));
+            group.alarms.insert((due, id));
+            cx.calendar.set_by(&mut group.alarm_timer, due);
         }
     }
 
     pub fn on_member_alarm(&mut self, cx: &mut Context) -> Option<Departure> {
-        let Group { alarms, members, .. } = &mut **self.group.as_mut()?;
-        let stands =
-            |(id, due): &(MemberId, Time)| members.get(id).is_some_and(|it| it.alarm == *due);
-        let (id, _) = alarms.fire(&mut cx.calendar, cx.now, stands)?;
+        let Group { alarms, alarm_timer, .. } = &mut **self.group.as_mut()?;
+        let due = alarms.first().copied().filter(|it| it.0 <= cx.now && alarms.remove(it));
+        cx.calendar.set(alarm_timer, alarms.first().map_or(Time::NEVER, |it| it.0));
+        let (_, id) = due?;
         self.member(id).alarm = Time::NEVER;
         let [has_timed_out, is_too_slow, commits] = self.deadlines(id).map(|it| it <= cx.now);
         if has_timed_out || is_too_slow {

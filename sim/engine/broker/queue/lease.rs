@@ -4,7 +4,7 @@ use super::{Queue, Release};
 use crate::engine::TraceEvent;
 use crate::engine::context::Context;
 use crate::engine::protocol::{Delivery, LeaseId, ReplicaId};
-use crate::kernel::Epoch;
+use crate::kernel::{Deadline, Epoch, Timed};
 use crate::model::backlog::Message;
 use crate::model::ledger::Fate;
 use crate::plan::{OnLease, Part};
@@ -35,18 +35,24 @@ pub struct Lease {
     check: Span,
     /// When its holder stopped renewing it.
     silent: Time,
-    epoch: Epoch,
+    /// The soonest that it can run out.
+    pub(super) deadline: Deadline,
+    filed: Time,
 }
 
 impl Lease {
-    #[inline(always)]
-    fn end_from(&self, renewed: Time) -> Time {
-        let end = renewed + self.length;
-        if self.check == Span::ZERO { end } else { end.round_up(self.check) }
+    pub(super) fn is_running(&self, epoch: Epoch) -> bool {
+        self.deadline.epoch == epoch && matches!(self.state, State::Held | State::Abandoned)
+    }
+}
+
+impl Timed for Lease {
+    fn deadline(&self) -> Deadline {
+        if self.is_running(self.deadline.epoch) { self.deadline } else { Deadline::NONE }
     }
 
-    pub(super) fn is_running(&self, epoch: Epoch) -> bool {
-        self.epoch == epoch && matches!(self.state, State::Held | State::Abandoned)
+    fn filed(&mut self) -> &mut Time {
+        &mut self.filed
     }
 }
 
@@ -65,36 +71,36 @@ pub struct StaleHolders {
 }
 
 impl Queue {
-    #[inline]
+    #[inline(always)]
     pub(super) fn grant_lease(
         &mut self,
         cx: &mut Context,
         holder: ReplicaId,
         message: Message,
+        is_grouped: bool,
     ) -> LeaseId {
-        let (granted, length, epoch) = (cx.now, self.spec.lease, cx.next_epoch());
+        let (granted, length) = (cx.now, self.spec.lease);
         let (renew, silent) = (self.spec.renew.unwrap_or(Span::FOREVER), Time::NEVER);
-        let (state, is_grouped) = (State::Held, false);
-        let check = self.spec.lease_check.unwrap_or(Span::ZERO);
-        let lease = Lease {
-            message,
-            holder,
-            state,
-            is_grouped,
-            granted,
-            length,
-            renew,
-            check,
-            silent,
-            epoch,
-        };
-        let id = self.leases.insert(lease);
-        if self.is_grouped() && self.note_lease(cx, holder, (id, epoch)) {
-            self.leases[id].is_grouped = true;
-            return id;
-        }
-        self.lease_deadlines.sweep(|&(id, epoch)| self.leases[id].is_running(epoch));
-        self.lease_deadlines.push(&mut cx.calendar, lease.end_from(granted), (id, epoch));
+        let (state, check) = (State::Held, self.spec.lease_check.unwrap_or(Span::ZERO));
+        let deadline =
+            cx.deadline(if is_grouped { Time::NEVER } else { end_of(granted, length, check) });
+        let (id, lease) = self.leases.insert_over(|last| {
+            let filed = last.map_or(Time::NEVER, |it| it.filed);
+            Lease {
+                message,
+                holder,
+                state,
+                is_grouped,
+                granted,
+                length,
+                renew,
+                check,
+                silent,
+                deadline,
+                filed,
+            }
+        });
+        self.lease_deadlines.watch(&mut cx.calendar, id, deadline, &mut lease.filed);
         id
     }
 
@@ -148,14 +154,14 @@ impl Queue {
         cx: &mut Context,
         frozen_since: impl FnOnce(ReplicaId) -> Time,
     ) -> Option<(Message, Option<ReplicaId>)> {
-        let is_running = |&(id, epoch): &_| self.leases[id].is_running(epoch);
-        let (id, epoch) = self.lease_deadlines.fire(&mut cx.calendar, cx.now, is_running)?;
-        let Lease { holder, state, granted, renew, silent, .. } = self.leases[id];
+        let id = self.lease_deadlines.fire(&mut cx.calendar, cx.now, &mut self.leases)?;
+        let lease @ &mut Lease { holder, state, granted, length, renew, check, silent, .. } =
+            &mut self.leases[id];
         let heard = if silent == Time::NEVER { cx.now.min(frozen_since(holder)) } else { silent };
-        let deadline =
-            self.leases[id].end_from(granted + Span((heard - granted).0 / renew.0 * renew.0));
-        if deadline > cx.now {
-            self.lease_deadlines.push(&mut cx.calendar, deadline, (id, epoch));
+        let end = end_of(granted + Span((heard - granted).0 / renew.0 * renew.0), length, check);
+        if end > cx.now {
+            lease.deadline = cx.deadline(end);
+            self.lease_deadlines.watch(&mut cx.calendar, id, lease.deadline, &mut lease.filed);
             return None;
         }
         self.counts.leases_expired.note(cx.now);
@@ -203,6 +209,7 @@ impl Queue {
             self.leases[id].state = State::Lost;
             self.stale.entry((message.stage, message.salt)).or_default().count += 1;
             self.in_flight += 1;
+            self.choose_path();
             cx.ledger.hold(message.stage);
         }
         cx.trace(message.stage, Part::Queue(self.id), TraceEvent::LeaseExpired);
@@ -270,4 +277,9 @@ impl Queue {
         self.choose_path();
         unanswered
     }
+}
+
+#[inline(always)]
+fn end_of(renewed: Time, length: Span, check: Span) -> Time {
+    if check == Span::ZERO { renewed + length } else { (renewed + length).round_up(check) }
 }

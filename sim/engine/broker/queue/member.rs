@@ -6,7 +6,9 @@ use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::Queue;
+use crate::engine::effect::Effects;
 use crate::kernel::Site;
+use crate::plan;
 use crate::units::*;
 
 impl Queue {
@@ -15,7 +17,7 @@ impl Queue {
         let shared = self.family_depth.get_or_insert_with(|| Arc::new(AtomicU64::new(depth)));
         let family_depth = Some(Arc::clone(shared));
         self.members.push(id);
-        self.may_be_simple = false;
+        (self.may_be_simple, self.is_simple_within_limits) = (false, false);
         self.choose_path();
         Queue {
             family_depth,
@@ -25,10 +27,14 @@ impl Queue {
         }
     }
 
-    pub(in crate::engine::broker) fn inherit(&mut self, front: &Queue) {
+    /// The keys and the faults that its members are to have.
+    pub(in crate::engine::broker) fn inheritance(&self) -> (plan::Queue, Effects) {
         // Only the front can be idle, and it takes its members with it.
-        self.spec = crate::plan::Queue { idle_expiry: Span::FOREVER, ..front.spec.clone() };
-        self.effects = front.effects.clone();
+        (plan::Queue { idle_expiry: Span::FOREVER, ..self.spec.clone() }, self.effects.clone())
+    }
+
+    pub(in crate::engine::broker) fn inherit(&mut self, inheritance: (plan::Queue, Effects)) {
+        (self.spec, self.effects) = inheritance;
     }
 
     /// The plan's queue that it is, or stands behind.

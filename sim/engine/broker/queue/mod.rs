@@ -3,6 +3,7 @@
 mod admission;
 mod delay;
 mod delivery;
+mod fast;
 mod footprint;
 mod group;
 mod lease;
@@ -32,11 +33,11 @@ use crate::engine::effect::{Effect, Effects};
 use crate::engine::event::{Action, Event};
 use crate::engine::protocol::{AttemptId, Blocker, Delivery, Demand, LeaseId, ReplicaId};
 use crate::engine::setup::Setup;
-use crate::kernel::{Epoch, Lane, Lookup, Phase, Site, Slab, Timer};
+use crate::kernel::{Deadlines, Lane, Lookup, Phase, Site, Slab, Timer};
 use crate::model::backlog::{Backlog, Message};
 use crate::model::gauge::{Gauge, Peak};
 
-use crate::model::ledger::StageId;
+use crate::model::ledger::{Fate, Item, StageId};
 use crate::model::partitions::Partitions;
 use crate::model::quota::Quota;
 use crate::model::schedule::Schedule;
@@ -60,6 +61,14 @@ pub struct Queue {
     is_fast: bool,
     /// Whether it is fast, and all that waits in its line is on its first delivery.
     turns_over: bool,
+    /// These two are as `unchecked_below` and `turns_over`, for a queue that is simple but for its
+    /// *limits*: a TTL, a lease, `max_bytes`, a host, or senders that it may block.
+    turns_over_within_limits: bool,
+    limited_below: u64,
+    /// The depth below which only its bytes and its blocked senders can keep an item out.
+    open_below: u64,
+    /// When its TTL's timer is due.
+    next_expiry: Time,
     id: QueueId,
     backlog: Backlog,
     counts: Counts,
@@ -78,6 +87,7 @@ pub struct Queue {
     blocked: VecDeque<AttemptId>,
     /// Whether its keys, its consumers and the faults upon it would let it be simple.
     may_be_simple: bool,
+    is_simple_within_limits: bool,
     is_open: bool,
     is_giving: bool,
     is_polled: bool,
@@ -86,12 +96,15 @@ pub struct Queue {
     is_metered: bool,
     /// Whether a copy that was sent anew has joined its line since that was last empty.
     has_resent: bool,
-    /// While a copy that it has pushed out is on its way to the dead-letter queue.
-    is_overflowing: bool,
+    /// While a copy that it has pushed out, or that has expired, is on its way to the dead-letter queue.
+    dropping: Vec<Fate>,
+    /// While a dead letter comes in.
+    is_taking_letter: bool,
     is_dead: bool,
     is_deleted: bool,
-    /// When it last died and lost its items, and whether its present death is such a one.
-    wiped: Time,
+    /// The copies that were out when it last died and lost its items, and whether its present death
+    /// is such a one.
+    forgotten: Lookup<(StageId, Item, Time), ()>,
     is_wiped: bool,
     /// Whether it gives out only items whose partition is free, in place of a strict order.
     by_partition: bool,
@@ -99,7 +112,7 @@ pub struct Queue {
     order: (Order, PriorityFirst, bool),
     partitions: Option<Partitions<(ReplicaId, Delivery)>>,
     leases: Slab<LeaseId, Lease>,
-    lease_deadlines: Lane<(LeaseId, Epoch), Event>,
+    lease_deadlines: Deadlines<LeaseId, Event>,
     /// By stage and salt.
     stale: Lookup<(StageId, u32), StaleHolders>,
     /// With the ends of their backoffs, which a TTL may cut short.
@@ -108,8 +121,8 @@ pub struct Queue {
     idle_timer: Timer<Event>,
     idle_since: Time,
     delayed: Schedule<Message>,
-    /// Those of the delayed copies that wait in line, by stage and salt.
-    due_times: Lookup<(StageId, u32), Time>,
+    /// Those of the delayed copies that wait in line, by stage, item and salt.
+    due_times: Lookup<(StageId, Item, u32), Time>,
     due_timer: Timer<Event>,
     group: Option<Box<Group>>,
     /// The session, heartbeat and `max_poll` for which its members' alarms are set.
@@ -163,6 +176,11 @@ impl Queue {
             in_flight: 0,
             blocked: VecDeque::new(),
             may_be_simple: false,
+            is_simple_within_limits: false,
+            turns_over_within_limits: false,
+            limited_below: 0,
+            open_below: 0,
+            next_expiry: Time::NEVER,
             is_simple: false,
             is_fast: false,
             unchecked_below: 0,
@@ -171,7 +189,7 @@ impl Queue {
             is_polled: false,
             is_dead: false,
             is_deleted: false,
-            wiped: Time::ZERO,
+            forgotten: Lookup::default(),
             is_wiped: false,
             by_partition: false,
             order: (Order::Fifo, PriorityFirst::Highest, false),
@@ -179,7 +197,8 @@ impl Queue {
             is_pulled: false,
             is_metered: false,
             has_resent: false,
-            is_overflowing: false,
+            dropping: Vec::new(),
+            is_taking_letter: false,
             delayed: Schedule::default(),
             due_times: Lookup::default(),
             due_timer: timer(Phase::Arrival, Event::Due(id)),
@@ -192,7 +211,7 @@ impl Queue {
             requests: Requests::default(),
             partitions: None,
             leases: Slab::default(),
-            lease_deadlines: Lane::new(timer(Phase::Expiry, Event::Lease(id))),
+            lease_deadlines: Deadlines::new(timer(Phase::Expiry, Event::Lease(id))),
             stale: Lookup::default(),
             redeliveries: Lane::new(timer(Phase::Arrival, Event::Redeliver(id))),
             ttl_timer: timer(Phase::Expiry, Event::Ttl(id)),
@@ -231,18 +250,21 @@ impl Queue {
         self.is_pulled = demand.is_pulled;
         self.is_metered = spec.throttle.count != UNLIMITED
             || (spec.max_size, spec.request_size) != (Bytes::UNLIMITED, Bytes::UNLIMITED);
-        self.may_be_simple = !demand.is_polled
+        self.is_simple_within_limits = !demand.is_polled
             && !self.is_metered
             && !spec.direct_calls
             && spec.max_in_flight == UNLIMITED
             && !demand.is_forwarding
             && self.family_depth.is_none()
-            && (spec.ttl, spec.lease) == (Span::FOREVER, Span::FOREVER)
-            && spec.max_bytes == Bytes::UNLIMITED
-            && spec.overflow != Overflow::Block
             && spec.order != Order::Priority
-            && (spec.host, spec.partitions, spec.min_remaining) == (None, None, None)
-            && self.effects.duplicates().next().is_none();
+            && (spec.partitions, spec.min_remaining) == (None, None)
+            && (spec.host.is_none() || !self.acks_early())
+            && self.effects.duplicates().next().is_none()
+            && !cx.is_traced();
+        self.may_be_simple = self.is_simple_within_limits
+            && (spec.ttl, spec.lease) == (Span::FOREVER, Span::FOREVER)
+            && (spec.max_bytes, spec.host) == (Bytes::UNLIMITED, None)
+            && spec.overflow != Overflow::Block;
 
         self.idle_since =
             if demand.has_live_consumer { Time::NEVER } else { self.idle_since.min(cx.now) };
@@ -274,23 +296,25 @@ impl Queue {
 
     /// A lease that is still out keeps it from being simple, whatever its keys now say.
     fn choose_path(&mut self) {
-        self.is_simple = self.may_be_simple
-            && self.leases.is_empty()
-            && self.stale.is_empty()
-            && self.due_times.is_empty();
+        let is_clear = self.stale.is_empty() && self.due_times.is_empty();
+        self.is_simple = self.may_be_simple && is_clear && self.leases.is_empty();
         self.is_fast = self.is_simple && self.is_giving;
+        let is_fast_within_limits = self.is_simple_within_limits && is_clear && self.is_giving;
         self.turns_over = self.is_fast && !self.has_resent;
-        let is_unchecked = self.is_fast && self.is_open && !self.spec.optional;
-        self.unchecked_below = if is_unchecked { self.spec.capacity } else { 0 };
+        self.turns_over_within_limits = is_fast_within_limits && !self.has_resent;
+        let room = if self.is_open && !self.spec.optional { self.spec.capacity } else { 0 };
+        self.unchecked_below = if self.is_fast { room } else { 0 };
+        self.limited_below = if is_fast_within_limits { room } else { 0 };
+        self.open_below =
+            if self.is_forwarding || self.is_metered || self.has_faults() { 0 } else { room };
+    }
+
+    pub(super) fn has_limits(&self, demand: Demand) -> bool {
+        self.is_simple_within_limits && (!self.may_be_simple || demand.is_prefetched)
     }
 
     /// Whether a topic sends to it.
     pub fn is_bound(&self) -> bool {
         self.spec.enabled && !self.is_deleted
-    }
-
-    #[inline(always)]
-    pub fn is_fast(&self) -> bool {
-        self.is_fast
     }
 }

@@ -41,6 +41,11 @@ impl Queue {
         self.depth.level()
     }
 
+    /// The bytes of memory that it takes, apart from the copies that are not in its line.
+    pub fn weight(&self) -> usize {
+        size_of::<Queue>() + self.backlog.weight(self.depth() as usize) + self.leases.weight()
+    }
+
     pub fn sends(&self) -> u64 {
         self.counts.sends
     }

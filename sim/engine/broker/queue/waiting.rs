@@ -1,11 +1,14 @@
 //! Copies while they wait in a queue, and the ways that they leave the line.
 
 use super::Queue;
+use super::delivery::identity;
 use crate::engine::TraceEvent;
 use crate::engine::context::Context;
 use crate::engine::event::Action;
+use crate::engine::protocol::Delivery;
 use crate::engine::protocol::ReplicaId;
 use crate::model::backlog::{Label, Message};
+use crate::model::ledger::Fate;
 use crate::model::ledger::StageId;
 use crate::plan::{DeadLetter, OnDrop, Order, Overflow, Part, PriorityFirst};
 use crate::units::*;
@@ -28,12 +31,20 @@ impl Queue {
         }
     }
 
-    /// Has a new copy wait in a simple queue that has room.
+    /// Has a new copy wait in a queue that [`accepts`](Self::accepts) it.
     #[inline(always)]
-    pub fn push_simple(&mut self, now: Time, message: Message, size: Bytes) {
-        self.add_to_depth(now, size);
+    pub fn push_simple<const LIMITS: bool>(
+        &mut self,
+        cx: &mut Context,
+        message: Message,
+        size: Bytes,
+    ) {
+        self.add_to_depth(cx.now, size);
         self.peak.note(self.depth.level());
         self.backlog.push(message, None);
+        if LIMITS {
+            self.note_age(cx, cx.now);
+        }
     }
 
     /// Has a new copy wait. Once any [overflow](Self::pop_overflow) has gone, call
@@ -111,9 +122,20 @@ impl Queue {
     #[inline(always)]
     pub fn note_waiting(&mut self, cx: &mut Context, since: Time) {
         self.note_family_peak();
-        if self.spec.ttl != Span::FOREVER {
-            cx.calendar.set_by(&mut self.ttl_timer, (since + self.spec.ttl).max(cx.now));
+        self.note_age(cx, since);
+    }
+
+    #[inline(always)]
+    fn note_age(&mut self, cx: &mut Context, since: Time) {
+        if since + self.spec.ttl < self.next_expiry {
+            self.set_ttl_timer(cx, since + self.spec.ttl);
         }
+    }
+
+    #[inline(never)]
+    fn set_ttl_timer(&mut self, cx: &mut Context, due: Time) {
+        self.next_expiry = due.max(cx.now);
+        cx.calendar.set(&mut self.ttl_timer, self.next_expiry);
     }
 
     #[inline(never)]
@@ -162,20 +184,29 @@ impl Queue {
     /// Whether those that pull should do so now, since it has no room for more.
     #[inline(always)]
     pub fn must_be_pulled(&self) -> bool {
-        self.is_pulled && self.is_over(1, Bytes::ZERO)
+        self.is_pulled && !self.is_taking_letter && self.is_over(1, Bytes::ZERO)
     }
 
     /// Whether what expires or is pushed out goes to a dead-letter queue.
-    pub fn dead_letters_drops(&self) -> bool {
+    pub fn dead_letters_drops(&self, ending: Fate) -> bool {
         self.spec.on_drop == OnDrop::DeadLetter
             && matches!(self.spec.dead_letter, Some(DeadLetter::Queue(_)))
             && !self.is_deleted
-            && !self.is_overflowing
+            && !self.dropping.contains(&ending)
     }
 
-    /// Queues that overflow into one another would pass a copy round for ever.
-    pub fn set_overflowing(&mut self, is_overflowing: bool) {
-        self.is_overflowing = is_overflowing;
+    /// Queues that drop into one another would pass a copy round for ever.
+    pub fn begin_drop(&mut self, ending: Fate) {
+        self.dropping.push(ending);
+    }
+
+    pub fn end_drop(&mut self) {
+        self.dropping.pop();
+    }
+
+    /// A dead letter may come from a replica that is ending a run or pulling, so none pulls for it.
+    pub fn set_taking_letter(&mut self, is_taking: bool) {
+        self.is_taking_letter = is_taking;
     }
 
     /// Whether [`pop`](Self::pop) would give a copy.
@@ -258,7 +289,7 @@ impl Queue {
 
     pub(super) fn arm_ttl(&mut self, cx: &mut Context) {
         let due = self.backlog.oldest().map_or(Time::NEVER, |since| since + self.spec.ttl);
-        cx.calendar.set(&mut self.ttl_timer, due.max(cx.now));
+        self.set_ttl_timer(cx, due);
     }
 
     /// It has been idle for too long, and this many copies have gone with it.
@@ -269,9 +300,13 @@ impl Queue {
     }
 
     /// Unless it is durable, what is out with replicas will not come back.
-    pub fn kill(&mut self, cx: &mut Context) {
+    pub fn kill(&mut self, cx: &mut Context, held: &[Delivery]) {
         if !self.spec.durable {
-            (self.wiped, self.is_wiped) = (cx.now, self.is_dead);
+            self.is_wiped = self.is_dead;
+            let held = held.iter().chain(self.parked().map(|(_, delivery)| delivery));
+            let out = held.filter(|it| it.queue == self.id).map(|it| &it.message);
+            let out = out.chain(self.abandoned()).chain(self.uncommitted());
+            self.forgotten = out.map(|it| (identity(cx, it), ())).collect();
         }
         if self.is_member() {
             return;

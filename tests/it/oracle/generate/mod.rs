@@ -162,8 +162,10 @@ impl Generator {
         }
         for key in changeable {
             // Unsetting a key also takes away those that need it, which the reference does not know.
-            let is_needed =
-                keys.iter().any(|other| other.needs.contains(&key.name) && has(table, other.name));
+            let is_needed = key.name == "batch.count"
+                || keys
+                    .iter()
+                    .any(|other| other.needs.contains(&key.name) && has(table, other.name));
             let change =
                 Change::Value { kind: key.kind, can_be_unset: key.odds < 100 && !is_needed };
             self.changeable.push((format!("{path}.{}", key.name), change));

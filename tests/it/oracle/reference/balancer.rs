@@ -199,8 +199,11 @@ impl Sim {
         }
         for id in self.waiting(from) {
             self.mark("a waiting item is moved");
-            let copy = self.messages[id];
             self.remove(id);
+            if !self.is_due(id) {
+                continue;
+            }
+            let copy = self.messages[id];
             let to = if open.is_empty() {
                 None
             } else {

@@ -218,6 +218,13 @@ impl Sim {
         self.next_turn(run);
     }
 
+    /// It may have been one of the units that the whole batch held.
+    pub fn note_released(&mut self, run: usize, position: usize) {
+        if let Some(turn) = self.runs[run].batch.as_mut().and_then(|it| it.turn.as_mut()) {
+            turn.units -= usize::from(position < turn.units);
+        }
+    }
+
     fn is_last_segment(&self, run: usize) -> bool {
         let (batch, spec) =
             (self.runs[run].batch.as_ref().unwrap(), self.keys_of(self.runs[run].replica));

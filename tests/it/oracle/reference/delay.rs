@@ -27,7 +27,7 @@ impl Sim {
         }
         self.mark("a delayed item waits in line");
         self.messages[id].due = std::mem::replace(&mut self.messages[id].accepted, self.now);
-        self.wait_in_line(id);
+        self.wait_in_line(id, false);
     }
 
     /// For one that has been taken. If it is not due, it is delayed.

@@ -212,7 +212,7 @@ impl Sim {
                 .into_iter()
                 .for_each(|queue| _ = self.count(format!("queue.{queue}.empty_polls")));
         }
-        if most > 0 && self.is_gathering(id) {
+        if taken > 0 && self.is_gathering(id) {
             self.start_batch(id);
         }
         taken

@@ -211,7 +211,7 @@ impl Sim {
             self.mark("a key changes");
             let mut file = self.file.clone();
             for firing in self.firings.iter().filter(|it| it.is_active) {
-                merge(&mut file, &firing.set);
+                merge(&mut file, &with_displaced(firing.set.clone()));
             }
             let mut spec = Spec::read(file);
             // A worker that moves to another queue leaves its mailbox behind.
@@ -244,4 +244,24 @@ impl Sim {
             }
         }
     }
+}
+
+/// A change also takes away the keys that mean nothing beside it.
+fn with_displaced(mut set: Table) -> Table {
+    for (_, keys) in set.iter_mut().flat_map(|(_, section)| section.as_table_mut()).flatten() {
+        let keys = keys.as_table_mut().unwrap();
+        if keys.get("partitions").is_some_and(|it| it.is_str()) {
+            merge(keys, &toml::toml!(group.protocol = "none"));
+        }
+        if keys.get("poll").is_some_and(|it| it.as_str() != Some("none")) {
+            merge(
+                keys,
+                &toml::toml! {
+                    batch.wait = "none"
+                    pollers.start = "none"
+                },
+            );
+        }
+    }
+    set
 }

@@ -192,9 +192,10 @@ impl Sim {
 
     fn commit(&mut self, id: usize) {
         self.sessions[id].next_commit = self.now + self.commit_interval(self.sessions[id].queue);
-        std::mem::take(&mut self.sessions[id].uncommitted)
-            .into_iter()
-            .for_each(|it| self.remove(it));
+        for record in std::mem::take(&mut self.sessions[id].uncommitted) {
+            self.remove(record);
+            self.note_loss(self.stages[self.messages[record].stage].item);
+        }
     }
 
     /// When its session ends, when it is evicted for its batch, and when it commits while idle.

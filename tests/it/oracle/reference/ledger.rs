@@ -4,6 +4,7 @@ use super::delivery::Progress;
 use super::queue::Place;
 use super::spec::{Name, Program};
 use super::{Sim, select};
+use std::collections::BTreeSet;
 
 pub struct Item {
     pub source: Name,
@@ -136,7 +137,7 @@ impl Sim {
 
     pub fn set_need(&mut self, id: usize, need: Need) {
         let stage = &mut self.stages[id];
-        if stage.need.is_none() && stage.met.is_none() {
+        if stage.need.is_none() && !stage.has_passed {
             stage.need = Some(need);
             if need == Need::Required && self.items[stage.item].completed.take().is_some() {
                 self.mark("a late stage reopens a completed item");
@@ -192,8 +193,8 @@ impl Sim {
         }
     }
 
-    /// How the stages ended that the item needs and that can get no further copy.
-    fn dead_ends(&self, item: usize) -> Vec<End> {
+    /// The stages that the item needs and that can get no further copy, and how they ended.
+    fn dead_ends(&self, item: usize) -> Vec<(usize, End)> {
         let is_awaited = |it: &Stage| it.parent.is_none() && self.items[item].answered.is_none();
         let is_needed =
             |it: &Stage| it.need == Some(Need::Required) && it.met.is_none() || is_awaited(it);
@@ -203,19 +204,22 @@ impl Sim {
         ended
             .into_iter()
             .filter(|&it| !self.can_be_met(it))
-            .filter_map(|it| self.stages[it].end)
+            .filter_map(|it| Some((it, self.stages[it].end?)))
             .collect()
     }
 
     /// The stages that led to it, from the first, and then itself.
-    fn ancestry(&self, stage: usize) -> Vec<usize> {
+    pub fn ancestry(&self, stage: usize) -> Vec<usize> {
         let above = self.stages[stage].parent.map(|(parent, _)| self.ancestry(parent));
         [above.unwrap_or_default(), vec![stage]].concat()
     }
 
     pub fn note_losses(&mut self) {
+        let mut seen = BTreeSet::new();
         for stage in select(&self.stages, |it| matches!(it.end, Some(End::Lost(_)))) {
-            self.note_loss(self.stages[stage].item);
+            if seen.insert(self.stages[stage].item) {
+                self.note_loss(self.stages[stage].item);
+            }
             self.judge_letter(stage);
         }
     }
@@ -240,16 +244,24 @@ impl Sim {
         }
     }
 
+    /// Of stages that end together, the one that was made first gives the cause.
     pub fn note_loss(&mut self, item: usize) {
-        if self.items[item].loss.is_none() && self.items[item].completed.is_none() {
-            let cause = |end| if let End::Lost(cause) = end { Some(cause) } else { None };
-            self.items[item].loss = self.dead_ends(item).into_iter().find_map(cause);
+        if self.items[item].loss.is_some() || self.items[item].completed.is_some() {
+            return;
+        }
+        let cause =
+            |(stage, end)| if let End::Lost(cause) = end { Some((stage, cause)) } else { None };
+        if let Some((first, cause)) = self.dead_ends(item).into_iter().find_map(cause) {
+            let mut earlier = select(&self.stages, |it| it.item == item);
+            earlier.retain(|&it| self.ancestry(it) < self.ancestry(first));
+            earlier.into_iter().for_each(|it| self.judge_letter(it));
+            self.items[item].loss.get_or_insert(cause);
         }
     }
 
     pub fn state(&self, item: usize) -> State {
-        let (ends, Item { answered, completed, loss, .. }) =
-            (self.dead_ends(item), &self.items[item]);
+        let Item { answered, completed, loss, .. } = &self.items[item];
+        let ends: Vec<_> = self.dead_ends(item).into_iter().map(|it| it.1).collect();
         if matches!(answered, Some((_, false))) || ends.contains(&End::Failed) {
             State::Failed
         } else if let Some(cause) = loss {

@@ -315,5 +315,8 @@ impl Sim {
             self.retire(id);
         }
         self.go_on_with_deploy(worker);
+        if self.keys_of(id).pollers.is_some() {
+            self.arm_pull(worker);
+        }
     }
 }

@@ -51,6 +51,8 @@ use toml::Table;
 /// Where a scenario that never settles is given up.
 const MAX_EFFORT: u64 = 6000;
 const MAX_MESSAGES: usize = 250;
+const MAX_STAGES: usize = 500;
+const MAX_DEPTH: usize = 30;
 
 pub struct Outcome {
     /// By their names in reports; `None` is null.
@@ -136,6 +138,10 @@ struct Sim {
     /// The partition from which a member is filling its batch.
     reading: Option<u64>,
 
+    /// The queues whose dropped items are on their way as dead letters, and why.
+    dropping: Vec<(QueueId, &'static str)>,
+    /// The queue that a dead letter is entering.
+    taking_letter: Option<QueueId>,
     /// The keys that each topic last took up.
     topics: BTreeMap<Name, Rc<spec::Topic>>,
     providers: BTreeMap<Name, webhook::Provider>,
@@ -177,6 +183,7 @@ impl Sim {
         sim.reconfigure();
         sim.settle();
         sim.time_cpus();
+        sim.set_alarms();
         sim
     }
 
@@ -206,7 +213,11 @@ impl Sim {
     }
 
     fn is_runaway(&self) -> bool {
-        self.effort > MAX_EFFORT || self.messages.len().max(self.items.len()) > MAX_MESSAGES
+        let depth = self.stages.len().checked_sub(1).map_or(0, |last| self.ancestry(last).len());
+        self.effort > MAX_EFFORT
+            || self.stages.len() > MAX_STAGES
+            || depth > MAX_DEPTH
+            || self.messages.len().max(self.items.len()) > MAX_MESSAGES
     }
 
     fn later(&mut self, action: Action) {

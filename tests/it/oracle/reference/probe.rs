@@ -159,7 +159,7 @@ impl Sim {
             Order::Fifo | Order::Priority => waiting.any(|it| it.accepted < time),
         };
         let takes = self.is_taking(id) && self.is_pushed_to(id);
-        first.is_some_and(|it| self.messages[it.message].accepted < time)
+        first.is_some_and(|it| it.accepted < time)
             || is_ahead && takes && self.gives_out(queue) && self.next_message(queue).is_some()
     }
 

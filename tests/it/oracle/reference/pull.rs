@@ -107,14 +107,16 @@ impl Sim {
     pub fn has_puller(&mut self, queue: QueueId) -> bool {
         match queue.member {
             Some(member) => self.pull_size(self.members[member].replica) > 0,
-            None => {
-                self.consumers(queue.name).into_iter().any(|it| self.first_puller(it).is_some())
-            }
+            None if self.is_forwarding(queue) => false,
+            None => self.consumers(queue.name).into_iter().any(|it| match self.is_in_group(it) {
+                true => self.serving(it).into_iter().any(|id| self.pull_size(id) > 0),
+                false => self.first_puller(it).is_some(),
+            }),
         }
     }
 
     /// Has a worker's replicas pull, once all else at this instant has happened.
-    fn arm_pull(&mut self, worker: Name) {
+    pub fn arm_pull(&mut self, worker: Name) {
         if !self.pulls_of(worker).line.is_empty() || self.spec.workers[&worker].pollers.is_some() {
             self.by(self.now, Event::Pull(worker));
         }
@@ -172,9 +174,11 @@ impl Sim {
     }
 
     /// Replicas take turns, with an item or a batch each. One that is gathering keeps its place. The
-    /// members of a group go by their indices.
+    /// members of a group, or of a balancer, go by their indices.
     pub fn pull_in_turn(&mut self, worker: Name) {
-        if self.is_in_group(worker) {
+        if self.is_in_group(worker)
+            || self.is_forwarding(self.spec.workers[&worker].queues[0].into())
+        {
             self.pulls_of(worker).line.sort();
         }
         while !self.is_kill_due() && !self.is_runaway() {
@@ -197,6 +201,7 @@ impl Sim {
 
     pub fn close_window(&mut self, id: usize) {
         if self.replicas[id].window_ends.is_some_and(|it| it <= self.now) {
+            self.replicas[id].window_ends = Some(0);
             self.pull(id);
             self.review_puller(id);
         }
@@ -208,16 +213,16 @@ impl Sim {
         if self.batch_size(self.replicas[id].worker).is_none() {
             return self.take_for(id, most.min(1)) > 0;
         }
-        self.take_for(id, most);
+        let taken = self.take_for(id, most);
         if !self.is_gathering(id) {
-            return false;
+            return taken > 0;
         } else if self.pull_size(id) > 0 && wait > 0 {
             if self.replicas[id].window_ends.is_none() {
                 self.mark("a batch waits to fill");
                 self.replicas[id].window_ends = Some(self.now + wait);
                 self.after(wait, Event::BatchWindow(id));
             }
-            if self.replicas[id].window_ends > Some(self.now) {
+            if self.replicas[id].window_ends != Some(0) {
                 return false;
             }
         }

@@ -236,10 +236,10 @@ impl Sim {
             }
             return;
         }
-        self.wait_in_line(id);
+        self.wait_in_line(id, self.taking_letter != Some(queue));
     }
 
-    pub fn wait_in_line(&mut self, id: usize) {
+    pub fn wait_in_line(&mut self, id: usize, may_be_pulled: bool) {
         let Message { queue, accepted, .. } = self.messages[id];
         // A dead letter that has kept its age is as one that comes back.
         let turn = if accepted < self.now {
@@ -248,7 +248,7 @@ impl Sim {
             Turn::New(self.next_serial())
         };
         self.messages[id].place = Place::Waiting(turn);
-        if self.is_over_limit(queue, 1, 0) {
+        if may_be_pulled && self.is_over_limit(queue, 1, 0) {
             self.pull_at_once(queue);
         }
         while self.spec.queues[&queue.name].overflow == Overflow::DropOldest
@@ -310,12 +310,15 @@ impl Sim {
         if !spec.dead_letters_drops
             || spec.dead_letter.is_none_or(|it| it == Name::new("discard"))
             || self.is_deleted(queue)
+            || self.dropping.contains(&(queue, cause))
         {
             return self.destroy(id, cause);
         }
         self.mark("a dropped item is dead-lettered");
         self.remove(id);
+        self.dropping.push((queue, cause));
         self.dead_letter(id);
+        self.dropping.pop();
     }
 
     /// In it and the queues behind it: those that wait, that are backing off, and that are delayed.

@@ -391,11 +391,13 @@ impl Sim {
         }
         let (salt, accepted) =
             (fresh_salt(self.messages[id]), if keeps_age { accepted } else { self.now });
+        self.taking_letter = Some(queue);
         self.accept(Message {
             subscribed,
             operation,
             ..Message::new(queue, stage, salt, accepted)
         });
+        self.taking_letter = None;
         (!is_redriven).then_some(End::Parked)
     }
 

@@ -32,7 +32,7 @@ pub struct Replica {
     pub is_frozen: bool,
     /// Slots that wait out their `slot_restart`.
     pub dead_slots: u64,
-    /// When the batch that it is gathering starts, full or not.
+    /// When the batch that it is gathering starts, full or not. Zero once that has come.
     pub window_ends: Option<u64>,
     /// A fault is about to kill it together with others, so it begins nothing.
     pub is_doomed: bool,

@@ -218,6 +218,7 @@ impl Sim {
         if let Some(last) = held.iter().rposition(|it| self.stocks[it.stock].resource == resource) {
             self.mark("a step releases its units");
             let units = self.tasks[task].units.remove(last);
+            self.note_released(self.tasks[task].run, last);
             self.return_units(units);
         }
     }

@@ -77,6 +77,10 @@ impl Sim {
         }
         blocked.sort();
         for (queue, turn, id) in blocked {
+            // A rival may have won meanwhile.
+            if self.attempts[id].status == Status::Over {
+                continue;
+            }
             self.offer(id);
             if self.attempts[id].status != Status::Blocked(queue, turn) {
                 self.offer_room(queue);

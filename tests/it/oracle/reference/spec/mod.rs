@@ -75,7 +75,9 @@ impl Spec {
             .chain(self.sources.values().map(|it| &it.route))
             .chain(self.webhooks.values().map(|it| &it.route));
         let calls = routes.filter(|it| it.is_call);
-        calls.flat_map(|it| it.targets.iter().chain(&it.hedge_targets)).map(|it| it.name).collect()
+        let hedges =
+            calls.clone().filter(|it| it.hedge_after.is_some()).flat_map(|it| &it.hedge_targets);
+        calls.flat_map(|it| &it.targets).chain(hedges).map(|it| it.name).collect()
     }
 
     /// The components that are new since `old`, or whose own keys differ.

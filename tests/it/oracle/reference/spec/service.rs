@@ -153,7 +153,7 @@ pub fn with_switches(mut set: Table) -> Table {
     for (_, worker) in workers {
         for name in ["startup_probe", "liveness", "readiness", "rollout", "autoscale"] {
             if let Some(Value::Table(group)) = worker.get_mut(name)
-                && group.values().any(|it| it.as_str() != Some("none"))
+                && (group.is_empty() || group.values().any(|it| it.as_str() != Some("none")))
             {
                 group.entry("enabled").or_insert(true.into());
             }
