@@ -71,7 +71,7 @@ impl Error {
     fn suggest_among(self, typed: &str, choices: &[&str]) -> Error {
         match nearest(typed, choices) {
             Some(nearest) => self.help(format!("{SUGGESTION} `{nearest}`?")),
-            None if (1..=40).contains(&choices.len()) => {
+            None if (1..=60).contains(&choices.len()) => {
                 self.help(format!("the choices are {}", choices.join(", ")))
             }
             None => self,

@@ -4,7 +4,7 @@ use std::iter::Sum;
 
 use super::{Outcome, Waiting};
 use crate::engine::Run;
-use crate::metric::Census;
+use crate::metric::{Census, Series};
 use crate::plan::Plan;
 
 /// The ways of being unfinished, as the names of their metrics.
@@ -93,7 +93,23 @@ pub fn is_backed_up(outcome: &Outcome, queue: &str) -> bool {
             false => Spread::of(&get, plan),
         };
     let load = Load { arrivals: own("sends"), usual: own("depth.mean"), working: 0.0, spread };
-    load.is_backlog(own("depth.max"))
+    load.is_backlog(peak_depth(outcome, queue))
+}
+
+/// A queue's greatest depth. On one seed, its series shows how much of that was only the warm-up.
+pub fn peak_depth(outcome: &Outcome, queue: &str) -> f64 {
+    let metric = format!("{queue}.depth.max");
+    let series = outcome.series.get(&metric).filter(|_| outcome.intervals.is_empty());
+    let measured = series.zip(outcome.plan.as_deref()).and_then(|(series, plan)| {
+        series.values[warm_up(plan, series)..].iter().flatten().copied().reduce(f64::max)
+    });
+    measured.or(outcome.metric(&metric)).unwrap_or(0.0)
+}
+
+/// How many windows of a series end before `measure_from`. None do if the run stopped before then.
+pub fn warm_up(plan: &Plan, series: &Series) -> usize {
+    let windows = (plan.measured.start.0 / series.step.0) as usize;
+    if windows < series.values.len() { windows } else { 0 }
 }
 
 /// What tells a backlog from the ordinary swing of a busy queue.

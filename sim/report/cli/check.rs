@@ -46,7 +46,8 @@ fn loads(variant: &Variant) -> Vec<Block> {
     loads.iter().take(MOST_LOADS).for_each(|load| table.row(row(load)));
     let mut method = String::from(
         "Estimated from mean values, assuming that every step succeeds and every cache lookup \
-         misses. It ignores retries, faults, rules, `clients` and cycles.",
+         misses. It ignores retries, `clients`, cycles, and faults other than a timed change in \
+         traffic.",
     );
     if variant.plan.workers.iter().any(|it| it.autoscale.enabled) {
         method += " Autoscaled workers are counted at their `max` replicas.";

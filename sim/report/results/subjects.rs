@@ -39,6 +39,8 @@ pub fn subjects(e: &Evidence) -> Vec<Subject> {
         e.get(id, WorkerStat::Kills) - plan.workers[id].replicas as f64
     });
     let hooks = Evidence::top(plan.webhooks.ids(), |id| e.get(id, WebhookStat::Attempts));
+    // Where every key is subscribed from the start, the count says nothing.
+    let counted = hooks.iter().copied().filter(|&id| plan.webhooks[id].subscribed != UNLIMITED);
     let link = Evidence::top(plan.links.ids(), |id| e.get(id, LinkStat::Bytes));
     let outward = |&id: &LinkId| e.get(id, LinkStat::BytesOut) > 1.1 * e.get(id, LinkStat::BytesIn);
     let (moved, way) = if link.first().is_some_and(outward) {
@@ -57,7 +59,7 @@ pub fn subjects(e: &Evidence) -> Vec<Subject> {
         e.moment(id, MomentKind::ScaledOut).map_or(0.0, |_| e.get(id, WorkerStat::ReplicasMax))
     });
     let kinds = [
-        of(e, hooks.clone(), WebhookStat::SubscriptionsMax, "subscriptions"),
+        of(e, counted.collect(), WebhookStat::SubscriptionsMax, "subscriptions"),
         of(e, hooks, WebhookStat::Attempts, "requests"),
         of(e, retrying, ItemStat::Attempts, "attempts"),
         of(e, hosts, HostStat::MemoryMax, "memory"),

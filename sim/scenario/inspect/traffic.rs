@@ -94,19 +94,30 @@ impl Variant {
     /// About how many items its sources offer, each of which is at least one event.
     pub fn estimated_items(&self) -> f64 {
         let settings = Settings::of(&self.plan);
-        self.plan.sources.ids().map(|id| items(&self.plan, &settings, id)).sum()
+        self.plan.sources.ids().map(|id| traffic(&self.plan, &settings, id).items).sum()
     }
 }
 
+/// What a source offers in a run.
+#[derive(Default)]
+pub struct Traffic {
+    pub items: f64,
+    /// The most in a second, on average.
+    pub peak: f64,
+}
+
 /// Follows the changes to a source that come at set times, each at its mean time.
-pub fn items(plan: &Plan, settings: &Settings, id: SourceId) -> f64 {
+pub fn traffic(plan: &Plan, settings: &Settings, id: SourceId) -> Traffic {
     let mut source = plan.sources[id].clone();
     let (start, end) = (source.start.0, source.stop.min(plan.duration).0);
-    let (mut total, mut since) = (0.0, 0);
+    let (mut total, mut since) = (Traffic::default(), 0);
     let mut offer_until = |source: &Source, at: u64| {
         let span = at.min(end).saturating_sub(std::mem::replace(&mut since, at).max(start));
         if source.enabled && span > 0 {
-            total = f64::max(total, (total + offered(source, Span(span))).min(source.count as f64));
+            let items = (total.items + offered(source, Span(span))).min(source.count as f64);
+            if items > total.items {
+                total = Traffic { items, peak: total.peak.max(highest_rate(source)) };
+            }
         }
     };
     let mut keys: IndexMap<Field, Overrides> = IndexMap::new();
@@ -143,6 +154,12 @@ fn timetable<'a>(
     }
     timetable.sort_by_key(|&(at, ..)| at);
     timetable
+}
+
+fn highest_rate(source: &Source) -> f64 {
+    let curve = source.curve.as_ref().map_or(1.0, |it| it.iter().copied().fold(0.0, f64::max));
+    let replayed = source.replay.as_ref().map(|it| it.totals().peak * source.scale);
+    replayed.unwrap_or_else(|| source.nominal_rate() * curve)
 }
 
 fn offered(source: &Source, span: Span) -> f64 {

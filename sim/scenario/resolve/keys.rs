@@ -1,6 +1,7 @@
 //! The keys that a component or step has been given, and how later ones override them.
 
 use super::needs;
+use super::synonyms::meant_by;
 use super::vocabulary::{Entry, Section, Vocabulary};
 use crate::plan::Verb;
 use crate::scenario::text::node::{Data, Node, Role, Table};
@@ -226,6 +227,9 @@ fn gather(
 
 fn unknown_key(vocabulary: &Vocabulary, path: &str, node: &Node) -> Error {
     let error = node.key.error(format!("unknown key `{path}` in {}", vocabulary.noun));
+    if let Some(key) = meant_by(path).find(|key| vocabulary.under(key).next().is_some()) {
+        return error.help(format!("did you mean `{key}`?"));
+    }
     let takes = |other: &Vocabulary| other.under(path).next().is_some();
     let sections = Section::ALL.iter().map(|section| section.vocabulary());
     let verbs = Verb::ALL.iter().map(|&verb| Vocabulary::step(verb));

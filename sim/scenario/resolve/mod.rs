@@ -12,6 +12,7 @@ pub mod param;
 pub mod preset;
 mod setting;
 pub mod spec;
+mod synonyms;
 pub mod system;
 pub mod vocabulary;
 mod when;

@@ -3,6 +3,7 @@
 use indexmap::IndexMap;
 
 use super::keys::{Given, Keys, flatten};
+use super::synonyms::meant_by;
 use super::vocabulary::{Form, GUARDS, Section, Vocabulary, verb_named};
 use crate::plan::Verb;
 use crate::scenario::error::missing;
@@ -296,9 +297,11 @@ impl StepSpec {
             let verbs = Verb::ALL.iter().map(|verb| verb.word());
             let unknown =
                 if typed.is_empty() { String::new() } else { format!(": `{typed}` is not one") };
-            return Err(body
-                .error(format!("this step has no action{unknown}"))
-                .suggest(typed, verbs));
+            let error = body.error(format!("this step has no action{unknown}"));
+            return Err(match meant_by(typed).find(|key| verbs.clone().any(|verb| verb == *key)) {
+                Some(verb) => error.help(format!("did you mean `{verb}`?")),
+                None => error.suggest(typed, verbs),
+            });
         };
         let (name, at) = (name.to_owned(), body.at.clone());
         let mut step = StepSpec { name, at, verb, keys: Keys::default(), later: Vec::new() };

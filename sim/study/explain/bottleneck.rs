@@ -11,6 +11,7 @@ use super::words::cores;
 use crate::metric::*;
 use crate::plan::{Key, Overflow, Part, Plan, Resource, ResourceBy, Route, Step, Verb};
 use crate::study::Watch;
+use crate::study::items::{peak_depth, warm_up};
 use crate::units::format::{beside, count, counted, duration, figures, rate, roundest};
 use crate::units::*;
 
@@ -79,7 +80,7 @@ fn falling_behind(
         format!("From {from} to {until}")
     };
     let flow = if is_sudden {
-        let backlog = counted(e.get(id, QueueStat::DepthMax), "item");
+        let backlog = counted(peak_depth(e.outcome, &e.path(id)), "item");
         format!("held a sudden backlog of {backlog}, of which {} were taken", rate(started))
     } else if started < 0.001 * arrived {
         format!("received {} and next to none were taken", rate(arrived))
@@ -99,8 +100,9 @@ fn hard_times(e: &Evidence, id: QueueId) -> Option<(Range<Time>, bool)> {
         return Some((Time::ZERO..e.end(), false));
     };
     let depths: Vec<f64> = series.values.iter().map(|depth| depth.unwrap_or(0.0)).collect();
-    let peak = depths.iter().copied().fold(0.0, f64::max);
-    let top = depths.iter().position(|&depth| depth >= peak)?;
+    let warm_up = warm_up(e.plan, series);
+    let peak = depths[warm_up..].iter().copied().fold(0.0, f64::max);
+    let top = (warm_up..depths.len()).find(|&at| depths[at] >= peak)?;
     let above = |level: f64| depths[top..].iter().take_while(|&&depth| depth >= level).count();
     let climbing = |at: usize| {
         depths[at] > SLIGHT * peak || (depths[at] > 1.0 && depths[at] <= depths[at + 1])
@@ -108,6 +110,9 @@ fn hard_times(e: &Evidence, id: QueueId) -> Option<(Range<Time>, bool)> {
     let foot = (0..top).rfind(|&at| !climbing(at)).map_or(0, |at| at + 1);
     // A climb from the very first windows began with the run.
     let foot = if foot * 100 < top { 0 } else { foot };
+    // A busy queue is never empty, so its ordinary length can pass for the start of the climb.
+    let lull = (foot..top).rfind(|&at| depths[at] <= 0.1 * peak);
+    let foot = lull.filter(|&lull| lull - foot > top - lull).unwrap_or(foot);
     let time = |window: usize| Time(series.step.0.saturating_mul(window as u64)).min(e.end());
     let drain = depths[top..].iter().take_while(|&&depth| depth > SLIGHT * peak).count();
     // A full queue hovers just below its capacity.
@@ -216,7 +221,11 @@ impl Scene<'_> {
             let each = duration(self.run_time(id));
             // Some replicas may have been down for a part of the time.
             let has_died = self.rate(id, WorkerStat::Kills) > 0.0;
-            let slots = if has_died { "slots".into() } else { slots_text(slots) };
+            let slots = match worker.autoscale.enabled {
+                _ if has_died => "slots".to_owned(),
+                true => format!("slots ({} on average)", count(slots)),
+                false => slots_text(slots),
+            };
             let run = if worker.batch.mode.is_some() { "batch" } else { "run" };
             format!("{} had its {slots} busy, at {each} a {run}", self.e.path(id))
         })

@@ -4,7 +4,7 @@ use indexmap::{IndexMap, IndexSet};
 
 use crate::metric::MomentKind;
 use crate::plan::{Origin, Part};
-use crate::study::items::{FATES, Items, is_backed_up};
+use crate::study::items::{FATES, Items, is_backed_up, peak_depth};
 use crate::study::{Check, Outcome};
 use crate::units::Id;
 
@@ -71,6 +71,8 @@ impl<'a> State<'a> {
     pub fn deep_queues(&self) -> Vec<(&'a str, f64)> {
         let mut queues = self.each("queue", "depth.max");
         queues.retain(|&(path, _)| is_backed_up(self.outcome, path));
+        queues.iter_mut().for_each(|(path, peak)| *peak = peak_depth(self.outcome, path));
+        queues.sort_by(|a, b| b.1.total_cmp(&a.1));
         let deepest = queues.first().map_or(0.0, |queue| queue.1);
         queues.retain(|&(_, peak)| peak >= SLIGHT * deepest);
         queues

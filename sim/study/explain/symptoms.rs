@@ -183,12 +183,13 @@ impl State<'_> {
         let [p99, longest] =
             ["latency.p99", "latency.max"].map(|stat| self.among(|it| it.backlog, stat));
         let ((p99, _), (longest, _)) = p99.zip(longest)?;
+        let is_total = whose.is_empty() && self.get("pending.max") >= peak;
+        let p99 = if is_total { self.get("latency.p99") } else { p99 };
         let (took, time) = if p99 > longest / 2.0 {
             ("The p99 latency was", p99)
         } else {
             ("The slowest took", longest)
         };
-        let is_total = whose.is_empty() && self.get("pending.max") >= peak;
         let peak = if is_total { self.get("pending.max") } else { peak };
         let is_one_seed = self.outcome.intervals.is_empty();
         let at = Evidence::of(self.outcome)

@@ -181,6 +181,33 @@ fn a_worker_that_crashes_is_harm_though_a_fault_kills_it_too() {
     assert_says(text(&run(&[system])), "What went wrong - worker.w died twice.");
 }
 
+/// The 600 items that wait at the start are gone after a minute. From 5m, 30/s meet a capacity of 20/s.
+#[test]
+fn a_backlog_in_the_warm_up_is_neither_a_harm_nor_the_time_of_one() {
+    let system = "duration = '10m'
+        measure_from = '2m'
+        source.s = { every = '100ms', send = 'q' }
+        queue.q.backlog = 600
+        worker.w = { consume = 'q', steps = [{ work = '50ms' }] }";
+    assert_says(text(&run(&[system])), "Nothing went wrong");
+    let surge = "fault.f = { at = '5m', for = '40s', set.source.s.scale = 3 }";
+    let told = text(&run(&[system, surge]));
+    assert_says(&told, "queue.q backed up to 400 items");
+    assert_says(&told, "From 5m to 5m40s, queue.q received 29.8/s and only 20/s were taken");
+}
+
+/// A batch of 16 takes 72 ms, which serves 222/s. A dozen items wait even before the surge.
+#[test]
+fn a_climb_does_not_begin_with_the_ordinary_length_of_a_busy_queue() {
+    let system = "duration = '10m'
+        source.s = { rate = '150/s', call = 'w' }
+        queue.w.capacity = 500
+        worker.w.batch = { count = 16, wait = '5ms', mode = 'all-or-nothing' }
+        worker.w.steps = [{ work = '40ms', once = true }, { work = '2ms' }]
+        fault.f = { at = '4m', for = '2m', set.source.s.scale = 2 }";
+    assert_says(text(&run(&[system])), "From 4m to 6m");
+}
+
 /// Six slots at just under 1 s serve just over 6/s of the 8/s. Some runs wait for a pool that is no bottleneck.
 #[test]
 fn a_confirmed_limit_is_told_with_its_rates_when_another_looked_likelier() {

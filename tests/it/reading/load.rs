@@ -146,3 +146,10 @@ fn items_with_no_key_share_a_partition_unless_something_spreads_them() {
         assert!(loads.iter().all(|it| !it.path.contains("busiest")), "{loads:?}");
     }
 }
+
+#[test]
+fn a_surge_that_a_fault_makes_is_the_peak() {
+    let surged = front().and("fault.f = { at = '10m', for = '6m', set.source.s.scale = 3 }");
+    let load = &surged.read().unwrap().variants()[0].loads()[0];
+    assert_eq!((load.mean, load.peak), (12.0, 30.0));
+}

@@ -1,7 +1,8 @@
 //! Offered load against capacity, with no run.
 //!
 //! It takes every step to succeed, every lookup to miss and nothing to queue. It leaves out retries,
-//! faults, rules, closed populations and anything fed by a cycle.
+//! closed populations and anything fed by a cycle. Of faults and rules, it follows only timed changes
+//! to a source.
 
 mod hot;
 mod network;
@@ -10,7 +11,7 @@ mod times;
 
 use indexmap::{IndexMap, IndexSet};
 
-use super::traffic::{Settings, items};
+use super::traffic::{Settings, Traffic, traffic};
 use crate::plan::*;
 use crate::scenario::Variant;
 use crate::units::*;
@@ -60,12 +61,9 @@ fn network(plan: &Plan, key: Option<HotKey>) -> Network<'_> {
     let settings = Settings::of(plan);
     let mut classes: IndexMap<Option<SourceId>, Vec<(RouteId, Flow)>> = IndexMap::new();
     for (id, source) in plan.sources.entries().filter(|(_, source)| source.clients.is_none()) {
-        let mean = items(plan, &settings, id) / plan.duration.as_seconds();
-        let curve = source.curve.as_ref().map_or(1.0, |it| it.iter().copied().fold(0.0, f64::max));
-        let replayed = source.replay.as_ref().map(|it| it.totals().peak * source.scale);
-        let highest = replayed.unwrap_or_else(|| source.nominal_rate() * curve);
-        let peak = if mean > 0.0 { mean.max(highest) } else { 0.0 };
-        let flow = Flow { mean, peak, bytes: 0.0 }.sized(source.mean_size());
+        let Traffic { items, peak } = traffic(plan, &settings, id);
+        let mean = items / plan.duration.as_seconds();
+        let flow = Flow { mean, peak: peak.max(mean), bytes: 0.0 }.sized(source.mean_size());
         let flow = flow.times(key.map_or(1.0, |key| key.share_of(source)));
         classes.entry(named.get(&id).copied()).or_default().push((source.route, flow));
     }
