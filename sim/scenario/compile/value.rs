@@ -42,6 +42,8 @@ impl Values<'_> {
             _ => self.of_kind(kind, node)?,
         };
         let size = match &value {
+            // `number` would take the largest count for "unlimited".
+            Value::Count(count) if kind == Kind::Count => Some(*count as f64),
             Value::Dist(dist) => Some(dist.mean()),
             Value::Work(work) if kind == Kind::Amount => Some(work.time.mean()),
             _ => value.number(kind),

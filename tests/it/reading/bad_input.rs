@@ -207,6 +207,8 @@ fn limits() {
         ("[queue.q]\nmax_deliveries = 65_536", "at most 65,535"),
         ("poll = 0", "more than zero"),
         ("concurrency = 1001\nreplicas = 10_000", "10,000,000 slots"),
+        ("concurrency = 5\nreplicas = 18446744073709551615", "`replicas` may be at most"),
+        (&source("rate = '1/s', keys.from = 18446744073709551615"), "may be at most"),
         ("[rule.r]\nset.worker.api.replicas = 10_000_001", "at most 10,000,000"),
         (&steps("{ send = 'db', fanout = 1001 }"), "at most 1,000"),
         (&steps(&format!("{{ done = true }}, {}", guards.join(", "))), "at most 32"),
