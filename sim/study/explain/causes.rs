@@ -167,7 +167,12 @@ impl<'a> Telling<'a> {
             steady => (self.role(it), u8::from(steady.is_some())),
         };
         confirmed.sort_by_key(|it| {
-            (rank(it), self.role(it) == Role::Limit && it.has_backlog, -strength(it))
+            let still_waits = self.role(it) == Role::Limit && it.has_backlog;
+            // More prefetch can save items just by moving them out of reach of the queue's limits.
+            let only_moves = still_waits && self.suspect(it).lifts("prefetch");
+            // An autoscaler is there to make up for the limits of each replica.
+            let is_cap = self.suspect(it).lifts("autoscale.max");
+            (rank(it), !is_cap, still_waits, only_moves, -strength(it))
         });
         // What the strongest leaves may be the work of another fault or failing step.
         let left = confirmed.first().map_or(0.0, |it| 1.0 - it.relief[harm]);

@@ -5,7 +5,7 @@ use super::evidence::{Evidence, Measured};
 use super::finding::{Finding, Mechanism};
 use super::words::{cores, list, period};
 use crate::metric::{MomentKind, WorkerStat};
-use crate::plan::Part;
+use crate::plan::{Key, Part, Plan, Signal};
 use crate::units::format::{counted, duration, share};
 use crate::units::*;
 
@@ -40,8 +40,28 @@ pub(super) fn fullness(e: &Evidence, part: Part) -> f64 {
     e.twentieths().filter_map(used).fold(0.0, f64::max).min(1.0)
 }
 
+/// The assignment that leaves an autoscaler its request, if that defaults to the key being lifted.
+pub(super) fn kept_request(plan: &Plan, part: Part, key: Key) -> Option<String> {
+    let Part::Worker(id) = part else { return None };
+    let (cpu, autoscale) = (&plan.workers[id].cpu, &plan.workers[id].autoscale);
+    let request = match &*key.path() {
+        "cpu.limit" => cpu.limit,
+        "cpu.cores" if cpu.limit.is_none() => cpu.cores,
+        _ => None,
+    }?;
+    (autoscale.enabled && autoscale.on == Signal::Cpu && cpu.request.is_none())
+        .then(|| format!("{}.cpu.request={request}", plan.path(part)))
+}
+
 fn tenants(e: &Evidence, host: HostId) -> impl Iterator<Item = WorkerId> {
     e.plan.workers.ids().filter(move |&id| e.plan.workers[id].host == Some(host))
+}
+
+/// A worker's path. One that is short of CPU despite an autoscaler also needs to say why.
+fn subject(e: &Evidence, id: WorkerId) -> String {
+    let Some(capped) = e.moment(id, MomentKind::AtMaxReplicas) else { return e.path(id) };
+    let most = counted(e.plan_at(capped.first).workers[id].autoscale.max as f64, "replica");
+    format!("{}, which reached its autoscaler's max of {most},", e.path(id))
 }
 
 pub fn throttled(e: &Evidence) -> Vec<Finding> {
@@ -52,7 +72,7 @@ pub fn throttled(e: &Evidence) -> Vec<Finding> {
         let text = format!(
             "{} was throttled by its CPU limit of {}. Its replicas stood still for {} in all, and on \
              average used {} of the limit.",
-            e.path(id),
+            subject(e, id),
             cores(limit),
             duration(e.get(id, WorkerStat::ThrottledTime)),
             share(used)
@@ -71,7 +91,8 @@ pub fn out_of_cores(e: &Evidence) -> Vec<Finding> {
         let (key, text) = match part {
             Part::Worker(id) => {
                 let each = cores(e.plan_at(began).workers[id].cpu.cores?);
-                ("cpu.cores", format!("{path} had more to compute than the {each} of a replica."))
+                let worker = subject(e, id);
+                ("cpu.cores", format!("{worker} had more to compute than the {each} of a replica."))
             }
             Part::Host(id) => {
                 let all = cores(e.plan_at(began).hosts[id].cores?);

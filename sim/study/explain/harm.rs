@@ -234,6 +234,10 @@ impl Harm {
             Harm::Backlog(source) => {
                 let [slow, quick] =
                     [before, after].map(|it| it.get(&format!("{source}.latency.p99")));
+                // It is no smaller if its items only start sooner, and then share the same cores.
+                let [most, left] =
+                    [before, after].map(|it| it.get(&format!("{source}.pending.max")));
+                let has = if most - left < 0.1 * had { had } else { has };
                 let is_cleared = after.items(source).stuck() == 0.0 && slow > 0.0;
                 let has = if is_cleared { has.min(had * quick / slow) } else { has };
                 had - has - added(before.all, after.all).max(0.0)

@@ -197,6 +197,7 @@ fn lifts(e: &Evidence, state: &State, size: f64) -> Vec<Suspect> {
                 continue;
             }
             test.insert(0, format!("{path}={}", lift.to));
+            test.extend(cpu::kept_request(e.plan, part, key));
             let mut suspect =
                 Suspect { key: Some((field, key)), ..Suspect::new(lift.role, part, test, weight) };
             for (at, other) in
@@ -287,6 +288,10 @@ fn may_bind(e: &Evidence, part: Part, key: Key) -> bool {
     match (part, &*key.path()) {
         // With no partitions there would be no group.
         (Part::Queue(id), "partitions") => e.plan.queues[id].group_size().is_none(),
+        // With no session timeout, a dead member would be noticed at once and not never.
+        (Part::Queue(id), "lease") if e.plan.queues[id].group_size().is_some() => {
+            wiring::consumers(e.plan, id).all(|it| e.get(it, WorkerStat::Kills) == 0.0)
+        }
         (Part::Queue(id), "max_in_flight") => {
             e.get(id, QueueStat::Deliveries) >= e.plan.queues[id].max_in_flight as f64
         }

@@ -57,10 +57,19 @@ pub fn caveats(before: &State, after: &State, leading: Option<&Harm>) -> Vec<Str
     remaining.extend(
         (stuck > 0.0 && !is_shown("pending")).then(|| format!("{} unfinished", count(stuck))),
     );
+    let is_new = |&(path, peak): &(&str, f64)| {
+        peak > 10.0 * before.get(&format!("{path}.depth.max")).max(100.0)
+    };
+    let new_queue = after.deep_queues().into_iter().find(is_new);
+    let backlog = || {
+        let size = after.size_of_backlog();
+        new_queue.is_none_or(|it| it.1 != size).then(|| format!("a backlog of {}", count(size)))
+    };
     let persists = |harm: &&Harm| harm.overall(after) > 0.1 * harm.overall(before);
     remaining.extend(leading.filter(persists).and_then(|harm| {
         match (harm, count(harm.overall(after))) {
-            (Harm::Backlog(_) | Harm::Depth(_), most) => Some(format!("a backlog of {most}")),
+            (Harm::Backlog(_), _) => backlog(),
+            (Harm::Depth(_), most) => Some(format!("a backlog of {most}")),
             (Harm::Duplicates, all) if !is_shown("duplicates") => Some(format!("{all} duplicates")),
             (Harm::OutOfOrder, all) if !is_shown("out_of_order") => {
                 Some(format!("{all} out of order"))
@@ -71,9 +80,7 @@ pub fn caveats(before: &State, after: &State, leading: Option<&Harm>) -> Vec<Str
     let has_backlog =
         before.all.backlog > 0.0 && after.all.backlog > (before.all.backlog / 2.0).max(2.0 * stuck);
     let is_told = matches!(leading, Some(Harm::Backlog(_)));
-    remaining.extend(
-        (has_backlog && !is_told).then(|| format!("a backlog of {}", count(after.all.backlog))),
-    );
+    remaining.extend(backlog().filter(|_| has_backlog && !is_told));
     // Kills that a fault deals out are not a mitigation's to prevent.
     let sum = |of: &State, section, stat| of.each(section, stat).iter().map(|it| it.1).sum::<f64>();
     let [had, has] = [before, after].map(|it| sum(it, "worker", "kills"));
@@ -81,12 +88,8 @@ pub fn caveats(before: &State, after: &State, leading: Option<&Harm>) -> Vec<Str
     remaining.extend((had >= 20.0 && has - dealt >= 0.2 * had).then(|| counted(has, "kill")));
 
     let still = (!remaining.is_empty()).then(|| format!("still {}", list(remaining)));
-    let is_new = |&(path, peak): &(&str, f64)| {
-        peak > 10.0 * before.get(&format!("{path}.depth.max")).max(100.0)
-    };
-    let backlog = after.deep_queues().into_iter().find(is_new);
-    let backlog = backlog.map(|(path, peak)| format!("{path} now backs up to {}", count(peak)));
-    [still, backlog].into_iter().flatten().collect()
+    let now = new_queue.map(|(path, peak)| format!("{path} now backs up to {}", count(peak)));
+    [still, now].into_iter().flatten().collect()
 }
 
 /// Whether the totals leave a source out. A saved result does not say, but its figures show it.
@@ -177,27 +180,48 @@ impl State<'_> {
         Some(format!("{pending}{whose} still unfinished at the end, the oldest after {oldest}."))
     }
 
+    /// The most items pending among the sources that had a backlog, their names if there are others,
+    /// and whether that figure is the total's.
+    fn most_pending(&self) -> Option<(f64, String, bool)> {
+        let (peak, whose) = self.among(|it| it.backlog, "pending.max")?;
+        let is_total = whose.is_empty() && self.get("pending.max") >= peak;
+        Some((if is_total { self.get("pending.max") } else { peak }, whose, is_total))
+    }
+
+    /// Whether so many items are about all of a backlog in which `pending` were pending.
+    fn accounts_for(&self, items: f64, pending: f64) -> bool {
+        items >= 0.9 * self.all.backlog.min(pending)
+    }
+
+    fn most_queued(&self) -> f64 {
+        self.backed_up_queues().first().map_or(0.0, |it| it.1)
+    }
+
+    /// The figure that "What went wrong" gives. `all.backlog` comes from samples, and falls short of it.
+    fn size_of_backlog(&self) -> f64 {
+        let (queued, pending) = (self.most_queued(), self.most_pending().map_or(0.0, |it| it.0));
+        if self.accounts_for(queued, pending) { queued } else { pending }
+    }
+
     /// Unless it lay in one queue, or its items were never done, which other sentences tell of.
     fn backlog(&self) -> Option<String> {
-        let (peak, whose) = self.among(|it| it.backlog, "pending.max")?;
+        let (peak, whose, is_total) = self.most_pending()?;
         let [p99, longest] =
             ["latency.p99", "latency.max"].map(|stat| self.among(|it| it.backlog, stat));
         let ((p99, _), (longest, _)) = p99.zip(longest)?;
-        let is_total = whose.is_empty() && self.get("pending.max") >= peak;
         let p99 = if is_total { self.get("latency.p99") } else { p99 };
         let (took, time) = if p99 > longest / 2.0 {
             ("The p99 latency was", p99)
         } else {
             ("The slowest took", longest)
         };
-        let peak = if is_total { self.get("pending.max") } else { peak };
         let is_one_seed = self.outcome.intervals.is_empty();
         let at = Evidence::of(self.outcome)
             .filter(|_| is_total && is_one_seed)
             .and_then(|e| e.time_of_peak());
         let when = at.map(|at| format!(", at about {at}")).unwrap_or_default();
-        let queued = self.backed_up_queues().first().map_or(0.0, |it| it.1);
-        (self.all.all_unfinished().max(queued) < 0.9 * self.all.backlog.min(peak)).then(|| {
+        let is_told = self.accounts_for(self.all.all_unfinished().max(self.most_queued()), peak);
+        (!is_told).then(|| {
             let (peak, time) = (items(peak), format::duration(time));
             let took = if longest > 0.0 { format!(" {took} {time}.") } else { String::new() };
             format!("A backlog of {peak}{whose} was pending{when}.{took}")

@@ -137,3 +137,40 @@ fn a_dead_letter_exchange_is_a_fix_for_expiry() {
     assert_eq!(report.variants[1].verdict, Verdict::Better);
     assert_says(text(&report), "dlx lost 241 → 0; still 241 dead-lettered");
 }
+
+/// Ten a second wait for a database that is down for 25 minutes.
+const MAINTENANCE: &str = "duration = '90m'
+    source.s = { every = '100ms', send = 'q' }
+    queue.q = { preset = 'rabbitmq', ttl = '10m' }
+    worker.w.consume = 'q'
+    worker.w.concurrency = 4
+    worker.w.prefetch = 10
+    worker.w.steps = [{ call = 'db', retry = { attempts = 'unlimited', backoff = '5s' } }]
+    worker.db = { concurrency = 100, steps = [{ work = '200ms' }] }
+    fault.f = { at = '10m', for = '25m', kill = 'worker.db' }";
+
+#[test]
+fn what_expires_in_an_outage_is_laid_on_the_ttl_and_not_the_prefetch() {
+    names(&[MAINTENANCE], "queue.q.ttl=unlimited", "The limit it hit: queue.q, with ttl = 10m");
+}
+
+/// The queue holds ten minutes of items however many replicas wait for the database.
+#[test]
+fn a_backlog_that_a_mitigation_leaves_alone_keeps_its_figure() {
+    let told = text(&run(&[MAINTENANCE, "mitigation.more.set.worker.w.replicas = 3"]));
+    assert_says(&told, "queue.q backed up to 6,000 items");
+    assert_says(&told, "and a backlog of 6,000");
+}
+
+/// It dies three seconds after a commit, so its lease runs out on the records since then.
+#[test]
+fn a_dead_member_is_not_helped_by_a_longer_session() {
+    let group = "duration = '5m'
+        source.s = { every = '10ms', send = 'q' }
+        queue.q = { preset = 'kafka', partitions = 12 }
+        worker.w = { consume = 'q', replicas = 3, steps = [{ work = '5ms' }] }
+        fault.f = { at = '63s', for = '2m', kill = 'worker.w', replicas = 1 }";
+    names(&[group], "queue.q.lease=1s", "The limit it hit: A dead member of queue.q");
+    let causes = explain(&study(&[group])).causes;
+    assert!(causes.iter().all(|it| it.test[0] != "queue.q.lease=unlimited"), "{causes:?}");
+}

@@ -166,3 +166,29 @@ fn a_bisection_finds_where_the_shop_breaks_and_names_what_broke() {
     assert_says(&told, "What broke");
     assert_says(&told, "worker.pricing was throttled by its CPU limit of 500m");
 }
+
+/// Ten calls a second of 300 ms need three cores, and two replicas may use one each. More replicas
+/// would start too late. The limit is also the request by which the autoscaler measures.
+#[test]
+fn the_cpu_limit_of_an_autoscaled_worker_is_tested_too() {
+    let scaled = [
+        "worker.api.steps.job.cpu=300ms",
+        "worker.api.cpu.limit=1",
+        "worker.api.startup=[{ work = '10m' }]",
+        "worker.api.autoscale={ target = '50%', max = 2 }",
+    ];
+    let words = "autoscaler's max of 2 replicas, was throttled by its CPU limit of 1 core";
+    blames("", &scaled, "worker.api.cpu.limit=none", words);
+}
+
+/// Two cores serve 8 of the 25 a second. With more slots the same items share them, and none is quicker.
+#[test]
+fn slots_are_not_blamed_for_a_shortage_of_cores() {
+    let surge = "duration = '10m'
+        source.s = { every = '200ms', call = 'w' }
+        worker.w = { concurrency = 16, cpu.limit = 2, steps = [{ cpu = '250ms' }] }
+        fault.f = { at = '2m', for = '1m', set.source.s.scale = 5 }";
+    let causes = explain(&study(&[surge])).causes;
+    let tests: Vec<&str> = causes.iter().map(|it| it.test[0].as_str()).collect();
+    assert_eq!(tests, ["fault.f.enabled=false", "worker.w.cpu.limit=none"]);
+}
