@@ -3,9 +3,8 @@
 use std::path::PathBuf;
 
 use crate::exit::{Exit, Result};
-use crate::flags::{OutputFlags, StudyFlags};
 use crate::progress::watch;
-use crate::save::SaveFlag;
+use crate::save::FindFlags;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -15,19 +14,15 @@ pub struct Args {
     #[arg(long, value_name = "PATH=LOW..HIGH", required = true)]
     vary: Vec<String>,
     #[command(flatten)]
-    save: SaveFlag,
-    #[command(flatten)]
-    study: StudyFlags,
-    #[command(flatten)]
-    output: OutputFlags,
+    flags: FindFlags,
 }
 
-pub fn run(args: Args) -> Result {
-    let fit = args.study.load(&args.scenario)?.fit(&args.vary)?;
-    let destination = args.save.open(&args.output)?;
+pub fn run(Args { scenario, vary, flags }: Args) -> Result {
+    let fit = flags.study.load(&scenario)?.fit(&vary)?;
+    let destination = flags.open()?;
     let report = watch(fit.runs(), || fit.run())?;
     let text = report.render(destination.format(), destination.screen());
-    args.save.write(&destination, &text, report.saved.as_ref())?;
+    flags.write(&destination, &text, report.saved.as_ref())?;
     destination.tell(report.failures());
     Ok(Exit::new(false, report.matched))
 }

@@ -3,9 +3,8 @@
 use std::path::PathBuf;
 
 use crate::exit::{Exit, Result};
-use crate::flags::{OutputFlags, StudyFlags};
 use crate::progress::watch;
-use crate::save::SaveFlag;
+use crate::save::FindFlags;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -16,19 +15,15 @@ pub struct Args {
     #[arg(long, value_name = "PATH=VALUES")]
     vary: Vec<String>,
     #[command(flatten)]
-    save: SaveFlag,
-    #[command(flatten)]
-    study: StudyFlags,
-    #[command(flatten)]
-    output: OutputFlags,
+    flags: FindFlags,
 }
 
-pub fn run(args: Args) -> Result {
-    let optimization = args.study.load(&args.scenario)?.optimize(&args.vary)?;
-    let destination = args.save.open(&args.output)?.without_series()?;
+pub fn run(Args { scenario, vary, flags }: Args) -> Result {
+    let optimization = flags.study.load(&scenario)?.optimize(&vary)?;
+    let destination = flags.open()?.without_series()?;
     let report = watch(optimization.runs(), || optimization.run())?;
     let text = report.render(destination.format(), destination.screen());
-    args.save.write(&destination, &text, report.saved.as_ref())?;
+    flags.write(&destination, &text, report.saved.as_ref())?;
     destination.tell(report.failure());
     Ok(Exit::new(!report.met && report.best.stopped.is_some(), report.met))
 }

@@ -1,31 +1,35 @@
-//! `--save`, for the commands that find values.
+//! The flags of the commands that find values: `--save`, and those of every study.
 
 use std::path::PathBuf;
 
 use incident_sim::study::Saved;
 
 use crate::exit::{Result, note};
-use crate::flags::{Destination, OutputFlags};
+use crate::flags::{Destination, OutputFlags, StudyFlags};
 use crate::guard;
 use crate::output::{Changes, Output};
 
 #[derive(clap::Args)]
-pub struct SaveFlag {
+pub struct FindFlags {
     /// Write the scenario to this file, with its comments and what was found
     #[arg(long, value_name = "FILE")]
     save: Option<PathBuf>,
+    #[command(flatten)]
+    pub study: StudyFlags,
+    #[command(flatten)]
+    output: OutputFlags,
 }
 
-impl SaveFlag {
+impl FindFlags {
     /// Checks both outputs before the work starts.
-    pub fn open(&self, output: &OutputFlags) -> Result<Destination> {
+    pub fn open(&self) -> Result<Destination> {
         if let Some(path) = &self.save {
             let Output::File(_) = Output::open(Some(path))? else {
                 return Err("--save needs a file, since the report goes to stdout".into());
             };
-            guard::check(&self.save.iter().chain(&output.out).collect::<Vec<_>>(), &[])?;
+            guard::check(&self.save.iter().chain(&self.output.out).collect::<Vec<_>>(), &[])?;
         }
-        output.open()
+        self.output.open()
     }
 
     /// Writes the report and the scenario together, or neither. With nothing to save, the file is
