@@ -44,6 +44,11 @@ impl Moments {
         self.squares / self.count.max(1.0)
     }
 
+    /// The share by which the mean may be off by chance, at 95% confidence.
+    pub fn margin(&self) -> f64 {
+        1.96 * (self.variance() / self.count.max(1.0)).sqrt() / self.mean.max(1.0)
+    }
+
     /// By how many standard errors its mean exceeds the other's, if both spread alike.
     pub fn excess(&self, other: &Moments) -> f64 {
         let variance = (self.squares + other.squares) / (self.count + other.count);

@@ -68,6 +68,8 @@ pub struct Limit {
     pub takes_turns: bool,
     /// The share of requests that waited.
     pub waited: f64,
+    /// The share by which the mean time that it is held may be off by chance, at 95% confidence.
+    pub margin: f64,
 }
 
 /// The parts of one request's time that were spent on limits.

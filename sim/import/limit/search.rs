@@ -10,7 +10,7 @@ use super::queue::{self, Queue};
 use super::waiters::{own_times, takes_turns};
 use super::{Callees, Limit, LimitId, Limits, Scope, Section, Sign, Visit, Wait};
 use crate::import::span::Micros;
-use crate::import::stats::peak;
+use crate::import::stats::{Moments, peak};
 use crate::import::traffic::{RequestId, Seen, Traffic};
 use crate::units::{List, Optional};
 
@@ -102,6 +102,12 @@ fn favour(candidate: &Candidate) -> f64 {
         Scope::Calls { callees: Callees::Service(_), .. } => 1.1,
         _ => 1.0,
     }
+}
+
+/// Of the time for which the visits held a limit. `waits` are inside their spans, if there are any.
+fn margin(visits: &[Visit], waits: &[Micros]) -> f64 {
+    let waits = waits.iter().chain(std::iter::repeat(&0));
+    Moments::of(visits.iter().zip(waits).map(|(it, wait)| it.end - it.start - wait)).margin()
 }
 
 impl Search<'_> {
@@ -199,11 +205,13 @@ impl Search<'_> {
             return;
         }
         let is_partial = matches!(side, Side::Hold | Side::Inner);
-        let takes_turns = side == Side::Call && takes_turns(traffic, visits, size);
-        let limit = Limit { scope, size, sign: Sign::Ceiling, is_partial, takes_turns, waited };
+        let own = own_times(traffic, visits, &found.waited);
+        let takes_turns = side == Side::Call && takes_turns(traffic, visits, &own, size);
+        let (sign, margin) = (Sign::Ceiling, margin(visits, &[]));
+        let limit = Limit { scope, size, sign, is_partial, takes_turns, waited, margin };
         let Some(limit) = self.add(candidate, limit, &pauses) else { return };
 
-        for (position, usual) in own_times(traffic, visits, &found.waited).into_iter().enumerate() {
+        for (position, usual) in own.into_iter().enumerate() {
             let (visit, waited) = (&visits[position], found.waited[position]);
             let (id, request) = (visit.request, &traffic.requests[visit.request]);
             let (time, lag) = (visit.start - visit.ready - usual, found.lag.min(usual));
@@ -248,6 +256,7 @@ impl Search<'_> {
             is_partial,
             takes_turns: false,
             waited,
+            margin: margin(visits, &found.waits),
         };
         let is_taken = |it: &Visit| {
             let mut sections = self.limits.sections_of(it.request).iter();
@@ -297,6 +306,7 @@ impl Search<'_> {
                     is_partial: false,
                     takes_turns: true,
                     waited: 0.0,
+                    margin: margin(&visits, &[]),
                 },
                 &[],
             );

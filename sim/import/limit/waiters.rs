@@ -38,8 +38,10 @@ fn before(traffic: &Traffic, run: RequestId, visit: &Visit) -> Option<impl Ord +
 }
 
 /// Whether a run with more calls than the pool has units lets later runs in between them. It does
-/// not if it queues them all at once.
-pub fn takes_turns(traffic: &Traffic, visits: &[Visit], size: usize) -> bool {
+/// not if it queues them all at once, which shows only when a later run waits behind them. With no
+/// sign either way, turns are the safer guess, since they give the longer waits. `own` is from
+/// [`own_times`].
+pub fn takes_turns(traffic: &Traffic, visits: &[Visit], own: &[Micros], size: usize) -> bool {
     // For each run: its first visit, how many it has, and whether a later run came between them.
     let (mut runs, mut newest) = (BTreeMap::<_, (usize, usize, bool)>::new(), 0);
     for (position, visit) in visits.iter().enumerate() {
@@ -50,5 +52,9 @@ pub fn takes_turns(traffic: &Traffic, visits: &[Visit], size: usize) -> bool {
         (run.1, run.2) = (run.1 + 1, run.2 || newest > run.0);
     }
     let large = || runs.values().filter(|it| it.1 > size);
-    50 * large().filter(|it| it.2).count() > large().count()
+    let was_held_back = |&(first, ..): &(usize, usize, bool)| {
+        let wait = visits[first].ready + own[first] + 1..visits[first].start;
+        first.checked_sub(size + 1).is_some_and(|ahead| wait.contains(&visits[ahead].start))
+    };
+    50 * large().filter(|it| it.2).count() > large().count() || !runs.values().any(was_held_back)
 }

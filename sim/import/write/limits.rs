@@ -15,8 +15,16 @@ pub struct Found {
     pub component: String,
     /// Slots, units or cores.
     pub size: f64,
-    /// How it showed, as a sentence.
+    /// How it showed, and the sampling error of its top throughput, as sentences.
     pub evidence: String,
+}
+
+impl Found {
+    fn new(component: String, limit: &Limit) -> Found {
+        let margin = (100.0 * limit.margin).ceil().max(1.0);
+        let evidence = format!("{} Sampling error: ±{margin}%.", evidence(limit));
+        Found { component, size: limit.size as f64, evidence }
+    }
 }
 
 pub struct Places<'a> {
@@ -94,9 +102,8 @@ impl<'a> Places<'a> {
             None => {}
         }
         if let Some(limit) = self.slots(id).map(|it| &self.limits.all[it]) {
-            let (component, evidence) = (format!("worker.{}", service.name), evidence(limit));
-            _ = writeln!(keys, "concurrency = {} # {evidence}", limit.size);
-            self.workers.push(Found { component, size: limit.size as f64, evidence });
+            _ = writeln!(keys, "concurrency = {} # {}", limit.size, evidence(limit));
+            self.workers.push(Found::new(format!("worker.{}", service.name), limit));
             return keys;
         }
         let why = match self.limits.closed.iter().find(|it| it.0 == id) {
@@ -172,14 +179,9 @@ impl<'a> Places<'a> {
     }
 
     pub fn found(self) -> Vec<Found> {
-        let resources = self.resources.iter().map(|(&id, name)| {
-            let limit = &self.limits.all[id];
-            Found {
-                component: format!("resource.{name}"),
-                size: limit.size as f64,
-                evidence: evidence(limit),
-            }
-        });
+        let resources = self.resources.iter();
+        let resources = resources
+            .map(|(&id, name)| Found::new(format!("resource.{name}"), &self.limits.all[id]));
         let cores = self.limits.cpus.iter().filter_map(|cpu| {
             Some(Found {
                 component: self.cpu_path(cpu) + ".cores",

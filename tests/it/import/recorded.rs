@@ -39,6 +39,9 @@ fn the_shop_has_threads_a_shared_pool_and_consumers() {
     let import = import(&[shipped("examples/traces/shop.otlp.jsonl.gz")], 1.0).unwrap();
     let expected = [("worker.checkout", 6), ("worker.fulfilment", 2), ("resource.shop-db-pool", 4)];
     assert_eq!(limits(&import), expected);
+    // 450 checkouts took 831 ms on average, with a standard deviation of 265 ms.
+    let threads = &import.limits.as_ref().unwrap()[0].evidence;
+    assert!(threads.contains("Sampling error: ±3%"), "{threads}");
     let at =
         |rate: f64, more: &str| run(&import, &[&format!("source.*.scale={}", rate / 8.8), more]);
 

@@ -68,6 +68,28 @@ fn a_sequence_beside_a_call_and_a_loop_of_two_calls_keep_their_times() {
 }
 
 #[test]
+fn calls_queue_for_a_pool_all_at_once_only_if_a_later_request_waited_behind_them() {
+    // Two requests each make six calls through a pool of two, which the first has for 30 ms.
+    let with_second_at = |arrival: i64| {
+        imported(&traces(60, |nth| {
+            let request = |trace: u64, arrival: i64, first: i64| {
+                let call = move |at: i64| {
+                    let start = first + 10 * (at / 2);
+                    span(2 + at as u64, 1, "web client get", start, start + 10)
+                        .with("peer.service", "kv")
+                };
+                let page = span(1, 0, "web server page", arrival, first + 30);
+                (0..6).map(call).chain([page]).map(move |it| Span { trace, ..it })
+            };
+            let second = request(1, arrival, 30).filter(|_| nth % 2 == 0);
+            request(0, 0, 0).chain(second).collect()
+        }))
+    };
+    assert_has(&with_second_at(5), &["fanout = 6, at_once = 6, pool ="]);
+    assert_has(&with_second_at(25), &["fanout = 6, at_once = 2, pool ="]);
+}
+
+#[test]
 fn a_consumer_is_found_by_its_link() {
     let import = imported(&traces(20, |nth| {
         let consumer = span(3, 0, "web consumer process mail", 300, 700);
