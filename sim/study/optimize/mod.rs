@@ -83,7 +83,9 @@ impl Study {
 impl Optimization {
     /// About how many runs it takes.
     pub fn runs(&self) -> u64 {
-        (self.budget() as u64).saturating_mul(self.study.seeds).saturating_add(BLIND)
+        let whole = size(&self.dials) as u64;
+        let tried = if self.is_exhaustive() { whole } else { self.budget() - BLIND };
+        tried.saturating_mul(self.study.seeds).saturating_add(BLIND)
     }
 
     /// Tries choices, in parallel. The answer is the same on any number of threads.
@@ -93,10 +95,8 @@ impl Optimization {
             record.try_all(&every_point(&self.dials))?;
         } else {
             search::open(&mut record)?;
-            search::refine(&mut record, self.budget())?;
         }
-        let more = if self.is_exhaustive() { 0 } else { 3 * self.dials.len() };
-        let answer = confirm::answer(&mut record, more)?;
+        let answer = confirm::answer(&mut record)?;
         self.report(&record, &answer)
     }
 
@@ -104,14 +104,14 @@ impl Optimization {
         size(&self.dials) <= WHOLE[usize::from(self.vary.is_empty())]
     }
 
-    /// How many points the search may try. With the runs that confirm its answer, that comes to
-    /// under a tenth of a space of a thousand or more.
-    fn budget(&self) -> usize {
-        let (size, ample) = (size(&self.dials), 30.0 + 20.0 * self.dials.len() as f64);
+    /// How many runs the search may take. With the report's own, that is at most a tenth of a space
+    /// of a thousand choices or more.
+    fn budget(&self) -> u64 {
+        let (size, ample) = (size(&self.dials), 100.0 + 25.0 * self.dials.len() as f64);
         match size {
-            _ if self.is_exhaustive() => size as usize,
-            ..1000.0 => ample.min(size) as usize,
-            _ => ample.min(size / 10.0 - BLIND as f64 - 10.0) as usize,
+            _ if self.is_exhaustive() => u64::MAX,
+            ..1000.0 => ample as u64,
+            _ => ample.min(size / 10.0 - 1.0) as u64,
         }
     }
 
@@ -186,7 +186,10 @@ impl Optimization {
         };
         let flags = self.vary.iter().flat_map(|text| ["--vary".to_owned(), text.clone()]);
         let warnings = [free::warnings(report), self.warnings(record, point, &best)].concat();
-        let warnings = warnings.into_iter().chain(unfinished(&outcome).filter(|_| met)).collect();
+        let doubts = confirmed.iter().flat_map(|seeds| {
+            [few_seeds(seeds.end, confirm::needed(record, point)), unfinished(&outcome)]
+        });
+        let warnings = warnings.into_iter().chain(doubts.flatten()).collect();
         Ok(OptimizeReport {
             label: self.study.label("optimize", flags.collect(), warnings),
             met,
@@ -233,6 +236,17 @@ impl Optimization {
         }
         warnings
     }
+}
+
+/// The budget may run out before a choice has met as many seeds as its margins call for. The hard
+/// seeds stand for all that came before the fresh ones.
+fn few_seeds(seen: u64, needed: u64) -> Option<String> {
+    (seen < needed).then(|| {
+        format!(
+            "the search saw only {seen} seeds, and this choice may be close to missing the goal; \
+             check it with --save, and then `sim run` with --seeds 100"
+        )
+    })
 }
 
 /// A search finds every gap in a goal, and the usual one is that latency covers only what completed.

@@ -62,7 +62,8 @@ pub struct Choice {
     pub mitigations: Vec<String>,
     /// How many seeds it ran on.
     pub seeds: u64,
-    /// Each requirement on its worst seed, and the objective on the study's seeds.
+    /// Each requirement on its worst seed, and the objective on the study's seeds or, if it never
+    /// ran on those, on the hard seed that it did.
     pub goal: GoalCheck,
     /// Why a run stopped, if one did.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -80,11 +81,10 @@ impl Record<'_> {
             let held = trials().map(|trial| &trial.checks[at]).filter(is_held).count() as u64;
             Check { held, ..closest.unwrap_or(worst).checks[at].clone() }
         };
-        let seeds: Vec<u64> = (0..problem.study.seeds).collect();
         let objective = problem.goal.objective.as_ref().map(|it| Score {
             expression: it.text.clone(),
             maximize: it.maximize,
-            value: self.objective(point, &seeds),
+            value: self.objective(point, &self.scored_on(point)),
             dimension: it.dimension,
         });
         let require = (0..worst.checks.len()).map(check).collect();

@@ -1,11 +1,12 @@
 //! Chooses what to try. A small space is tried whole. In a large one, halving along each dial comes
 //! near the best, and then guesses lead to the trades between dials that halving cannot make.
 
-use indexmap::IndexSet;
+use indexmap::{IndexMap, IndexSet};
 
+use super::confirm::FEWEST;
 use super::record::Record;
 use super::space::{Dial, Point, every_point, neighbours, size, with};
-use super::surrogate::Surrogate;
+use super::surrogate::{Guess, Surrogate};
 use super::trends::Trends;
 use crate::kernel::mix;
 use crate::study::Result;
@@ -13,9 +14,18 @@ use crate::study::free::scatter;
 
 /// A larger space is sampled for guesses, and so many of the likeliest get a closer look.
 const GUESSES: usize = 2000;
-const SHORTLIST: usize = 100;
+const SHORTLIST: usize = 60;
 /// The search ends once no guess is expected to gain this share of the score.
-const NEGLIGIBLE: f64 = 1e-5;
+pub const NEGLIGIBLE: f64 = 1e-4;
+/// Where seeds differ, a smaller gain than this may be chance, and is not worth a run.
+const FAINT: f64 = 0.003;
+/// A likely gain of this share is worth the runs that were kept back.
+const LARGE: f64 = 0.02;
+/// Until some choice is likely to meet the goal, the search keeps only so many runs back, and makes
+/// so many even past its budget. A few more runs are better than a false "nothing meets the goal".
+const LAST_RESORT: u64 = 8;
+/// A chance below this is not worth a run.
+const SLIM: f64 = 0.02;
 
 /// Tries the scenario as it is, each corner and some points between, and then halves from the best.
 pub fn open(record: &mut Record) -> Result<()> {
@@ -26,7 +36,7 @@ pub fn open(record: &mut Record) -> Result<()> {
     };
     let mut points = vec![dials.iter().map(|dial| dial.start).collect()];
     points.extend([1.0, 0.5, 0.0].map(|part| at(vec![part; dials.len()])));
-    points.extend(scatter(4, dials.len()).into_iter().map(at));
+    points.extend(scatter(2, dials.len()).into_iter().map(at));
     record.try_all(&points)?;
     halve(record)
 }
@@ -103,82 +113,106 @@ fn combine(record: &mut Record, from: &Point, moves: &[(usize, usize)]) -> Resul
     Ok(make(count))
 }
 
-/// From a point that missed on a hard seed, takes single steps towards the goal.
-pub fn climb(record: &mut Record, mut point: Point) -> Result<()> {
-    for _ in 0..4 {
-        let trends = Trends::new(record);
-        let mut steps = neighbours(&record.problem.dials, &point);
-        steps.retain(|it| record.entries.contains_key(it) || !trends.is_hopeless(it));
-        record.try_all(&steps)?;
-        record.harden(&steps)?;
-        let best = steps.into_iter().min_by(|a, b| record.entries[a].compare(&record.entries[b]));
-        match best.filter(|best| record.is_better(best, &point)) {
-            Some(best) if !record.entries[&best].is_met() => point = best,
-            _ => break,
-        }
-    }
-    Ok(())
+/// Looks for a better choice, and leaves `keep` runs of the budget.
+pub fn improve(record: &mut Record, keep: u64) -> Result<()> {
+    refine(record, keep + record.problem.dials.len() as u64)?;
+    polish(record, keep)
 }
 
-/// Tries the most promising points until there are `most` in all, and then the best's neighbours.
-pub fn refine(record: &mut Record, most: usize) -> Result<()> {
-    while record.entries.len() < most {
-        let best = record.best()?;
-        let points = promising(record, &best);
-        if points.is_empty() {
-            break;
+/// Tries the most promising choices, while any has promise.
+fn refine(record: &mut Record, keep: u64) -> Result<()> {
+    let mut tries = 0;
+    loop {
+        let surrogate = Surrogate::new(record);
+        // Each of these will take a run to rule out, and the best a run on each seed that it lacks.
+        let doubtful = doubtful(record, &surrogate).count();
+        let owed = doubtful + surrogate.safe.map_or(0, |it| record.seeds_left(it).count());
+        let spare = record.left().saturating_sub(owed as u64);
+        let least = match surrogate.safe {
+            None if record.left() > LAST_RESORT || tries < LAST_RESORT => NEGLIGIBLE,
+            Some(_) if spare > keep => NEGLIGIBLE,
+            Some(_) if spare > FEWEST + 1 => LARGE,
+            _ => return Ok(()),
+        };
+        let tasks = promising(record, &surrogate, least);
+        if tasks.is_empty() {
+            return Ok(());
         }
-        record.try_all(&points)?;
+        tries += tasks.len() as u64;
+        record.try_on(tasks)?;
     }
+}
+
+/// The choices that have held so far and are better than the safe one.
+fn doubtful<'a>(record: &'a Record, surrogate: &Surrogate<'a>) -> impl Iterator<Item = &'a Point> {
+    let safe = surrogate.safe;
+    let standing = record.entries.iter().filter(|it| it.1.is_met()).map(|it| it.0);
+    standing.filter(move |it| safe.is_none_or(|safe| record.is_better(it, safe)))
+}
+
+/// Tries what is one step from the best and no worse, until that brings no better one. Those that
+/// miss show what a cheaper choice would break.
+fn polish(record: &mut Record, keep: u64) -> Result<()> {
     loop {
         let (best, dials) = (record.best()?, &record.problem.dials);
+        let surrogate = Surrogate::new(record);
+        let is_met = record.entries[&best].is_met();
         let mut points = neighbours(dials, &best);
+        points.retain(|it| !is_met || surrogate.against(it, &best)[0] > SLIM);
         // Among equals, the fewest changes are best.
         let undone =
             dials.iter().enumerate().filter_map(|(at, it)| Some(with(&best, at, it.present?)));
-        points.extend(undone);
-        let (surrogate, is_met) = (Surrogate::new(record, &best), record.entries[&best].is_met());
-        points.retain(|it| !is_met || surrogate.gain(&surrogate.view(it), false).1 > 0.02);
-        record.try_all(&points)?;
-        if record.best()? == best || record.entries.len() > 2 * most {
+        points.extend(undone.filter(|it| surrogate.against(it, &best).iter().all(|&it| it > SLIM)));
+        points.retain(|it| !record.entries.contains_key(it));
+        let mut guesses =
+            Vec::from_iter(points.into_iter().map(|it| (surrogate.guess(&it, false), it)));
+        guesses.sort_by(|a, b| b.0.chance.total_cmp(&a.0.chance));
+        guesses.truncate(record.left().saturating_sub(keep) as usize);
+        record.try_on(guesses.into_iter().map(|(guess, point)| (point, guess.seed)).collect())?;
+        if record.best()? == best {
             return Ok(());
         }
     }
 }
 
-/// A few points to try together, the more the larger the space.
-fn promising(record: &Record, best: &Point) -> Vec<Point> {
-    let (dials, is_met) = (&record.problem.dials, record.entries[best].is_met());
-    let (surrogate, trends) = (Surrogate::new(record, best), Trends::new(record));
-    let promise = |point: &Point, is_rough: bool| {
-        let view = surrogate.view(point);
-        // A large gain is no better than a fair one, since it is likely to be a cliff.
-        let gain = if is_met { surrogate.gain(&view, is_rough).0.min(0.1) } else { 1.0 };
-        if gain < NEGLIGIBLE {
-            return 0.0;
-        }
-        let chance = surrogate.chance(&view, is_rough);
-        gain * if trends.is_hopeless(point) { 0.03 * chance } else { chance + 0.005 }
-    };
+/// A few choices to try together, the more the larger the space, each with the seed to try. Each
+/// is expected to gain more than `least`.
+fn promising(record: &Record, surrogate: &Surrogate, least: f64) -> IndexMap<Point, u64> {
+    let (dials, trends) = (&record.problem.dials, Trends::new(record));
+    let best = surrogate.safe.unwrap_or(record.leader());
+    let is_random = !record.hard_seeds.is_empty();
     let rank = |points: Vec<Point>, is_rough: bool| {
-        let mut ranked: Vec<_> =
-            points.into_iter().map(|it| (promise(&it, is_rough), it)).collect();
-        ranked.retain(|(promise, _)| *promise > if is_rough { 0.0 } else { NEGLIGIBLE });
+        let promise = |point: Point| {
+            let Guess { gain, chance, seed } = surrogate.guess(&point, is_rough);
+            if gain < if is_random { FAINT } else { NEGLIGIBLE } {
+                return None;
+            }
+            let chance = chance * if trends.is_hopeless(&point) { 0.01 } else { 1.0 };
+            // Fresh seeds may yet stop the safe choice, and the runs are better kept for that.
+            let is_long_shot = is_random
+                && chance < SLIM
+                && surrogate.safe.is_some()
+                && !record.entries.contains_key(&point);
+            let is_worth_it = is_rough || gain * chance > least && !is_long_shot;
+            is_worth_it.then_some((gain * chance, point, seed))
+        };
+        let mut ranked = Vec::from_iter(points.into_iter().filter_map(promise));
         ranked.sort_by(|a, b| b.0.total_cmp(&a.0));
-        ranked.into_iter().take(SHORTLIST).map(|(_, point)| point).collect::<Vec<_>>()
+        ranked.into_iter().take(SHORTLIST).map(|(_, point, seed)| (point, seed))
     };
-    let mut guesses = guesses(dials, best, record.entries.len() as u64);
+    let mut guesses = guesses(dials, best, record.runs);
     guesses.retain(|point| !record.entries.contains_key(point));
-    let mut chosen: Vec<Point> = Vec::new();
-    for point in rank(rank(guesses, true), false) {
+    let shortlist = rank(guesses, true).map(|it| it.0).chain(doubtful(record, surrogate).cloned());
+    let mut chosen = IndexMap::new();
+    for (point, seed) in rank(shortlist.collect(), false) {
         // Two that make the same change would teach the same thing.
         let shares = |other: &Point| {
             (0..dials.len()).any(|at| {
                 point[at] != best[at] && point[at].cmp(&best[at]) == other[at].cmp(&best[at])
             })
         };
-        if chosen.len() < dials.len().div_ceil(3) && !chosen.iter().any(shares) {
-            chosen.push(point);
+        if chosen.len() < dials.len().div_ceil(3) && !chosen.keys().any(shares) {
+            chosen.insert(point, seed);
         }
     }
     chosen

@@ -16,16 +16,25 @@ pub struct Trends<'a> {
 }
 
 impl<'a> Trends<'a> {
-    /// Learns from the pairs of choices that differ in one dial alone, on the first seed.
+    /// Learns from the pairs of choices that differ in one dial alone, on the same seed.
     pub fn new(record: &'a Record) -> Trends<'a> {
         let (dials, requirements) = (&record.problem.dials, record.problem.goal.require.len());
         let mut effects = vec![vec![[0.0; 2]; dials.len()]; requirements];
         let mut misses = Vec::new();
-        let first =
-            record.entries.iter().filter_map(|(it, entry)| Some((it, entry.trials.get(&0)?)));
-        let first: Vec<_> = first.filter(|(_, trial)| trial.stopped.is_none()).collect();
-        for &(point, trial) in &first {
-            for (other, theirs) in &first {
+        let mut runs = Vec::new();
+        for (point, entry) in &record.entries {
+            let whole = record.shared_trials(entry).filter(|it| it.1.stopped.is_none());
+            runs.extend(whole.map(|(seed, trial)| (point, seed, trial)));
+            let checks = entry
+                .worst()
+                .filter(|it| it.stopped.is_none())
+                .into_iter()
+                .flat_map(|it| &it.checks);
+            let missed = checks.enumerate().filter(|(_, check)| check.status != Status::Held);
+            misses.extend(missed.map(|(requirement, _)| (point, requirement)));
+        }
+        for &(point, seed, trial) in &runs {
+            for &(other, _, theirs) in runs.iter().filter(|it| it.1 == seed) {
                 let mut differing = (0..dials.len()).filter(|&at| point[at] != other[at]);
                 let (Some(at), None) = (differing.next(), differing.next()) else { continue };
                 if other[at] > point[at] && dials[at].numbers.is_some() {
@@ -36,9 +45,6 @@ impl<'a> Trends<'a> {
                     }
                 }
             }
-            let checks = record.entries[point].worst().into_iter().flat_map(|it| &it.checks);
-            let missed = checks.enumerate().filter(|(_, check)| check.status != Status::Held);
-            misses.extend(missed.map(|(requirement, _)| (point, requirement)));
         }
         let trend =
             |&[down, up]: &[f64; 2]| (down.min(up) < EXCEPTIONS * (down + up)).then_some(up > down);

@@ -1,5 +1,7 @@
 //! Generated problems that are small enough to try whole, against which an optimiser is held.
 
+use std::ops::Range;
+
 use incident_sim::study::{GoalCheck, OptimizeReport};
 
 use super::dice::{Dice, problems};
@@ -117,7 +119,54 @@ fn budget(dice: &mut Dice) -> Problem {
     Problem { text, dials: paths.map(|path| (path, counts(1, 12))).to_vec() }
 }
 
-fn goal(study: &Study, assignments: &[String], seeds: std::ops::Range<u64>) -> GoalCheck {
+/// Threads hold a connection for a part of each request, and no request may be turned away.
+fn pool(dice: &mut Dice) -> Problem {
+    let (source, work) = traffic(dice, 25.0);
+    let (own, held) = (dice.between(40.0, 150.0), dice.between(40.0, 150.0));
+    let text = format!(
+        "duration = '15s'\nsource.s = {{ {source}, call = 'api' }}\n\
+         worker.api.steps = [{}, {{ call = 'db', pool = 'pool' }}]\n\
+         worker.db = {{ concurrency = 'unlimited', steps = [{}] }}\n\
+         queue.api.capacity = 1\nresource.pool.capacity = '= param.connections'\nparam.connections = 1\n\
+         goal.require = ['failed == 0', 'response.p99 < {}ms']\n\
+         goal.minimize = 'worker.api.replicas + {} * param.connections'",
+        work(own),
+        work(held),
+        ((own + held) * dice.between(2.5, 4.0)).round(),
+        dice.between(0.5, 3.0),
+    );
+    let dials = vec![
+        ("worker.api.replicas", counts(1, 20)),
+        ("param.connections", counts(1, 12)),
+        ("queue.api.capacity", words("2 4 8 16 32")),
+    ];
+    Problem { text, dials }
+}
+
+/// A flaky provider is worth retrying, and each wait for a retry holds a slot.
+fn flaky(dice: &mut Dice) -> Problem {
+    let (source, work) = traffic(dice, 20.0);
+    let text = format!(
+        "duration = '15s'\nsource.s = {{ {source}, send = 'jobs' }}\n\
+         worker.jobs.steps = [{{ name = 'pay', call = 'api', retry = {{ attempts = 1, backoff = '10ms' }} }}]\n\
+         worker.api = {{ concurrency = 'unlimited', steps = [{}, {{ fail = 'error', chance = '{}%' }}] }}\n\
+         goal.require = ['failed < {}% * offered', 'latency.p95 < {}s']\n\
+         goal.minimize = 'worker.jobs.replica_time + {}s * worker.api.runs'",
+        work(dice.between(100.0, 300.0)),
+        dice.whole(10, 35),
+        dice.whole(2, 6),
+        dice.between(1.5, 3.0),
+        dice.between(0.05, 0.5),
+    );
+    let dials = vec![
+        ("worker.jobs.replicas", counts(1, 24)),
+        ("worker.jobs.steps.pay.retry.attempts", counts(1, 8)),
+        ("worker.jobs.steps.pay.retry.backoff", words("10ms 20ms 50ms 100ms 200ms 500ms")),
+    ];
+    Problem { text, dials }
+}
+
+fn goal(study: &Study, assignments: &[String], seeds: Range<u64>) -> GoalCheck {
     let study = Study::new(study.scenario().set_all(assignments).unwrap());
     let mut report = study.seed(seeds.start).seeds(seeds.end - seeds.start).run().unwrap();
     report.variants.swap_remove(0).goal.unwrap()
@@ -129,26 +178,35 @@ fn score(goal: &GoalCheck) -> f64 {
     objective.value.map_or(f64::INFINITY, |it| if objective.maximize { -it } else { it })
 }
 
-/// Of the points that meet the goal on each of 100 seeds, the best mean score.
-fn true_best(study: &Study, points: &[Vec<String>]) -> Option<f64> {
+/// Of the points that meet the goal on each of 100 seeds and on any in `also`, the best mean score.
+fn true_best(study: &Study, points: &[Vec<String>], also: Range<u64>) -> Option<f64> {
     let first = points.iter().map(|point| (goal(study, point, 5000..5001), point));
     let mut standing: Vec<_> = first.filter(|it| it.0.met).map(|it| (score(&it.0), it.1)).collect();
     standing.sort_by(|a, b| a.0.total_cmp(&b.0));
-    let holds = |point| [5001..5004, 5004..5020].into_iter().all(|it| goal(study, point, it).met);
+    let batches = [5001..5004, 5004..5020, also];
+    let holds =
+        |point| batches.iter().all(|it| it.is_empty() || goal(study, point, it.clone()).met);
     let whole =
         standing.into_iter().filter(|it| holds(it.1)).map(|it| goal(study, it.1, 5000..5100));
     whole.filter(|it| it.met).take(3).map(|it| score(&it)).reduce(f64::min)
 }
 
+/// With `OWN_SEEDS=1`, each problem has its own luck. Otherwise they all see much the same traffic.
+fn first_seed(number: u64) -> u64 {
+    if std::env::var_os("OWN_SEEDS").is_some() { 10_000 + 1000 * number } else { 1 }
+}
+
 fn solve(number: u64) -> (Study, Vec<Vec<String>>, OptimizeReport) {
     let dice = &mut Dice(number);
-    let Problem { text, dials } = match number % 6 {
+    let Problem { text, dials } = match number % 8 {
         0 => pipeline(dice, 2, 14),
         1 => pipeline(dice, 3, 10),
         2 => fleet(dice),
         3 => policy(dice),
         4 => budget(dice),
-        _ => pipeline(dice, 4, 7),
+        5 => pipeline(dice, 4, 7),
+        6 => pool(dice),
+        _ => flaky(dice),
     };
     let (mut points, mut vary) = (vec![Vec::new()], Vec::new());
     for (path, values) in dials {
@@ -162,20 +220,26 @@ fn solve(number: u64) -> (Study, Vec<Vec<String>>, OptimizeReport) {
         });
     }
     let study = study(&[&text]);
-    let report = study.optimize(vary).unwrap().run().unwrap();
+    let report = study.clone().seed(first_seed(number)).optimize(vary).unwrap().run().unwrap();
     (study, points, report)
 }
 
 #[test]
 fn the_best_is_found_in_a_tenth_of_the_runs_and_holds_on_fresh_seeds() {
     let (mut found, mut answers, mut holding, mut large, mut frugal) = (0, 0, 0, 0, 0);
-    let (numbers, mut seeds_met) = (problems(2), 0);
+    let (numbers, mut seeds_met, mut unlucky) = (problems(2), 0, 0);
     for number in numbers.clone() {
         let (study, points, report) = solve(number);
         let answer: Vec<_> =
             report.best.values.iter().map(|it| format!("{}={}", it.0, it.1)).collect();
-        let (best, own) = (true_best(&study, &points), score(&goal(&study, &answer, 5000..5100)));
-        let is_found = best.is_none_or(|best| report.met && own <= best + 0.02 * best.abs());
+        let best = true_best(&study, &points, 0..0);
+        let own = score(&goal(&study, &answer, 5000..5100));
+        let is_near = |best: f64| report.met && own <= best + 0.02 * best.abs();
+        let is_found = best.is_none_or(is_near);
+        // No search may answer with a choice that it has seen miss.
+        let seen = report.confirmed_on.map_or(0..0, |it| first_seed(number)..it[1] + 1);
+        unlucky += usize::from(!is_found && true_best(&study, &points, seen).is_none_or(is_near));
+        assert_eq!(report.cheaper.is_empty(), !report.met);
         let fresh = Study::new(study.scenario().set_all(&answer).unwrap()).seed(9000).seeds(200);
         let share = fresh.run().unwrap().metric("baseline", "goal.met").unwrap();
         let (size, runs) = (points.len() as u64, report.runs);
@@ -192,9 +256,10 @@ fn the_best_is_found_in_a_tenth_of_the_runs_and_holds_on_fresh_seeds() {
     }
     let problems = numbers.count();
     println!(
-        "The best of {found} in {problems}. {holding} of {answers} answers held on 95% of fresh \
-         seeds, and on {seeds_met} of {} in all. {frugal} of {large} took a tenth of the points.",
+        "The best of {found} in {problems}; in {unlucky} more, every better choice missed on a seed \
+         of the search. {holding} of {answers} answers held on 95% of fresh seeds, \
+         and on {seeds_met} of {} in all. {frugal} of {large} took a tenth of the points.",
         200 * answers
     );
-    assert!(found * 20 >= problems * 19 && holding * 20 >= answers * 19);
+    assert!(found * 20 >= problems * 19 && holding * 20 >= answers * 19 && frugal == large);
 }
