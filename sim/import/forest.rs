@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::ops::Range;
 
 use super::span::{Kind, Span, SpanId, Spans, TraceId};
-use crate::units::{Id, List, Optional, ids};
+use crate::units::{Id, List, Optional, OrderBy, ids};
 
 ids!(
     /// A span's position among the sorted spans.
@@ -32,7 +32,7 @@ impl<I: Id + Default> Children<I> {
             all[firsts[parent.index()] as usize] = child;
         }
         for pair in firsts.windows(2) {
-            all[pair[0] as usize..pair[1] as usize].sort_by_key(|&child| key(child));
+            all[pair[0] as usize..pair[1] as usize].order_by_key(|&child| key(child));
         }
         Children { all, firsts }
     }
@@ -182,7 +182,7 @@ fn follow_links(
         };
         let causes = links.iter().filter_map(|link| find(link.to)).filter(is_cause);
         let mut causes = Vec::from_iter(causes);
-        causes.sort_by_key(|cause| all[cause.index()].start);
+        causes.order_by_key(|cause| all[cause.index()].start);
         let Some(cause) = causes.pop() else { continue };
         causes.retain(|&it| ties[it] == Tie::Stated && all[it.index()].kind == Kind::Producer);
         causes.into_iter().for_each(|it| ties[it] = Tie::Batched);

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::traffic::{Request, RequestId, Seen, Traffic};
-use crate::units::List;
+use crate::units::{List, OrderBy};
 
 /// A call that usually outlives its caller was not waited for.
 pub fn mark_detached(requests: &mut List<RequestId, Request>) {
@@ -38,7 +38,7 @@ pub fn mark_echoes(traffic: &mut Traffic) {
             let Some(last) = errors().next_back() else { continue };
             let is_beside = |&it: &RequestId| requests[it].returned > requests[last].sent + 2;
             let mut together = Vec::from_iter(errors().filter(is_beside));
-            together.sort_by_key(|&it| (requests[it].timed_out, requests[it].returned));
+            together.order_by_key(|&it| (requests[it].timed_out, requests[it].returned));
             together.iter().skip(1).for_each(|&it| requests[it].is_echo = true);
         }
     }

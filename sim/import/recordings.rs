@@ -8,7 +8,7 @@ use super::error::{Error, FEWEST_REQUESTS};
 use super::span::Micros;
 use super::stats::{Moments, quantile};
 use super::traffic::{OperationId, Recording, Request, RequestId, Traffic};
-use crate::units::{Id, List};
+use crate::units::{Id, List, OrderBy};
 
 const SHORTEST_PAUSE: Micros = 2_000_000;
 /// A pause is this many times the 90th percentile of the gaps around it, which for random arrivals
@@ -29,7 +29,7 @@ const SHORTEST_PART: Micros = 10_000_000;
 pub fn split(traffic: &mut Traffic, weight: f32) -> Result<(), Error> {
     let requests = &mut traffic.requests;
     let (strays, mut entries) = roots(requests);
-    entries.sort_by_key(|&it| requests[it].sent);
+    entries.order_by_key(|&it| requests[it].sent);
     let gaps: Vec<Micros> =
         entries.windows(2).map(|it| requests[it[1]].sent - requests[it[0]].sent).collect();
 

@@ -11,7 +11,7 @@ use super::stats::peak;
 use super::traffic::*;
 use super::{outcomes, recordings};
 use crate::kernel::Lookup;
-use crate::units::Id;
+use crate::units::{Id, OrderBy};
 
 const MOST_OPERATIONS: usize = 5_000;
 const MOST_SHARDS: usize = 64;
@@ -38,7 +38,7 @@ pub fn traffic(spans: &Spans, mut found: Found, weight: f32) -> Result<Traffic, 
     let names = BTreeSet::from_iter(spans.labels.iter().map(|it| &it.name));
     let ranks: Lookup<_, _> = names.into_iter().zip(0..).collect();
     found.inner.iter_mut().for_each(|it| it.name = ranks[&spans.labels[it.name as usize].name]);
-    found.inner.sort_by_key(|it| it.run);
+    found.inner.order_by_key(|it| it.run);
     let mut traffic =
         Traffic { requests: found.requests, inner: found.inner, ..Traffic::default() };
     recordings::split(&mut traffic, weight)?;
@@ -143,7 +143,7 @@ fn peer_names<'a>(labels: impl Iterator<Item = &'a Label>) -> BTreeMap<&'a str, 
 fn enrol(traffic: &mut Traffic, keys: &[Key]) {
     let mut used: Vec<_> =
         BTreeSet::from_iter(traffic.requests.iter().map(|it| it.operation)).into_iter().collect();
-    used.sort_by_key(|it| &keys[it.index()]);
+    used.order_by_key(|it| &keys[it.index()]);
     let servers = used.iter().map(|it| &keys[it.index()]).filter(|it| !it.is_consumer);
     let servers: BTreeSet<_> = servers.map(|it| &it.service).collect();
     (traffic.services, traffic.operations) = Default::default();

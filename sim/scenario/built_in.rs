@@ -3,6 +3,7 @@
 use include_dir::{Dir, include_dir};
 
 use super::{Error, Result};
+use crate::units::OrderBy;
 
 static SCENARIOS: Dir = include_dir!("$CARGO_MANIFEST_DIR/scenarios");
 
@@ -23,7 +24,7 @@ pub struct BuiltIn {
 pub fn built_ins() -> Vec<BuiltIn> {
     let mut incidents = files_in(Some(&SCENARIOS));
     let rank = |name| INCIDENTS.iter().position(|it| *it == name).unwrap_or(INCIDENTS.len());
-    incidents.sort_by_key(|&(name, _)| rank(name));
+    incidents.order_by_key(|&(name, _)| rank(name));
     let marked = |incident| move |(name, text)| BuiltIn { name, text, incident };
     let library = files_in(SCENARIOS.get_dir("library"));
     incidents.into_iter().map(marked(true)).chain(library.into_iter().map(marked(false))).collect()
@@ -50,6 +51,6 @@ fn files_in(folder: Option<&'static Dir>) -> Vec<(&'static str, &'static str)> {
         Some((name, file.contents_utf8()?))
     };
     let mut files: Vec<_> = folder.into_iter().flat_map(Dir::files).filter_map(named).collect();
-    files.sort_by_key(|&(name, _)| name);
+    files.order_by_key(|&(name, _)| name);
     files
 }

@@ -12,7 +12,7 @@ use super::setup::check_runs;
 use super::tally::outline::heading;
 use super::{Label, Result, Shard, Status, Study, Watch};
 use crate::scenario::Expectation;
-use crate::units::Dimension;
+use crate::units::{Dimension, OrderBy};
 
 /// A bisection that is ready to run. See [`Study::bisect`].
 #[derive(Clone)]
@@ -169,7 +169,7 @@ impl Bisection {
         while !next.is_empty() {
             let tried = next.into_par_iter().with_max_len(1).map(|setting| self.probe(setting));
             probes.append(&mut tried.collect::<Result<Vec<_>>>()?);
-            probes.sort_by(|a, b| a.value.total_cmp(&b.value));
+            probes.order_by(|a, b| a.value.total_cmp(&b.value));
             let middles = probes.windows(2).map(|pair| self.middle(&pair[0], &pair[1]));
             next = middles.filter_map(Result::transpose).collect::<Result<_>>()?;
         }
@@ -215,7 +215,7 @@ impl Bisection {
         let way = (flip.bad - flip.good).signum();
         let mut beyond: Vec<&Probe> =
             probes.iter().filter(|it| (it.value - flip.bad) * way >= 0.0).collect();
-        beyond.sort_by(|a, b| (a.value * way).total_cmp(&(b.value * way)));
+        beyond.order_by(|a, b| (a.value * way).total_cmp(&(b.value * way)));
         let alike = beyond.into_iter().take_while(|it| it.holds == Some(true));
         let Some(last) = alike.last() else { return Ok(None) };
         let twice = flip.bad * (1.0 + 2.0 * way * Bisection::PAST);

@@ -7,6 +7,7 @@ use super::error::refuse;
 use super::{Report, Result, Study};
 use crate::kernel::mix;
 use crate::plan::Kind;
+use crate::units::OrderBy;
 
 /// The most paths in one fit or optimisation.
 const MAX_PATHS: usize = 32;
@@ -63,7 +64,7 @@ pub fn warnings(report: Report) -> Vec<String> {
 pub fn scatter(count: usize, dimensions: usize) -> Vec<Vec<f64>> {
     let shuffled = |dimension: usize| {
         let mut parts: Vec<usize> = (0..count).collect();
-        parts.sort_by_key(|&part| mix(mix(dimension as u64 + 1) ^ part as u64));
+        parts.order_by_key(|&part| mix(mix(dimension as u64 + 1) ^ part as u64));
         parts
     };
     let parts: Vec<_> = (0..dimensions).map(shuffled).collect();

@@ -299,7 +299,9 @@ struct Digest(FnvHasher);
 impl Digest {
     fn of(content: &impl Serialize) -> String {
         let mut digest = Digest::default();
-        serde_json::to_writer(&mut digest, content).expect("a digest takes every write");
+        // With `dyn`, the hash is not inlined for every field.
+        serde_json::to_writer(&mut digest as &mut dyn Write, content)
+            .expect("a digest takes every write");
         digest.finish()
     }
 

@@ -8,6 +8,7 @@ use super::tally::outline::overrides;
 use super::{Point, Result, Study, Sweep, SweepReport};
 use crate::plan::Kind;
 use crate::scenario::Leaf;
+use crate::units::OrderBy;
 
 /// How far each number is moved, down and up. A count moves by at least one.
 const NUDGE: f64 = 0.1;
@@ -134,13 +135,13 @@ impl Sensitivity {
                 }
             }
             number.swing = results.into_iter().collect::<Option<Vec<f64>>>().map(|mut results| {
-                results.sort_by(f64::total_cmp);
+                results.order_by(f64::total_cmp);
                 results[results.len() - 1] - results[0]
             });
         }
         // A number that takes the result away altogether matters most.
         let weight = |number: &Influence| number.swing.unwrap_or(f64::INFINITY);
-        self.numbers.sort_by(|a, b| weight(b).total_cmp(&weight(a)));
+        self.numbers.order_by(|a, b| weight(b).total_cmp(&weight(a)));
         self
     }
 }

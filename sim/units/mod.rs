@@ -3,6 +3,7 @@
 mod dist;
 pub mod format;
 mod id;
+mod order;
 mod parse;
 mod percentiles;
 mod quantity;
@@ -10,6 +11,7 @@ mod time;
 
 pub use dist::Dist;
 pub use id::*;
+pub(crate) use order::OrderBy;
 pub(crate) use parse::grouped_length;
 pub use parse::{Amount, Quantity};
 pub use percentiles::Percentiles;

@@ -3,6 +3,7 @@
 use super::run::{Run, Target};
 use super::slots::{Burst, Slots};
 use crate::import::stats::Moments;
+use crate::units::OrderBy;
 
 /// Calls in sequence never overlap, so overlap in this share of runs makes two steps parallel.
 const PARALLEL: f64 = 0.1;
@@ -76,7 +77,7 @@ impl Relations {
             lanes.push(joined);
         }
         if lanes.len() > 1 || slots.len() == 1 {
-            lanes.sort();
+            lanes.order_by(Ord::cmp);
             return groups.push(lanes);
         }
         // No nesting of sequences and forks has this shape, so the weakest overlap gives way.

@@ -7,6 +7,7 @@ use crate::import::limit::{LimitId, Limits, Section};
 use crate::import::span::Micros;
 use crate::import::stats::Moments;
 use crate::import::traffic::{OperationId, RequestId, Traffic};
+use crate::units::OrderBy;
 
 /// An operation's rarer callees count as its own time.
 const MOST_TARGETS: usize = 100;
@@ -75,7 +76,7 @@ pub fn runs(traffic: &Traffic, limits: &Limits, operation: OperationId) -> Vec<R
     let mut counts = BTreeMap::<Target, usize>::new();
     runs.iter().flat_map(|it| &it.calls).for_each(|it| *counts.entry(it.target).or_default() += 1);
     let mut targets = Vec::from_iter(counts.keys().copied());
-    targets.sort_by_key(|it| std::cmp::Reverse(counts[it]));
+    targets.order_by_key(|it| std::cmp::Reverse(counts[it]));
     for (rank, target) in targets.into_iter().enumerate() {
         if rank >= MOST_TARGETS {
             runs.iter_mut().for_each(|run| run.calls.retain(|it| it.target != target));
@@ -134,7 +135,7 @@ fn run(traffic: &Traffic, limits: &Limits, wide: &BTreeSet<LimitId>, id: Request
         cpu.map_or(time, |it| it.work_by(request.replica, time))
     };
     calls.iter_mut().for_each(|it| (it.start, it.end) = (clock(it.start), clock(it.end)));
-    calls.sort_by_key(|it| (it.start, it.end, it.target));
+    calls.order_by_key(|it| (it.start, it.end, it.target));
     let (start, end) = (clock(first + limits.waits[id].inside), clock(request.end));
     Run { start, end, calls, failed: request.failed }
 }

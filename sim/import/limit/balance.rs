@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, BinaryHeap};
 use super::Wait;
 use crate::import::span::Micros;
 use crate::import::traffic::{Request, RequestId, Seen, ServiceId, Traffic};
-use crate::units::List;
+use crate::units::{List, OrderBy};
 
 /// A request is compared with no more replicas than this.
 const MOST_COMPARED: usize = 64;
@@ -19,7 +19,7 @@ pub fn policy(
 ) -> Option<&'static str> {
     let arrival = |it: &Request| if it.seen == Seen::Both { it.sent } else { it.start };
     let mut ids: Vec<_> = traffic.requests_to(service).filter(|&it| traffic.is_whole(it)).collect();
-    ids.sort_by_key(|&it| (arrival(&traffic.requests[it]), it));
+    ids.order_by_key(|&it| (arrival(&traffic.requests[it]), it));
     let requests = || ids.iter().map(|&it| &traffic.requests[it]);
     let replicas = traffic.services[service].replicas;
     if replicas < 2 || requests().all(|it| it.is_async) {
@@ -54,7 +54,7 @@ pub fn policy(
 /// For each interval on a replica: how many more the idlest other replica had open when it began.
 fn leads(intervals: impl Iterator<Item = (Micros, Micros, u32)>, replicas: usize) -> Vec<i64> {
     let mut intervals: Vec<_> = intervals.enumerate().collect();
-    intervals.sort_by_key(|it| it.1.0);
+    intervals.order_by_key(|it| it.1.0);
     let (mut open, mut ends) = (vec![0; replicas], BinaryHeap::<Reverse<(Micros, usize)>>::new());
     let mut leads = vec![0; intervals.len()];
     for (position, (start, end, replica)) in intervals {

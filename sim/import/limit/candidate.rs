@@ -6,7 +6,7 @@ use super::{Callees, Scope, Visit};
 use crate::import::span::Micros;
 use crate::import::traffic::*;
 use crate::kernel::Lookup;
-use crate::units::List;
+use crate::units::{List, OrderBy};
 
 /// Fewer requests than this show no limit.
 const FEWEST: usize = 10;
@@ -86,7 +86,7 @@ fn pools(traffic: &Traffic) -> Vec<Candidate> {
     }
     // Of two ways to describe the same calls, the commoner kind of pool comes first.
     let mut calls = Vec::from_iter(calls);
-    calls.sort_by_key(|((caller, callees), _)| (caller.is_none(), *callees));
+    calls.order_by_key(|((caller, callees), _)| (caller.is_none(), *callees));
     let mut known = BTreeSet::new();
     calls.retain(|(_, it)| known.insert((it[0], it[it.len() - 1], it.len())));
 
@@ -113,7 +113,7 @@ fn pools(traffic: &Traffic) -> Vec<Candidate> {
 
 fn holds(traffic: &Traffic, scope: Scope, mut calls: Vec<RequestId>) -> Option<Candidate> {
     let request = |it: &RequestId| &traffic.requests[*it];
-    calls.sort_by_key(|it| (request(it).caller.get(), request(it).sent));
+    calls.order_by_key(|it| (request(it).caller.get(), request(it).sent));
     let (mut candidate, mut several, mut tangled) = (Candidate::new(scope, Side::Hold, []), 0, 0);
     for own in calls.chunk_by(|a, b| request(a).caller == request(b).caller) {
         let (first, end) = (request(&own[0]), own.iter().map(|it| request(it).returned).max()?);

@@ -9,7 +9,7 @@ use super::Limits;
 use crate::import::span::Micros;
 use crate::import::stats::{Moments, median, quantile, sorted};
 use crate::import::traffic::{OperationId, RequestId, Seen, ServiceId, Traffic};
-use crate::units::List;
+use crate::units::{List, OrderBy};
 
 /// Work must take this much longer in a large crowd than in a small one.
 const LEAST_SLOWDOWN: f64 = 0.15;
@@ -146,7 +146,7 @@ impl<'a> Search<'a> {
             usual.entry(run.operation).or_default().add(work);
             works.push((entry, run.operation, work));
         }
-        works.sort_by_key(|it| it.0);
+        works.order_by_key(|it| it.0);
         let requests = || works.chunk_by(|a, b| a.0 == b.0);
         let crowds = sorted(requests().map(|it| self.crowds[it[0].0 as usize]));
         let crowd = Moments::of(crowds.iter().copied());

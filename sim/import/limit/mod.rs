@@ -16,7 +16,7 @@ use std::collections::BTreeMap;
 use super::span::Micros;
 use super::stats::peak;
 use super::traffic::*;
-use crate::units::{List, Optional, ids};
+use crate::units::{List, Optional, OrderBy, ids};
 pub use cpu::Cpu;
 
 ids!(LimitId);
@@ -136,7 +136,7 @@ impl Limits {
         if limits.were_sought {
             search::search(traffic, &mut limits);
         }
-        limits.sections.values_mut().for_each(|it| it.sort_by_key(|it| it.asked));
+        limits.sections.values_mut().for_each(|it| it.order_by_key(|it| it.asked));
         limits.cpus = cpu::find(traffic, &limits);
         let services = || traffic.services.ids();
         limits.balance = services().map(|it| balance::policy(traffic, it, &limits.waits)).collect();

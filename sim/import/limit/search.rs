@@ -12,7 +12,7 @@ use super::{Callees, Limit, LimitId, Limits, Scope, Section, Sign, Visit, Wait};
 use crate::import::span::Micros;
 use crate::import::stats::{Moments, peak};
 use crate::import::traffic::{RequestId, Seen, Traffic};
-use crate::units::{List, Optional};
+use crate::units::{List, Optional, OrderBy};
 
 /// The evidence that it takes to believe in a limit: odds of about 8,000 to one.
 const CONVINCING: f64 = 9.0;
@@ -89,7 +89,7 @@ fn convincing<'c>(
     all.iter().for_each(|it| *sums.entry(family(it)).or_default() += it.1.strength().1);
     all.retain(|it| family(it).map_or(it.1.strength().1, |key| sums[&Some(key)]) > 1.0);
     let rank = |it: &(&Candidate, Finding)| it.1.strength().1 * favour(it.0);
-    all.sort_by(|a, b| rank(b).total_cmp(&rank(a)));
+    all.order_by(|a, b| rank(b).total_cmp(&rank(a)));
     all
 }
 
@@ -293,7 +293,7 @@ impl Search<'_> {
         let size = lanes.iter().map(|lane| width(lane)).max().unwrap_or(0);
         let mut visits = lanes.concat();
         let caller = |it: &Visit| self.traffic.requests[it.request].caller.get();
-        visits.sort_by_key(caller);
+        visits.order_by_key(caller);
         let runs = Vec::from_iter(visits.chunk_by(|a, b| caller(a) == caller(b)));
         let held_back = runs.iter().filter(|it| it.len() > size && width(it) == size).count();
         if size > 1 && 2 * held_back > runs.len() {

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use super::Visit;
 use crate::import::span::Micros;
 use crate::import::traffic::{RequestId, Traffic};
+use crate::units::OrderBy;
 
 /// For each visit, the part of its slack that was no wait. A waiter's is hidden, so the waiters get
 /// the times of like visits that did not wait, rank for rank.
@@ -18,7 +19,7 @@ pub fn own_times(traffic: &Traffic, visits: &[Visit], waited: &[bool]) -> Vec<Mi
             .push(position);
     }
     for mut kind in kinds.into_values() {
-        kind.iter_mut().for_each(|it| it.sort_by_key(|&at| times[at]));
+        kind.iter_mut().for_each(|it| it.order_by_key(|&at| times[at]));
         let [free, waiters] = kind;
         for (rank, &at) in waiters.iter().enumerate() {
             let peer = free.get((2 * rank + 1) * free.len() / (2 * waiters.len()));

@@ -10,6 +10,7 @@ use super::attributes::{Attributes, Field};
 use super::cursor::{Cursor, Result, Text};
 use super::draft::{Draft, span_id, trace_id};
 use crate::import::span::{ProcessId, Spans};
+use crate::units::OrderBy;
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase", bound(deserialize = "'de: 'a"))]
@@ -81,7 +82,7 @@ impl Trace {
         let span: Span = json.value()?;
         let trace = trace_id(&span.trace_id.0);
         let mut references = span.references.unwrap_or_default();
-        references.sort_by_key(|it| it.kind.0 != "CHILD_OF");
+        references.order_by_key(|it| it.kind.0 != "CHILD_OF");
         let target = |it: &Reference| match &*it.trace_id.0 {
             "" => (trace, span_id(&it.span_id.0)),
             other => (trace_id(other), span_id(&it.span_id.0)),

@@ -12,8 +12,8 @@ use super::limit::Limits;
 use super::names::Namespace;
 use super::stats::{Moments, is_even, quantile, sorted};
 use super::traffic::{OperationId, Request, ServiceId, Traffic};
-use crate::units::List;
 use crate::units::format::{self, counted};
+use crate::units::{List, OrderBy};
 use dist::{duration, number};
 pub use limits::Found;
 use limits::Places;
@@ -133,7 +133,7 @@ fn sources(traffic: &Traffic) -> Vec<Source> {
         routes.entry(request.operation).or_default().push(request);
     }
     let mut routes = Vec::from_iter(routes);
-    routes.sort_by_key(|it| std::cmp::Reverse(it.1.len()));
+    routes.order_by_key(|it| std::cmp::Reverse(it.1.len()));
     let mut names = Namespace::default();
     let source = |(id, requests): (OperationId, Vec<&Request>)| {
         let operation = &traffic.operations[id];

@@ -15,6 +15,7 @@ use crate::study::explain::{State, words};
 use crate::study::{
     Confirmed, FATES, FORMAT, HEADLINE, Outcome, Report, Result, Status, Study, Verdict,
 };
+use crate::units::OrderBy;
 use crate::units::format::{self, counted};
 
 /// A pull request comment holds 65,536 characters.
@@ -239,7 +240,7 @@ impl<'a> Compared<'a> {
         let rank = |change: &Change| headlines.get_index_of(change.metric);
         let (mut main, rest): (Vec<_>, Vec<_>) =
             self.changes.iter().partition(|it| rank(it).is_some());
-        main.sort_by_key(|change| (variants.get_index_of(change.variant), rank(change)));
+        main.order_by_key(|change| (variants.get_index_of(change.variant), rank(change)));
 
         let lead = self.mismatch().filter(|_| self.changed());
         let lead = lead.unwrap_or_else(|| self.sentence(&main) + &self.hidden_losses(&main));

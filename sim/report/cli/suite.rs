@@ -11,6 +11,7 @@ use walkdir::WalkDir;
 use crate::report::Format;
 use crate::scenario::{operand, parameter_files};
 use crate::study::{self, Report, Study};
+use crate::units::OrderBy;
 
 #[derive(Clone, Debug)]
 pub struct Suite {
@@ -47,7 +48,7 @@ impl Suite {
         let mut cases: Vec<Case> = files(folder, "toml")?.into_iter().map(case).collect();
         let data: BTreeSet<_> = cases.iter().flat_map(|case| parameter_files(&case.file)).collect();
         cases.retain(|case| !case.file.canonicalize().is_ok_and(|file| data.contains(&file)));
-        cases.sort_by(|a, b| a.name.cmp(&b.name));
+        cases.order_by(|a, b| a.name.cmp(&b.name));
         Ok(Suite { cases, reports })
     }
 

@@ -6,6 +6,7 @@ use unicode_width::UnicodeWidthStr;
 
 use super::layout::{Layout, Rect};
 use crate::report::escape::plain;
+use crate::units::OrderBy;
 use crate::units::format::count;
 
 #[derive(Clone, Debug, Default)]
@@ -84,7 +85,7 @@ impl Diagram {
             neighbours[edge.to].push(edge.from);
         }
         let mut ranked: Vec<usize> = (0..self.nodes.len()).collect();
-        ranked.sort_by_key(|&at| self.nodes[at].rank());
+        ranked.order_by_key(|&at| self.nodes[at].rank());
         let marked = ranked.iter().filter(|&&at| self.nodes[at].is_marked()).take(MOST_NODES / 4);
         let mut found: IndexSet<usize> = marked.copied().collect();
         let (mut kept, mut edges) = (IndexSet::new(), 0);

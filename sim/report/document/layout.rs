@@ -4,6 +4,8 @@
 
 use indexmap::IndexMap;
 
+use crate::units::OrderBy;
+
 const COLUMN_GAP: f64 = 40.0;
 const BOX_GAP: f64 = 16.0;
 const LANE_GAP: f64 = 8.0;
@@ -134,7 +136,7 @@ fn place_down(slots: &mut [Slot], columns: &mut [Vec<usize>]) {
                 let sum: f64 = near.iter().map(|&it| slots[it].rect.middle).sum();
                 slots[at].rect.middle = sum / near.len().max(1) as f64;
             }
-            column.sort_by(|&a, &b| slots[a].rect.middle.total_cmp(&slots[b].rect.middle));
+            column.order_by(|&a, &b| slots[a].rect.middle.total_cmp(&slots[b].rect.middle));
             separate(slots, column);
         }
     }

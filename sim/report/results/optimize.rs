@@ -5,6 +5,7 @@ use crate::report::data::{Datum, csv, json};
 use crate::report::document::{Block, Chart, Charts, Document, Line, Table, Text, Tone, XKind};
 use crate::report::{Format, Screen};
 use crate::study::{Check, Choice, OptimizeReport, Status};
+use crate::units::OrderBy;
 use crate::units::format::{count, counted};
 
 /// The most equals that are listed.
@@ -81,7 +82,7 @@ impl OptimizeReport {
         let whole = self.tried.iter().filter(|it| it.stopped.is_none());
         let scored = whole.filter_map(|it| Some((it.goal.objective.as_ref()?.value?, it)));
         let mut choices: Vec<(f64, &Choice)> = scored.collect();
-        choices.sort_by(|a, b| a.0.total_cmp(&b.0));
+        choices.order_by(|a, b| a.0.total_cmp(&b.0));
         let chart = |(at, check): (usize, &Check)| {
             let checks = || choices.iter().map(|(_, it)| (it.goal.met, &it.goal.require[at]));
             let dots = |name: &str, wanted: bool| Line {

@@ -4,6 +4,7 @@ use crate::report::Format;
 use crate::report::data::{Datum, csv};
 use crate::report::document::{Bar, Bars, Block, Document, Fill, Heat, Segment, Table, Text, Tone};
 use crate::study::{Influence, Nudge, Sensitivity, SweepReport};
+use crate::units::OrderBy;
 
 /// How many numbers get a bar.
 const TORNADO: usize = 10;
@@ -79,7 +80,7 @@ impl SweepReport {
             let mut segments: Vec<_> =
                 results(number).into_iter().zip(fills).filter_map(segment).collect();
             // Both may lie on one side, and then the shorter must be on top.
-            segments.sort_by(|a, b| {
+            segments.order_by(|a, b| {
                 (a.span.start - a.span.end).total_cmp(&(b.span.start - b.span.end))
             });
             let figure = self.figure(metric, number.swing).into();

@@ -7,6 +7,7 @@ use crate::report::document::{Block, Document, Text, Tone};
 use crate::report::escape;
 use crate::study::explain::{Harm, State, caveats, words};
 use crate::study::{FATES, GoalCheck, Outcome, Report, Status, Verdict};
+use crate::units::OrderBy;
 use crate::units::format::{count, counted};
 
 /// What works removes this much of the leading harm.
@@ -41,8 +42,10 @@ impl<'a> Verdicts<'a> {
             ranked(self.report).into_iter().chain(self.report.variants.first()).filter(is_ranked);
         let mut all: Vec<_> = ranked.filter_map(|it| Some((it, it.goal.as_ref()?))).collect();
         // Among equals, changing nothing is best.
-        all.sort_by_key(|(it, _)| it.verdict != Verdict::Baseline);
-        all.sort_by(|a, b| distance(a.1).partial_cmp(&distance(b.1)).expect("figures are numbers"));
+        all.order_by_key(|(it, _)| it.verdict != Verdict::Baseline);
+        all.order_by(|a, b| {
+            distance(a.1).partial_cmp(&distance(b.1)).expect("figures are numbers")
+        });
         let terms = |is_met: bool, tone: Tone| {
             let alike = all.iter().filter(|it| it.1.met == is_met);
             Block::Terms(
@@ -266,7 +269,7 @@ pub fn movements(report: &Report, outcome: &Outcome, metrics: &[String]) -> Stri
     let (of_sources, mut totals): (Vec<&str>, Vec<&str>) =
         told(outcome, metrics).into_iter().partition(|it| it.starts_with("source."));
     totals
-        .sort_by_key(|&metric| headline(report).position(|it| it == metric).unwrap_or(usize::MAX));
+        .order_by_key(|&metric| headline(report).position(|it| it == metric).unwrap_or(usize::MAX));
     let of_sources =
         Some(words::list(of_sources.into_iter().map(movement))).filter(|it| !it.is_empty());
     totals.into_iter().map(movement).chain(of_sources).collect::<Vec<_>>().join(", ")

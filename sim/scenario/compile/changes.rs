@@ -13,6 +13,7 @@ use crate::scenario::resolve::system::components;
 use crate::scenario::resolve::vocabulary::{GUARDS, Section, Vocabulary};
 use crate::scenario::text::node::{Node, Place};
 use crate::scenario::{Error, Result};
+use crate::units::OrderBy;
 use crate::units::*;
 
 /// The assignments of every trigger, before their values are read.
@@ -139,12 +140,12 @@ impl Changes {
         fn key(it: &Assigned) -> (Part, &'static str) {
             (it.part, &it.given.0.path)
         }
-        self.by_trigger.sort_by_key(|it| (key(it), it.trigger));
+        self.by_trigger.order_by_key(|it| (key(it), it.trigger));
         self.by_trigger.dedup_by_key(|it| (key(it), it.trigger));
         let by_key = self.by_trigger.chunk_by(|a, b| key(a) == key(b));
         let mut changes: Vec<_> =
             by_key.flat_map(|all| all.iter().map(move |it| (it, all))).collect();
-        changes.sort_by_key(|(it, _)| it.trigger);
+        changes.order_by_key(|(it, _)| it.trigger);
         for (assigned @ Assigned { trigger, part, given: (entry, node), .. }, all) in changes {
             let Some(slot) = &entry.slot else { continue };
             let deployed = compiler.plan.triggers[*trigger].origin == Origin::Deploy;

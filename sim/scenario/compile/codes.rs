@@ -10,7 +10,7 @@ use crate::scenario::resolve::preset;
 use crate::scenario::resolve::spec::check_name;
 use crate::scenario::text::node::{Data, Node, Role};
 use crate::scenario::{Result, limits};
-use crate::units::{Code, Id};
+use crate::units::{Code, Id, OrderBy};
 
 #[derive(Debug)]
 pub struct Codes {
@@ -56,7 +56,7 @@ impl Codes {
         let tables = root.map(|(_, node)| node).chain(document.overlays());
         tables.for_each(|node| mentions.gather("", node));
         let mut names: IndexSet<String> = Code::BUILT_IN.into_iter().map(String::from).collect();
-        mentions.produced.sort_by_key(|&(code, _)| code);
+        mentions.produced.order_by_key(|&(code, _)| code);
         for (code, node) in mentions.produced {
             check_name(code, &node.at)?;
             if names.insert(code.to_owned()) && names.len() > limits::MAX_CODES {
@@ -68,7 +68,7 @@ impl Codes {
         let wanted = mentions.retried.into_iter().filter(|it| !it.starts_with(NOT));
         let idle = wanted.filter(|it| !names.iter().any(|code| matches(it, code)));
         let mut idle: Vec<String> = idle.map(String::from).collect();
-        idle.sort();
+        idle.order_by(Ord::cmp);
         idle.dedup();
         Ok(Codes { idle, names })
     }

@@ -35,6 +35,7 @@ use crate::scenario::resolve::system::System;
 use crate::scenario::resolve::vocabulary::{Section, Slot};
 use crate::scenario::text::node::Place;
 use crate::scenario::{Error, Result};
+use crate::units::OrderBy;
 use crate::units::*;
 
 /// What all the variants of a scenario share.
@@ -85,7 +86,7 @@ pub fn compile(
     let Shared { document, codes, formulas, files } = *shared;
     let named = |section| system[section].keys().map(move |name| (name.as_str(), section));
     let mut triggers: Vec<_> = named(Section::Fault).chain(named(Section::Rule)).collect();
-    triggers.sort();
+    triggers.order_by(Ord::cmp);
     let mut operations: Vec<_> =
         system[Section::Worker].values().flat_map(Spec::operations).collect();
     operations.sort_unstable();

@@ -6,6 +6,7 @@ use winnow::token::{any, none_of, take_till, take_while};
 use winnow::{Parser, Result};
 
 use super::histogram::{Bucket, bound};
+use crate::units::OrderBy;
 
 type Labels = Vec<(String, String)>;
 
@@ -31,7 +32,7 @@ pub fn buckets(text: &str) -> Result<Vec<Bucket>, (u64, String)> {
         // A gauge may have a name that ends like a bucket's.
         let Some(position) = labels.iter().position(|(label, _)| label == "le") else { continue };
         let (_, le) = labels.remove(position);
-        labels.sort();
+        labels.order_by(Ord::cmp);
         let number = |text: &str| text.parse().ok().filter(|it: &f64| (0.0..1e30).contains(it));
         let wrong = |text: &str| (line, format!("`{text}` is not a number from zero up"));
         buckets.push(Bucket {

@@ -15,7 +15,7 @@ use super::{cell, exposition, header};
 use crate::scenario::limits;
 use crate::scenario::text::file;
 use crate::units::format::{counted, quantity, share};
-use crate::units::{Dimension, Dist};
+use crate::units::{Dimension, Dist, OrderBy};
 
 /// Which of a file's buckets are meant, and how to read them.
 #[derive(Debug)]
@@ -205,7 +205,7 @@ fn series(mut buckets: Vec<Bucket>, wanted: &[(&str, &str)]) -> Result<Vec<Vec<B
         }
         buckets.retain(|bucket| bucket.labels.iter().any(|it| it.0 == name && it.1 == value));
     }
-    buckets.sort_by(|a, b| a.labels.cmp(&b.labels).then(a.bound.total_cmp(&b.bound)));
+    buckets.order_by(|a, b| a.labels.cmp(&b.labels).then(a.bound.total_cmp(&b.bound)));
     let mut series = IndexMap::<_, Vec<Bucket>>::new();
     buckets.into_iter().for_each(|it| series.entry(it.labels.clone()).or_default().push(it));
     Ok(series.into_values().collect())

@@ -4,6 +4,7 @@ use indexmap::{IndexMap, IndexSet};
 
 use crate::plan::*;
 use crate::scenario::{Error, Result, Scenario, Variant};
+use crate::units::OrderBy;
 use crate::units::format::{count, figures};
 use crate::units::*;
 
@@ -144,7 +145,7 @@ fn timetable<'a>(
     let begins = |it: &Trigger| it.at.as_ref().map_or(0, mean).saturating_add(mean(&it.delay));
     let is_once = |it: &Trigger| it.enabled && it.every.is_none() && it.when.is_empty();
     let mut changes: Vec<_> = changes.filter(|(it, _)| is_once(it) && it.count > 0).collect();
-    changes.sort_by_key(|(trigger, _)| begins(trigger));
+    changes.order_by_key(|(trigger, _)| begins(trigger));
     let mut timetable = Vec::new();
     for (firing, (trigger, change)) in (0..).map(Firing).zip(changes) {
         let Setting::Value(value) = &change.to else { continue };
@@ -152,7 +153,7 @@ fn timetable<'a>(
         timetable
             .extend([(begins(trigger), firing, change, Some(value)), (ends, firing, change, None)]);
     }
-    timetable.sort_by_key(|&(at, ..)| at);
+    timetable.order_by_key(|&(at, ..)| at);
     timetable
 }
 

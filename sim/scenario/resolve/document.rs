@@ -18,7 +18,7 @@ use crate::scenario::text::assignment::Assignment;
 use crate::scenario::text::node::{Data, Node, Place, Role, Table};
 use crate::scenario::text::{dist, scalar};
 use crate::scenario::{BASELINE, Error, Result, limits};
-use crate::units::{Span, Time};
+use crate::units::{OrderBy, Span, Time};
 
 /// The top-level tables that are not components.
 pub const TABLES: [&str; 7] =
@@ -282,7 +282,7 @@ impl Document {
             others.push((other, node));
         }
         // What is deployed later overrides, wherever it is listed.
-        others.sort_by_key(|(other, _)| self.time_of(other, at));
+        others.order_by_key(|(other, _)| self.time_of(other, at));
         for (other, node) in others {
             if let Some(start) = open.get_index_of(other) {
                 let cycle: Vec<&str> = open.iter().skip(start).copied().chain([other]).collect();

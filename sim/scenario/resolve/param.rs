@@ -15,7 +15,7 @@ use crate::scenario::text::expression::{Typed, parse, typed};
 use crate::scenario::text::node::{Data, Derivation, MAX_DEPTH, Node, Place, Role, Table};
 use crate::scenario::text::scalar::spell;
 use crate::scenario::{Error, Result};
-use crate::units::{Dimension, Quantity};
+use crate::units::{Dimension, OrderBy, Quantity};
 
 /// Where a leading `=` is no formula.
 const PROSE: [&str; 3] = ["about", "title", "column"];
@@ -178,7 +178,7 @@ impl Scope<'_> {
             own.into_iter().chain(used.derived.iter().flat_map(|it| it.files.clone()))
         });
         let mut files: Vec<Place> = files.collect();
-        files.sort_by_key(|at| (at.file.name.clone(), at.span.start));
+        files.order_by_key(|at| (at.file.name.clone(), at.span.start));
         files.dedup();
         let derived = Derivation { formula: text.trim().to_owned(), files };
         Ok(Some(Node { derived: Some(Arc::new(derived)), ..node.with(data) }))

@@ -10,6 +10,7 @@ use super::vocabulary::Section;
 use crate::scenario::error::missing;
 use crate::scenario::text::node::{File, Node, Place, Role};
 use crate::scenario::{Result, built_in};
+use crate::units::OrderBy;
 
 /// The tables of a preset that are not sections. `scenarios/presets/README.md` explains them.
 const TERMS: [&str; 7] = ["broker", "when", "caller", "retrier", "mailbox", "called", "refuse"];
@@ -99,7 +100,7 @@ pub fn start(
         found => found.ok().flatten(),
     };
     let is_broker = |name: &Node| broker.as_ref().is_some_and(|it| is_same(it, name));
-    names.sort_by_key(|name| !is_broker(name));
+    names.order_by_key(|name| !is_broker(name));
     for name in names {
         let over = broker.as_ref().and_then(|broker| terms_over(broker, &name));
         let plain = table(&name, section.name())?;

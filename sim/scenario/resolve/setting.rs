@@ -3,7 +3,7 @@
 use super::config::Config;
 use crate::scenario::text::node::{Data, Node};
 use crate::scenario::{Error, Result};
-use crate::units::{Dimension, Quantity};
+use crate::units::{Dimension, OrderBy, Quantity};
 
 pub const KEYS: [&str; 4] = ["file", "path", "unit", "object"];
 
@@ -32,7 +32,7 @@ pub fn read(reference: &Node, files: &Config) -> Result<Node> {
     let parts: Vec<&str> =
         plain.trim_start_matches('$').split('.').filter(|it| !it.is_empty()).collect();
     let mut reached: Vec<_> = documents.into_iter().map(|it| follow(it, &parts)).collect();
-    reached.sort_by_key(|(_, rest)| rest.len());
+    reached.order_by_key(|(_, rest)| rest.len());
     let value = match reached[..] {
         [(_, []), (other, []), ..] => {
             let error = path.error(format!("several documents of {name} have `{written}`"));

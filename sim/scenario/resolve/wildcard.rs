@@ -10,6 +10,7 @@ use super::vocabulary::{Section, Vocabulary};
 use crate::scenario::Result;
 use crate::scenario::text::dist;
 use crate::scenario::text::node::{Data, Node, Table};
+use crate::units::OrderBy;
 
 const ANY: &str = "*";
 
@@ -33,7 +34,7 @@ pub fn expand(overlay: &Node, system: &System, mode: Mode) -> Result<Vec<Node>> 
         return Ok(vec![overlay.clone()]);
     }
     let mut edits = edits(overlay)?;
-    edits.sort_by_key(|edit| std::cmp::Reverse(edit.stars()));
+    edits.order_by_key(|edit| std::cmp::Reverse(edit.stars()));
     let (mut overlays, mut named) = (Vec::new(), overlay.with(Data::Table(Arc::default())));
     for edit in edits {
         match edit.stars() {

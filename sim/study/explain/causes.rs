@@ -11,6 +11,7 @@ use super::{faults, wording};
 use crate::plan::{Part, Role};
 use crate::study::json::whole_numbers;
 use crate::study::{Report, Result, Status, Study};
+use crate::units::OrderBy;
 
 /// A change that was tried, and ended a harm.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -166,7 +167,7 @@ impl<'a> Telling<'a> {
             Some(path) if self.may_be_victim(&path) => (Role::Limit, 1),
             steady => (self.role(it), u8::from(steady.is_some())),
         };
-        confirmed.sort_by_key(|it| {
+        confirmed.order_by_key(|it| {
             let still_waits = self.role(it) == Role::Limit && it.has_backlog;
             // More prefetch can save items just by moving them out of reach of the queue's limits.
             let only_moves = still_waits && self.suspect(it).lifts("prefetch");
@@ -233,7 +234,7 @@ impl<'a> Telling<'a> {
         }
         let mut suspects: Vec<&Suspect> =
             trial.suspects.iter().map(|&it| &self.trials.suspects[it]).collect();
-        suspects.sort_by_key(|it| it.role);
+        suspects.order_by_key(|it| it.role);
         let mut findings = Vec::new();
         for &suspect in &suspects {
             // A detector's account is given once, with the first cause that it fits.

@@ -7,6 +7,7 @@ use indexmap::IndexMap;
 use crate::metric::*;
 use crate::plan::{Change, Keyed, Part, Plan, Setting, Worker};
 use crate::study::{Outcome, Watch};
+use crate::units::OrderBy;
 use crate::units::*;
 
 /// A part of a plan that has metrics.
@@ -217,7 +218,7 @@ impl<'a> Evidence<'a> {
 /// Apart from [`Evidence::top`], so that its many callers share one copy of the sort.
 fn highest(scores: &[f64]) -> Vec<usize> {
     let mut positions: Vec<usize> = (0..scores.len()).filter(|&at| scores[at] > 0.0).collect();
-    positions.sort_by(|&a, &b| scores[b].total_cmp(&scores[a]));
+    positions.order_by(|&a, &b| scores[b].total_cmp(&scores[a]));
     positions.truncate(3);
     positions
 }

@@ -6,7 +6,7 @@ use crate::metric::MomentKind;
 use crate::plan::{Origin, Part};
 use crate::study::items::{FATES, Items, is_backed_up, peak_depth};
 use crate::study::{Check, Outcome};
-use crate::units::Id;
+use crate::units::{Id, OrderBy};
 
 /// Below this share of the largest of its kind, a thing is beside the point.
 pub(super) const SLIGHT: f64 = 0.02;
@@ -62,7 +62,7 @@ impl<'a> State<'a> {
             Some((path, value.filter(|&value| rest == stat && value > 0.0)?))
         });
         let mut found: Vec<_> = found.collect();
-        found.sort_by(|a, b| b.1.total_cmp(&a.1));
+        found.order_by(|a, b| b.1.total_cmp(&a.1));
         found
     }
 
@@ -72,7 +72,7 @@ impl<'a> State<'a> {
         let mut queues = self.each("queue", "depth.max");
         queues.retain(|&(path, _)| is_backed_up(self.outcome, path));
         queues.iter_mut().for_each(|(path, peak)| *peak = peak_depth(self.outcome, path));
-        queues.sort_by(|a, b| b.1.total_cmp(&a.1));
+        queues.order_by(|a, b| b.1.total_cmp(&a.1));
         let deepest = queues.first().map_or(0.0, |queue| queue.1);
         queues.retain(|&(_, peak)| peak >= SLIGHT * deepest);
         queues
@@ -154,7 +154,7 @@ impl<'a> State<'a> {
             harms.retain(|harm| harm.amount(self) > 0.0);
             harms.retain(|harm| *harm != Harm::Deaths || !self.is_every_death_injected());
         }
-        harms.sort_by(|a, b| b.gravity(self).total_cmp(&a.gravity(self)));
+        harms.order_by(|a, b| b.gravity(self).total_cmp(&a.gravity(self)));
         harms
     }
 

@@ -8,6 +8,7 @@ use super::harm::{Harm, State};
 use super::{cpu, faults, loops, pins, wiring};
 use crate::metric::*;
 use crate::plan::*;
+use crate::units::OrderBy;
 use crate::units::*;
 
 #[derive(Clone, Debug)]
@@ -112,7 +113,7 @@ pub fn suspects(e: &Evidence, state: &State, harms: &[Harm]) -> Vec<Suspect> {
 
 /// The likeliest of each role, then the next of each, so that few reruns cover them all.
 fn in_turns(plan: &Plan, mut all: Vec<Suspect>) -> Vec<Suspect> {
-    all.sort_by(|a, b| b.weight.total_cmp(&a.weight));
+    all.order_by(|a, b| b.weight.total_cmp(&a.weight));
     let mut taken = [0; 4];
     let mut turn = |it: &Suspect| {
         let rank = &mut taken[it.role as usize];
@@ -126,7 +127,7 @@ fn in_turns(plan: &Plan, mut all: Vec<Suspect>) -> Vec<Suspect> {
         ((*rank - 1) * stride + usize::from(is_long_shot), it.role)
     };
     let mut all: Vec<_> = all.into_iter().map(|it| (turn(&it), it)).collect();
-    all.sort_by_key(|(turn, _)| *turn);
+    all.order_by_key(|(turn, _)| *turn);
     all.into_iter().map(|(_, suspect)| suspect).collect()
 }
 

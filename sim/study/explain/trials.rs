@@ -9,6 +9,7 @@ use crate::engine::Limits;
 use crate::plan::{Plan, Role};
 use crate::scenario::Scenario;
 use crate::study::{Error, Outcome, Result, Shard, Study, Watch};
+use crate::units::OrderBy;
 
 /// The share of a harm that a change must remove to be its cause.
 const HALF: f64 = 0.5;
@@ -85,7 +86,7 @@ impl<'a> Trials<'a> {
             && !it.done.iter().any(is_limit)
             && !(1..it.harms.len()).any(|harm| it.is_unexplained(harm))
         {
-            it.suspects[it.tried..].sort_by_key(|it| it.role != Role::Limit);
+            it.suspects[it.tried..].order_by_key(|it| it.role != Role::Limit);
             it.try_alone(it.left)?;
         }
         for harm in 0..it.harms.len() {
@@ -186,7 +187,7 @@ impl<'a> Trials<'a> {
             .collect();
         let is_bystander = |it: &Suspect| !it.is_on_path || it.is_indirect();
         alone.retain(|&(it, relief)| relief > 0.0 || !is_bystander(&self.suspects[it]));
-        alone.sort_by(|a, b| {
+        alone.order_by(|a, b| {
             b.1.total_cmp(&a.1).then(self.suspects[a.0].role.cmp(&self.suspects[b.0].role))
         });
         alone.truncate(TOGETHER);

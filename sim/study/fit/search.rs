@@ -7,6 +7,7 @@ use super::weights::{Noise, Weights};
 use crate::study::Result;
 use crate::study::error::refuse;
 use crate::study::free::scatter;
+use crate::units::OrderBy;
 
 /// How many seeds each part of a fit takes.
 #[derive(Clone, Copy, Debug)]
@@ -84,7 +85,7 @@ fn starts(model: &mut Model, slope: &Slope, breadth: usize) -> Result<Vec<Place>
 
 /// At most `count` places, the lowest first, that differ by `distance` in some unknown.
 fn apart(mut places: Vec<Place>, distance: f64, count: usize) -> Vec<Place> {
-    places.sort_by(|a, b| a.cost.total_cmp(&b.cost));
+    places.order_by(|a, b| a.cost.total_cmp(&b.cost));
     let mut kept: Vec<Place> = Vec::new();
     for place in places.into_iter().filter(|place| place.cost.is_finite()) {
         let is_apart = |other: &Place| {

@@ -8,7 +8,7 @@ use std::ops::Range;
 use crate::metric::{Expr, Metric, Shape};
 use crate::scenario::Observation;
 use crate::study::observed::peak;
-use crate::units::Dimension;
+use crate::units::{Dimension, OrderBy};
 
 /// About how many statistics all the series have together, and the bounds for one.
 const STATISTICS: usize = 120;
@@ -60,7 +60,7 @@ impl Summary {
             let end = |at: usize| (at - statistics.start + 1) as f64 / statistics.len() as f64;
             all.extend(statistics.clone().map(|at| (end(at), at)));
         }
-        all.sort_by(|a, b| a.0.total_cmp(&b.0));
+        all.order_by(|a, b| a.0.total_cmp(&b.0));
         all.into_iter().map(|(_, at)| at).collect()
     }
 }
@@ -79,7 +79,7 @@ impl Channel {
         let peak = Some(peak(values).max(least)).filter(|&it| it > 0.0).unwrap_or(1.0);
         let mut sizes: Vec<f64> = values.iter().flatten().map(|value| value.abs()).collect();
         sizes.retain(|&size| size > 0.0);
-        sizes.sort_by(f64::total_cmp);
+        sizes.order_by(f64::total_cmp);
         let usual = sizes.get(sizes.len() / 4).map_or(peak, |size| size.max(least));
         let longest_gap = values.split(Option::is_some).map(<[_]>::len).max().unwrap_or(0);
         Channel {

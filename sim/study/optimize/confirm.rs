@@ -10,6 +10,7 @@ use super::search;
 use super::space::Point;
 use crate::study::Result;
 use crate::study::matrix::spread;
+use crate::units::OrderBy;
 
 /// How many fresh seeds a choice must meet the goal on. Where they all give the same run, or where
 /// every margin is many times its own noise, a few will do.
@@ -123,7 +124,7 @@ fn runoff(record: &mut Record, leader: Point, next: &mut u64) -> Result<Point> {
         it.is_met() && it.is_as_good_as(lead, CONTESTED) && !it.is_as_good_as(lead, tolerance)
     });
     let mut field: Vec<Point> = rivals.map(|(point, _)| point.clone()).collect();
-    field.sort_by(|a, b| record.entries[a].compare(&record.entries[b]));
+    field.order_by(|a, b| record.entries[a].compare(&record.entries[b]));
     field.truncate(4);
     let mut seeds = vec![0];
     let score = |record: &Record, point: &Point, seed: u64| record.score(point, &[seed]);

@@ -10,6 +10,7 @@ use super::record::Record;
 use super::space::{Point, neighbours};
 use crate::study::json::whole_numbers;
 use crate::study::{Check, GoalCheck, Label, Saved, Score, Status};
+use crate::units::OrderBy;
 
 /// The best choice that meets `[goal]`. Figures are in seconds, bytes and dollars.
 #[derive(Clone, Debug, Serialize)]
@@ -113,7 +114,7 @@ impl Record<'_> {
         let equal =
             self.entries.iter().filter(|(_, it)| it.is_met() && it.is_as_good_as(own, tolerance));
         let mut equal: Vec<_> = equal.collect();
-        equal.sort_by(|a, b| self.by_changes(a.0, b.0).then(a.1.compare(b.1)));
+        equal.order_by(|a, b| self.by_changes(a.0, b.0).then(a.1.compare(b.1)));
         let adds_to = |more: &Point, less: &Point| {
             self.problem.vary.is_empty()
                 && more != less
@@ -128,7 +129,8 @@ impl Record<'_> {
         let (own, tolerance) = (&self.entries[point], self.problem.tolerance());
         let mut cheaper: Vec<_> = self.entries.iter().collect();
         cheaper.retain(|(_, it)| !it.is_met() && !own.is_as_good_as(it, tolerance));
-        cheaper.sort_by(|a, b| b.1.score.total_cmp(&a.1.score).then(a.1.changes.cmp(&b.1.changes)));
+        cheaper
+            .order_by(|a, b| b.1.score.total_cmp(&a.1.score).then(a.1.changes.cmp(&b.1.changes)));
         let steps = neighbours(&self.problem.dials, point);
         let ranked = cheaper.into_iter().map(|(point, _)| point).enumerate();
         ranked

@@ -11,6 +11,7 @@ use super::trends::Trends;
 use crate::kernel::mix;
 use crate::study::Result;
 use crate::study::free::scatter;
+use crate::units::OrderBy;
 
 /// A larger space is sampled for guesses, and so many of the likeliest get a closer look.
 const GUESSES: usize = 2000;
@@ -82,7 +83,7 @@ fn halve(record: &mut Record) -> Result<()> {
             }
         }
         moves.retain(|it| record.is_better(&moved(it), &from));
-        moves.sort_by(|a, b| record.entries[&moved(a)].compare(&record.entries[&moved(b)]));
+        moves.order_by(|a, b| record.entries[&moved(a)].compare(&record.entries[&moved(b)]));
         best = combine(record, &from, &moves)?;
         for (at, [below, above]) in brackets.iter_mut().enumerate() {
             (below.end, above.start) = (below.end.min(best[at]), above.start.max(best[at] + 1));
@@ -166,7 +167,7 @@ fn polish(record: &mut Record, keep: u64) -> Result<()> {
         points.retain(|it| !record.entries.contains_key(it));
         let mut guesses =
             Vec::from_iter(points.into_iter().map(|it| (surrogate.guess(&it, false), it)));
-        guesses.sort_by(|a, b| b.0.chance.total_cmp(&a.0.chance));
+        guesses.order_by(|a, b| b.0.chance.total_cmp(&a.0.chance));
         guesses.truncate(record.left().saturating_sub(keep) as usize);
         record.try_on(guesses.into_iter().map(|(guess, point)| (point, guess.seed)).collect())?;
         if record.best()? == best {
@@ -197,7 +198,7 @@ fn promising(record: &Record, surrogate: &Surrogate, least: f64) -> IndexMap<Poi
             is_worth_it.then_some((gain * chance, point, seed))
         };
         let mut ranked = Vec::from_iter(points.into_iter().filter_map(promise));
-        ranked.sort_by(|a, b| b.0.total_cmp(&a.0));
+        ranked.order_by(|a, b| b.0.total_cmp(&a.0));
         ranked.into_iter().take(SHORTLIST).map(|(_, point, seed)| (point, seed))
     };
     let mut guesses = guesses(dials, best, record.runs);

@@ -5,6 +5,7 @@ use crate::study::axis::{Axis, Setting};
 use crate::study::error::refuse;
 use crate::study::free::Bounds;
 use crate::study::{Result, Study};
+use crate::units::OrderBy;
 
 /// A range of fractions is tried in steps of about this ratio, and any range at no more levels.
 const STEP: f64 = 1.01;
@@ -62,7 +63,7 @@ impl Dial {
     }
 
     fn of_numbers(name: String, mut settings: Vec<Setting>, now: Option<f64>) -> Dial {
-        settings.sort_by(|a, b| a.number.total_cmp(&b.number));
+        settings.order_by(|a, b| a.number.total_cmp(&b.number));
         settings.dedup_by_key(|setting| setting.number);
         let (texts, numbers): (Vec<_>, Vec<_>) =
             settings.into_iter().map(|it| (it.text, it.number)).unzip();

@@ -9,7 +9,7 @@ use super::Fault;
 use super::aim::Moments;
 use super::rng::SearchRng;
 use super::space::{STRENGTHS, Space};
-use crate::units::Span;
+use crate::units::{OrderBy, Span};
 
 /// One fault, as numbers that shrink towards the mildest.
 #[derive(Clone, Debug)]
@@ -68,7 +68,7 @@ impl<'a> Draft<'a> {
     /// The schedule as it now stands, in order of time.
     pub fn faults(&self) -> Vec<Fault> {
         let mut faults: Vec<Fault> = self.genes.current().iter().map(|it| self.fault(it)).collect();
-        faults.sort_by(|a, b| a.at.total_cmp(&b.at));
+        faults.order_by(|a, b| a.at.total_cmp(&b.at));
         faults
     }
 

@@ -5,7 +5,7 @@ use indexmap::IndexSet;
 use super::Fault;
 use crate::plan::{Keyed, Kind, Part, Plan, Policy, Trigger};
 use crate::scenario::{Search, Variant};
-use crate::units::Span;
+use crate::units::{OrderBy, Span};
 
 /// Every kind of fault, from the mildest.
 const KINDS: [&str; 9] =
@@ -47,7 +47,7 @@ impl Space {
             added.retain(|action| !shared.contains(&action.target));
             actions.append(&mut added);
         }
-        actions.sort_by_key(|action| action.kind == "purge");
+        actions.order_by_key(|action| action.kind == "purge");
         let [shortest, longest] =
             [bounds.lasts.start(), bounds.lasts.end()].map(|&it| it.min(baseline.duration));
         let mut lengths = ladder(shortest, longest);

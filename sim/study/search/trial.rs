@@ -7,6 +7,7 @@ use super::{Fault, FaultSearch};
 use crate::scenario::Variant;
 use crate::study::run_set::{RunSet, VariantRunner};
 use crate::study::{Check, Result, Shard};
+use crate::units::OrderBy;
 
 /// What one schedule did.
 pub struct Trial {
@@ -74,7 +75,7 @@ impl FaultSearch {
         while let Some(simpler) = self.space.simpler(&best).into_par_iter().find_map_first(breaks) {
             best = simpler?;
         }
-        best.sort_by(|a, b| a.at.total_cmp(&b.at));
+        best.order_by(|a, b| a.at.total_cmp(&b.at));
         Ok(best)
     }
 }

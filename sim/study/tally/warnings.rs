@@ -6,6 +6,7 @@ use super::summary::Figures;
 use crate::metric::ItemStat;
 use crate::study::Report;
 use crate::study::verdict::Judgement;
+use crate::units::OrderBy;
 use crate::units::format::count;
 
 /// The warnings for a report whose variants are the first of `all`, one for each judgement.
@@ -56,7 +57,7 @@ pub fn warnings(report: &Report, all: &[Figures], judgements: &[Judgement]) -> V
 fn from_runs(variant: Figures, seeds: u64) -> Vec<String> {
     let warnings = variant.totals.warnings.values();
     let mut said: Vec<_> = warnings.filter_map(|it| Some((it.first.as_ref()?, it.seeds))).collect();
-    said.sort();
+    said.order_by(Ord::cmp);
     let sentence = |((seed, (_, text)), times): (&(u64, (usize, String)), u64)| match times {
         _ if seeds == 1 => text.clone(),
         _ if times == seeds => format!("{text} (on seed {seed} and all the others)"),

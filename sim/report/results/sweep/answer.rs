@@ -8,6 +8,7 @@ use crate::report::document::{Block, Table, Text, Tone};
 use crate::report::results::figures::{figure_in, tone};
 use crate::study::explain::words::list;
 use crate::study::{Axis, Outcome, Point, SweepReport, Verdict};
+use crate::units::OrderBy;
 use crate::units::format::{count, counted};
 
 impl SweepReport {
@@ -81,7 +82,7 @@ impl SweepReport {
             extents.map(|[low, high]| high - low).fold(0.0, f64::max)
         };
         let mut swings: Vec<_> = self.axes.iter().map(|axis| (swing(axis), &axis.path)).collect();
-        swings.sort_by(|a, b| b.0.total_cmp(&a.0));
+        swings.order_by(|a, b| b.0.total_cmp(&a.0));
         let clauses = swings.iter().map(|&(swing, path)| match swing {
             0.0 => format!("{path} does not move it"),
             _ => format!("{path} moves it by up to {}", self.figure(metric, Some(swing))),

@@ -8,6 +8,7 @@ use crate::report::document::{
 };
 use crate::scenario::GOAL_MET;
 use crate::study::{Axis, Point, SweepReport};
+use crate::units::OrderBy;
 
 /// Shades span at least this share of the highest figure, so that noise stays pale.
 const LEAST_SPREAD: f64 = 0.25;
@@ -21,7 +22,7 @@ impl SweepReport {
         document.section("What the sweep shows", self.answer(&metrics));
         // The axis with the most numbers goes across, and the longest of the others down.
         let mut axes: Vec<&Axis> = self.axes.iter().collect();
-        axes.sort_by_key(|it| (it.numbers.is_none(), std::cmp::Reverse(it.values.len())));
+        axes.order_by_key(|it| (it.numbers.is_none(), std::cmp::Reverse(it.values.len())));
         match axes[..] {
             [] => {}
             [axis] => self.along(axis, &metrics, document),
@@ -149,7 +150,7 @@ impl SweepReport {
     fn curves(&self, axis: &Axis, curves: &[Curve], metrics: &[&str]) -> Option<Charts> {
         let numbers = axis.numbers.as_ref().filter(|it| it.len() > 1)?;
         let mut order: Vec<usize> = (0..numbers.len()).collect();
-        order.sort_by(|&a, &b| numbers[a].total_cmp(&numbers[b]));
+        order.order_by(|&a, &b| numbers[a].total_cmp(&numbers[b]));
         let chart = |&metric: &&str| {
             let line = |(name, variant, points): &Curve| Line {
                 name: name.clone(),

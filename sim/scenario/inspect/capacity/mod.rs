@@ -18,6 +18,8 @@ use crate::units::*;
 use hot::HotKey;
 use network::{Demand, Flow, Network, Stage};
 
+use crate::units::OrderBy;
+
 /// What is offered to a worker, some cores, a throttle, one direction of a link, a pool or a token
 /// bucket; or to the partition, replica or lock with the most common key.
 #[derive(Clone, Debug, PartialEq)]
@@ -40,7 +42,7 @@ impl Variant {
         demands.sort_unstable_keys();
         let even = demands.iter().filter_map(|(&stage, &demand)| load(&self.plan, stage, demand));
         let mut loads: Vec<Load> = even.chain(hot::loads(&self.plan, &demands)).collect();
-        loads.sort_by(|a, b| (b.peak / b.capacity).total_cmp(&(a.peak / a.capacity)));
+        loads.order_by(|a, b| (b.peak / b.capacity).total_cmp(&(a.peak / a.capacity)));
         loads
     }
 

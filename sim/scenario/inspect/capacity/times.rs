@@ -3,7 +3,7 @@
 
 use std::f64::consts::SQRT_2;
 
-use crate::units::Dist;
+use crate::units::{Dist, OrderBy};
 
 /// A distribution is cut into slices where a standard normal has these many parts to a deviation, out
 /// to `TAIL` deviations either way. That makes them thin in the tails.
@@ -55,7 +55,7 @@ impl Times {
     /// Merges the values that fall in one slice into their mean.
     fn new(mut values: Vec<(f64, f64)>) -> Times {
         values.retain(|&(_, chance)| chance > 0.0);
-        values.sort_by(|a, b| a.0.total_cmp(&b.0));
+        values.order_by(|a, b| a.0.total_cmp(&b.0));
         let (mut merged, mut sum) = (Vec::<(f64, f64)>::new(), 0.0);
         let (mut slice, mut end) = (-TAIL * SLICES - 1, 0.0);
         for (value, chance) in values {

@@ -9,7 +9,7 @@ use crate::study::explain::evidence::{Evidence, Measured};
 use crate::study::explain::faults::deed;
 use crate::study::explain::pressure::{backed_up, holds_items};
 use crate::study::explain::words::{happened, items, list, times};
-use crate::units::{QueueId, Time};
+use crate::units::{OrderBy, QueueId, Time};
 
 /// The most that fit on a screen with the rest of the story.
 const MOST: usize = 10;
@@ -36,7 +36,7 @@ pub fn timeline(e: &Evidence, causes: &[Cause]) -> Vec<TurningPoint> {
     points.extend(last_harm(e));
     // The points above stand in order of importance.
     points.truncate(MOST);
-    points.sort_by_key(|(at, _)| *at);
+    points.order_by_key(|(at, _)| *at);
     points.into_iter().map(|(at, text)| TurningPoint { at: at.as_seconds(), text }).collect()
 }
 
@@ -50,7 +50,7 @@ fn recurrence(moment: &Moment) -> String {
 fn triggers(e: &Evidence) -> Vec<(Time, String)> {
     let began = e.plan.triggers.ids().filter_map(|id| Some((id, e.moment(id, MomentKind::Began)?)));
     let mut began: Vec<_> = began.collect();
-    began.sort_by_key(|(_, moment)| moment.first);
+    began.order_by_key(|(_, moment)| moment.first);
     let points = began.into_iter().take(MOST / 2).flat_map(|(id, moment)| {
         let ended = e.moment(id, MomentKind::Ended).filter(|_| moment.count == 1);
         let ended = ended.map(|ended| (ended.last, format!("{} ended", e.path(id))));
@@ -88,7 +88,7 @@ fn mishaps(e: &Evidence, causes: &[Cause]) -> Vec<(Time, String)> {
         _ => 1,
     });
     let mut told: Vec<_> = together.into_iter().take(MOST / 2).collect();
-    told.sort_by_key(|(_, moments)| moments[0].kind == GaveUp);
+    told.order_by_key(|(_, moments)| moments[0].kind == GaveUp);
     told.into_iter().map(tell).collect()
 }
 

@@ -10,6 +10,7 @@ use self::scores::Scores;
 use super::record::Record;
 use super::search::NEGLIGIBLE;
 use super::space::Point;
+use crate::units::OrderBy;
 
 /// Only so many choices are learnt from: those nearest the best.
 const NEAREST: usize = 100;
@@ -57,7 +58,7 @@ impl<'a> Surrogate<'a> {
         let distance = |it: &Place| likeness(it, it).smooth - 2.0 * likeness(it, &centre).smooth;
         let tried = record.entries.iter().map(|(point, entry)| (place(&positions, point), entry));
         let mut tried = Vec::from_iter(tried);
-        tried.sort_by(|a, b| distance(&a.0).total_cmp(&distance(&b.0)));
+        tried.order_by(|a, b| distance(&a.0).total_cmp(&distance(&b.0)));
         let (places, entries): (Vec<_>, Vec<_>) = tried.into_iter().take(NEAREST).unzip();
         let views = Vec::from_iter(places.iter().map(|it| view(&places, it)));
 
@@ -75,7 +76,7 @@ impl<'a> Surrogate<'a> {
 
         let mut own = Surrogate { record, safe: None, positions, places, scores, margins, bound };
         let mut standing = Vec::from_iter(record.entries.iter().filter(|it| it.1.is_met()));
-        standing.sort_by(|a, b| a.1.compare(b.1));
+        standing.order_by(|a, b| a.1.compare(b.1));
         own.safe = standing.iter().map(|it| it.0).find(|it| own.guess(it, false).chance > SAFE);
         own
     }
