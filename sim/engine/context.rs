@@ -1,5 +1,6 @@
 //! What every subsystem is lent: the time, the calendars, the deferred actions and the ledger.
 
+use super::outside::Outside;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
@@ -13,6 +14,7 @@ use crate::model::ledger::{Branch, Ledger, StageId};
 use crate::plan::{Part, Plan};
 use crate::units::*;
 
+#[derive(Clone)]
 pub struct Context<'a> {
     /// As it was at the start. Each part keeps its own copy of its keys, which faults change.
     pub plan: Arc<Plan>,
@@ -23,7 +25,7 @@ pub struct Context<'a> {
     pub task_timers: Calendar<TaskId>,
     pub ledger: Ledger,
     pub guard: Guard,
-    pub tracing: Option<Tracing<'a>>,
+    pub tracing: Outside<Option<Tracing<'a>>>,
     deferred: Fifo<Action>,
     /// Where each source's items get their lineage, and a last one for start-up work.
     origins: List<SourceId, Site>,
@@ -53,7 +55,7 @@ impl<'a> Context<'a> {
             task_timers: Calendar::default(),
             ledger,
             guard: Guard::new(limits),
-            tracing: tracer.map(Tracing::new),
+            tracing: Outside(tracer.map(Tracing::new)),
             deferred: Fifo::default(),
             origins: paths.chain(["startup".into()]).map(|path| Site::new(seed, &path)).collect(),
             epoch: Epoch::default(),

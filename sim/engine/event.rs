@@ -22,6 +22,9 @@ pub enum Event {
     Idle(QueueId),
     Lease(QueueId),
     Redeliver(QueueId),
+    /// Copies have found every consumer busy, or one of those is offered again.
+    SetAside(QueueId),
+    Reoffer(QueueId),
     /// A delayed copy is due: in its queue, or in a replica.
     Due(QueueId),
     EarlyDue(WorkerId),

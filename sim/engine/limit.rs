@@ -36,7 +36,7 @@ pub enum Stop {
     Other(String),
 }
 
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Guard {
     pub limits: Limits,
     pub events: u64,
@@ -88,6 +88,14 @@ impl Context<'_> {
     pub fn stop(&mut self, reason: Stop) {
         self.guard.stopped.get_or_insert(reason);
         self.defer(Action::Halt);
+    }
+
+    /// `None` if the run is past them.
+    pub fn set_limits(&mut self, limits: Limits) -> Option<()> {
+        (self.guard.limits, self.guard.weighed_for) =
+            (limits, self.guard.weighed_for.min(limits.max_live));
+        (self.guard.events < limits.max_events && self.ledger.live() <= limits.max_live)
+            .then_some(())
     }
 
     /// For events outside the event loop, which counts its own.

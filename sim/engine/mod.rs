@@ -5,6 +5,7 @@
 // those answers from one to another, and `observe` reads them all.
 
 mod broker;
+mod checkpoints;
 mod client;
 mod clock;
 mod compute;
@@ -20,6 +21,7 @@ mod live;
 mod observe;
 #[warn(missing_docs)]
 mod options;
+mod outside;
 mod protocol;
 mod result;
 mod setup;
@@ -28,6 +30,9 @@ mod system;
 mod trace;
 
 use std::sync::Arc;
+
+#[doc(hidden)]
+pub use checkpoints::Checkpoints;
 
 #[doc(hidden)]
 pub use live::{
@@ -50,7 +55,7 @@ pub use trace::{Caller, Trace, TraceEvent, Tracer};
 #[doc(hidden)]
 pub use crate::model::ledger::{Fate, Item, Need, StageId};
 use crate::plan::Plan;
-use crate::units::WorkerId;
+use crate::units::{Time, WorkerId};
 
 /// Runs one plan to its end.
 #[doc(hidden)]
@@ -59,6 +64,7 @@ pub fn run(plan: &Arc<Plan>, seed: u64, options: &Options) -> Run {
 }
 
 /// One run in progress. Whoever owns it decides when time passes.
+#[derive(Clone)]
 #[doc(hidden)]
 pub struct Engine<'a> {
     system: System<'a>,
@@ -111,6 +117,13 @@ impl<'a> Engine<'a> {
         self.observe(self.now());
         self.system.count_waiting();
         self.observer.finish(&self.system, &self.options)
+    }
+
+    /// Runs up to a time, and gives the values of its tracks' windows so far.
+    pub fn read_tracks(mut self, until: Time) -> Vec<Vec<Option<f64>>> {
+        self.run_until(until);
+        self.observe(self.now());
+        self.observer.take_tracks()
     }
 
     /// Looks for leaks and stalls. It is slow, and meant for tests; call it after

@@ -23,7 +23,7 @@ pub struct Options {
 }
 
 /// A metric to read over each of some windows. A level is read at a window's end.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 #[doc(hidden)]
 pub struct Track {
     pub metric: Metric,

@@ -1,5 +1,6 @@
 //! The simulated system: its subsystems, side by side.
 
+use super::outside::Outside;
 use std::sync::Arc;
 
 use super::broker::Broker;
@@ -15,6 +16,7 @@ use crate::plan::Plan;
 use crate::units::WorkerId;
 
 /// Its methods are in `dispatch`.
+#[derive(Clone)]
 pub struct System<'a> {
     pub(super) cx: Context<'a>,
     pub(super) clients: Clients,
@@ -22,7 +24,7 @@ pub struct System<'a> {
     pub(super) compute: Compute,
     pub(super) shared: Shared,
     pub(super) control: Control,
-    pub(super) live: LiveBridge,
+    pub(super) live: Outside<LiveBridge>,
 }
 
 impl<'a> System<'a> {
@@ -41,7 +43,7 @@ impl<'a> System<'a> {
             compute: Compute::new(&setup, live),
             shared: Shared::new(&setup),
             control: Control::new(&setup),
-            live: LiveBridge::default(),
+            live: Outside::default(),
         }
     }
 }

@@ -258,7 +258,7 @@ impl Context<'_> {
     ) {
         let part = self.front(part);
         let item = stage.map(|stage| self.ledger[stage].item());
-        if let Some(Tracing { tracer, queues }) = &mut self.tracing {
+        if let Some(Tracing { tracer, queues }) = &mut *self.tracing {
             queues.extend(part.queue());
             tracer(Trace { time: self.now, part, item, stage, caller, what });
         }
@@ -266,7 +266,7 @@ impl Context<'_> {
 
     /// Passes on the depths that the last event left, and what the ledger decided during it.
     pub fn flush_trace(&mut self, depth: impl Fn(QueueId) -> u64) {
-        let Some(Tracing { tracer, queues }) = &mut self.tracing else { return };
+        let Some(Tracing { tracer, queues }) = &mut *self.tracing else { return };
         while let Some(id) = queues.pop_first() {
             let what = TraceEvent::Depth { waiting: depth(id) };
             tracer(Trace {

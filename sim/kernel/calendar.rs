@@ -48,7 +48,7 @@ impl Turn {
 }
 
 /// One owner's place in the calendar. It gets its number when it is first set.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Timer<E> {
     /// The phase, the component's rank and the number, in the order that breaks ties.
     order: u64,
@@ -67,7 +67,7 @@ struct Owner<E> {
     leaf: u32,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Calendar<E> {
     /// Node `n` holds the lesser of nodes `2n` and `2n + 1`. The second half is the leaves, and node 1
     /// is `first`.

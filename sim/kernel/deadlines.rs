@@ -29,7 +29,7 @@ pub trait Timed {
     fn filed(&mut self) -> &mut Time;
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Deadlines<I, E> {
     entries: BinaryHeap<Reverse<(Deadline, I)>>,
     timer: Timer<E>,

@@ -3,8 +3,8 @@
 
 use std::ops::Deref;
 
-/// When it is full it makes room for as many items again, within these bounds, or else for a quarter.
-const SPARE: (usize, usize) = (32, 1 << 16);
+/// When it is full it makes room for four times its items, within these bounds, or else for a quarter.
+const SPARE: (usize, usize) = (32, 1 << 12);
 
 #[derive(Clone, Debug)]
 pub struct Fifo<T> {
@@ -59,9 +59,12 @@ impl<T: Copy> Fifo<T> {
     #[cold]
     #[inline(never)]
     fn make_room(&mut self) {
-        self.items.drain(..std::mem::take(&mut self.head));
+        // One that is mostly growing is not worth moving.
+        if self.head >= self.len() / 2 {
+            self.items.drain(..std::mem::take(&mut self.head));
+        }
         let len = self.items.len();
-        self.items.reserve(len.clamp(SPARE.0, SPARE.1).max(len / 4));
+        self.items.reserve((4 * len).clamp(SPARE.0, SPARE.1).max(len / 4));
     }
 
     pub fn push_front(&mut self, item: T) {

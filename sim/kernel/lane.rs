@@ -21,7 +21,7 @@ impl Epoch {
 /// Deadlines with a constant delay come in order and cost a push onto a queue; the others go to a
 /// wheel. Nothing is cancelled: the owner says which entries are still `live`, and the rest
 /// are skipped.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Lane<T, E> {
     in_order: Fifo<(Time, T)>,
     out_of_order: Option<Box<Wheel<T>>>,

@@ -119,7 +119,7 @@ impl Draw {
         loop {
             let point = law.low + self.unit() * (law.high - law.low);
             let x = law.position(point);
-            let rank = (x + 0.5).floor().clamp(1.0, law.count as f64);
+            let rank = ((x + 0.5) as u64).clamp(1, law.count) as f64;
             if rank == 1.0 || rank - x <= law.squeeze || point >= law.least_area(rank) {
                 return rank as u64 - 1;
             }

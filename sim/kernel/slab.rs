@@ -6,7 +6,7 @@ use crate::units::{Id, List};
 
 /// A freed record stays readable until it is reused, so a record that may be looked at late says
 /// for itself whether it is live.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Slab<I, T> {
     records: List<I, T>,
     free: Vec<I>,

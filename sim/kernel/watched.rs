@@ -5,14 +5,14 @@ use std::ops::{Deref, Index, IndexMut};
 use crate::units::{Id, List};
 
 /// It lends no record for writing but by its id, so no change can go unseen.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Watched<I, T> {
     /// The records move from here to the `watch`, so until then its only cost is a bounds check.
     records: List<I, T>,
     watch: Option<Box<Watch<I, T>>>,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 struct Watch<I, T> {
     records: List<I, T>,
     changed: Vec<I>,

@@ -6,7 +6,7 @@ const DIGIT_BITS: u32 = 6;
 const DIGITS: usize = 1 << DIGIT_BITS;
 const LEVELS: usize = u64::BITS.div_ceil(DIGIT_BITS) as usize;
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 struct Bucket<T> {
     earliest: Time,
     entries: Vec<(Time, T)>,
@@ -15,7 +15,7 @@ struct Bucket<T> {
 /// A radix heap. An entry is filed under the highest digit in which its time differs from that of
 /// the last one taken, so it moves a few times in all, always along with its neighbours. Entries
 /// with one time keep their order.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Wheel<T> {
     /// No entry is earlier than this.
     base: Time,

@@ -2,6 +2,7 @@
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::ops::RangeBounds;
 
 use super::assignor::MemberId;
 use super::ledger::StageId;
@@ -76,10 +77,11 @@ pub struct Label {
 }
 
 /// A copy's age, and then its order among those of the same age: returned ones come first.
-type Place = (Time, u64);
+pub type Place = (Time, u64);
 
 #[derive(Debug, Default)]
 #[repr(C)] // The busiest fields come first.
+#[derive(Clone)]
 pub struct Backlog {
     fresh: Fifo<Message>,
     /// Copies that came back after a delivery, which go before the fresh ones.
@@ -87,6 +89,8 @@ pub struct Backlog {
     /// Takes the place of both where priorities or partitions decide the order.
     lines: Option<Box<Lines>>,
     sequence: u64,
+    /// Copies of one line that are not on offer just now.
+    aside: BTreeMap<Place, Message>,
 }
 
 impl Backlog {
@@ -128,6 +132,17 @@ impl Backlog {
             lines.lines.remove(&line);
         }
         entry.map(|entry| entry.message)
+    }
+
+    /// Now and then, the next few copies of the line that is being read. None is given twice.
+    pub fn upcoming(&self) -> impl Iterator<Item = &Message> {
+        const STRIDE: usize = 32;
+        let line = self.lines.as_ref().and_then(|it| it.lines.get(&it.reading?));
+        line.filter(|it| it.len() % STRIDE == 0)
+            .into_iter()
+            .flatten()
+            .take(STRIDE)
+            .map(|it| &it.message)
     }
 
     pub fn stop_reading(&mut self) {
@@ -178,12 +193,45 @@ impl Backlog {
 
     /// Puts a copy back at the front, in order of age with others that came back.
     pub fn restore(&mut self, message: Message, label: Label) {
-        self.sequence += 1;
-        let place = (message.since, u64::from(label.ordinal) << 31 | (self.sequence % (1 << 31)));
+        let place = self.place_of_returned(&message, label);
         match &mut self.lines {
             None => _ = self.returned.insert(place, message),
             Some(lines) => lines.restore(place, label, message),
         }
+    }
+
+    fn place_of_returned(&mut self, message: &Message, label: Label) -> Place {
+        self.sequence += 1;
+        (message.since, u64::from(label.ordinal) << 31 | (self.sequence % (1 << 31)))
+    }
+
+    pub fn set_aside(&mut self, message: Message, label: Label) -> Place {
+        let place = self.place_of_returned(&message, label);
+        self.aside.insert(place, message);
+        place
+    }
+
+    /// Restores a copy that was set aside, and says whether it was still there.
+    pub fn bring_back(&mut self, place: Place) -> bool {
+        self.aside.remove(&place).map(|it| self.returned.insert(place, it)).is_some()
+    }
+
+    /// How many copies are set aside.
+    #[inline(always)]
+    pub fn aside(&self) -> u64 {
+        self.aside.len() as u64
+    }
+
+    /// Takes out the first copy that `is_wanted`, among those that came back or are set aside.
+    fn remove_placed(
+        &mut self,
+        places: impl RangeBounds<Place> + Clone,
+        is_wanted: impl Fn(&Message) -> bool,
+    ) -> Option<Message> {
+        [&mut self.returned, &mut self.aside]
+            .into_iter()
+            .find_map(|copies| copies.extract_if(places.clone(), |_, it| is_wanted(it)).next())
+            .map(|(_, message)| message)
     }
 
     /// Whether a copy that came back waits in a backlog of one line.
@@ -239,7 +287,10 @@ impl Backlog {
                     .min()
             }
             None => {
-                let fronts = self.returned.values().next().into_iter().chain(self.fresh.front());
+                let fronts =
+                    [self.returned.values().next(), self.aside.values().next(), self.fresh.front()]
+                        .into_iter()
+                        .flatten();
                 fronts.map(|message| message.since).min()
             }
         }
@@ -253,7 +304,8 @@ impl Backlog {
                 _ => lines.pop_unsorted(),
             };
         }
-        match self.returned.first_entry() {
+        let firsts = [self.returned.first_entry(), self.aside.first_entry()].into_iter().flatten();
+        match firsts.min_by_key(|it| *it.key()) {
             Some(first) if first.key().0 == oldest => Some(first.remove()),
             _ => self.fresh.pop_front(),
         }
@@ -264,10 +316,7 @@ impl Backlog {
         let first = u64::from(label.ordinal) << 31;
         let places = (message.since, first)..(message.since, first + (1 << 31));
         let same = |other: &Message| other.stage == message.stage && other.salt == message.salt;
-        let Some(lines) = &mut self.lines else {
-            let (&place, _) = self.returned.range(places).find(|(_, other)| same(other))?;
-            return self.returned.remove(&place);
-        };
+        let Some(lines) = &mut self.lines else { return self.remove_placed(places, same) };
         let line = lines.lines.get(&label.line)?;
         let start = line.partition_point(|entry| entry.place < places.start);
         let mut near = line.range(start..).take_while(|entry| entry.place < places.end);
@@ -283,10 +332,8 @@ impl Backlog {
         is_wanted: impl Fn(&Message) -> bool,
     ) -> Option<Message> {
         let Some(lines) = &mut self.lines else {
-            if let Some((&place, _)) =
-                self.returned.range((from, 0)..).find(|(_, it)| is_wanted(it))
-            {
-                return self.returned.remove(&place);
+            if let Some(message) = self.remove_placed((from, 0).., &is_wanted) {
+                return Some(message);
             }
             let start = self.fresh.partition_point(|it| { it.since } < from);
             let offset = self.fresh[start..].iter().position(is_wanted)?;
@@ -335,7 +382,11 @@ impl Backlog {
         let lines = self.lines.iter().flat_map(|lines| {
             lines.lines.values().flatten().chain(lines.unsorted.iter().map(|(_, entry)| entry))
         });
-        self.fresh.iter().chain(self.returned.values()).chain(lines.map(|entry| &entry.message))
+        self.fresh
+            .iter()
+            .chain(self.returned.values())
+            .chain(self.aside.values())
+            .chain(lines.map(|entry| &entry.message))
     }
 }
 
@@ -350,7 +401,7 @@ fn find<T>(
     Some(start + entries.range(start..).position(|it| is_wanted(message(it)))?)
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 struct Entry {
     place: Place,
     priority: u64,
@@ -361,7 +412,7 @@ struct Entry {
 type Rank = (Option<MemberId>, Reverse<u64>, Place, u32);
 
 /// Lines that are not empty, with their heads indexed.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 struct Lines {
     is_fifo: bool,
     /// In first-come order a copy joins its line only if that is blocked when its turn comes, which

@@ -4,7 +4,7 @@ use crate::kernel::{Lineage, Map, Purpose, Site, Zipf};
 use crate::plan::Source;
 use crate::units::{Span, Time};
 
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Keys {
     /// For keys that end: how many have held each position so far, and when the present one ends.
     lives: Map<u64, (u64, Time)>,

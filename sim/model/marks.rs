@@ -40,7 +40,7 @@ impl PartialOrd for Entry {
     }
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Marks<T> {
     /// One that was removed stays here until it comes to the top or they are swept out.
     heap: BinaryHeap<Reverse<Entry>>,

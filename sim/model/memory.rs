@@ -8,7 +8,7 @@ use crate::units::{Bytes, LinkId};
 pub type PipeId = (LinkId, Direction);
 
 /// The transfers of one pipe that are being buffered.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Growth {
     pub pipe: PipeId,
     flows: Flows,
@@ -35,7 +35,7 @@ impl Limit {
     }
 }
 
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Memory {
     held: u128,
     /// The most that the growing buffers will come to.

@@ -9,14 +9,14 @@ use crate::units::{Money, Span, Time};
 const SAMPLE: Span = Span::seconds(300);
 
 /// One usage formula: a link has one for each direction.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 struct Channel {
     usage: Usage,
     /// The rates of the period's finished samples that were not idle.
     busy: Vec<f64>,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Meter {
     pub spec: plan::Meter,
     /// What the engine reads for it. Their span is the sample or, in a summed meter, the period.

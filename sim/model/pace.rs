@@ -8,7 +8,7 @@ use crate::units::{Dist, Span, Time};
 ///
 /// A gap of `rate` is drawn in units of the mean gap, and used up at whatever rate holds, so the
 /// process stays Poisson when the rate changes.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Pace {
     arrivals: u64,
     /// The mean gap in nanoseconds; infinite while `rate` is off or zero.
@@ -107,7 +107,7 @@ pub fn rescale(now: Time, end: Time, factor: f64) -> Time {
 }
 
 /// How a source's hours, bursts and curve scale its rate.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Shape {
     bursts: u64,
     next_burst: Time,

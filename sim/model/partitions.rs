@@ -24,7 +24,7 @@ fn holder(message: &Message) -> Holder {
     (message.stage, message.salt, message.deliveries)
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 struct Parked<T> {
     owner: u32,
     sequence: u64,
@@ -33,7 +33,7 @@ struct Parked<T> {
     delivery: T,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 struct Busy<T> {
     holder: Holder,
     key: PartitionKey,
@@ -43,7 +43,7 @@ struct Busy<T> {
     crowd: Option<Box<Crowd<T>>>,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 struct Crowd<T> {
     /// Further holders, with their keys: the rest of a batch, or those that a rehash brought together.
     others: Map<Holder, PartitionKey>,
@@ -58,7 +58,7 @@ impl<T> Busy<T> {
 }
 
 /// What follows when a delivery leaves its partition.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub enum Vacancy<T> {
     None,
     /// This parked delivery now holds the partition.
@@ -67,7 +67,7 @@ pub enum Vacancy<T> {
 }
 
 /// `T` is a delivery that was prefetched and waits for its partition.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Partitions<T> {
     count: u64,
     busy: Lookup<u32, Busy<T>>,

@@ -53,7 +53,7 @@ impl Flows {
     }
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Pipe<T> {
     bandwidth: Bandwidth,
     flows: Flows,

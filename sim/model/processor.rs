@@ -22,7 +22,7 @@ pub fn speed(cores: f64) -> Speed {
     (cores * CORE as f64).round() as Speed
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Processor<T> {
     steps: Marks<T>,
     count: u64,

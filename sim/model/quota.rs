@@ -3,7 +3,7 @@
 use crate::plan::RateLimit;
 use crate::units::{Span, Time};
 
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Quota {
     used: u64,
     until: Time,

@@ -13,7 +13,7 @@ pub type Ticket = u64;
 const TOKEN: u128 = 1_000_000_000_000_000_000;
 
 /// One pool or bucket.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 struct Stock<W> {
     /// A pool's units that are out. They are apart from a bucket's, as one may become the other.
     held: u64,
@@ -25,7 +25,7 @@ struct Stock<W> {
     wanted: u128,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Resource<W> {
     capacity: u64,
     /// What a bucket regains each nanosecond.

@@ -6,7 +6,7 @@ use super::latency::Latencies;
 use crate::units::Span;
 
 /// Reading a percentile rearranges the records, and changes none.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Responses {
     all: RefCell<Latencies>,
     /// Those since each open window began, by the window's number.

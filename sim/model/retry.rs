@@ -51,7 +51,7 @@ fn power(base: f64, exponent: u32) -> f64 {
 }
 
 /// Attempts and errors over a sliding window, in steps of a hundredth of it.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct ErrorRate {
     steps: VecDeque<(Time, u64, u64)>,
     calls: u64,
@@ -97,7 +97,7 @@ enum Breaker {
 const TOKEN: u64 = 1_000_000;
 
 /// What one client remembers of its attempts, to hold back retries or all calls.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Throttle {
     /// What is missing from a full budget.
     spent: u64,
@@ -110,7 +110,7 @@ pub struct Throttle {
 }
 
 /// One for each client: a key, a replica, or all alike as client zero.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Throttles(Lookup<u32, Throttle>);
 
 impl Throttles {

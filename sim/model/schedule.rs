@@ -7,7 +7,7 @@ use crate::units::Time;
 /// Names an entry.
 pub type Booking = (Time, u64);
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Schedule<T> {
     /// Those of one instant keep their order.
     entries: BTreeMap<Booking, T>,

@@ -86,7 +86,7 @@ impl Cohorts {
     }
 }
 
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Subscriptions {
     /// The keys subscribed at the start, which are stored only once they change.
     first_keys: Range<u64>,

@@ -14,7 +14,7 @@ struct Entry {
     bytes: Bytes,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Table {
     entries: Lookup<Row, Entry>,
     /// Until then a row is present unless it is in `cold`.

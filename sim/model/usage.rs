@@ -9,7 +9,7 @@ use crate::metric::{Expr, Operator, Shape};
 use crate::plan::Formula;
 
 /// A part of a usage formula that is read whole.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Term {
     pub formula: Formula,
     /// Otherwise it is a factor or a constant, and counts as it stands.
@@ -46,7 +46,7 @@ impl Term {
 }
 
 /// A formula over [`Term`]s, by position.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Usage(Expr<usize>);
 
 impl Usage {

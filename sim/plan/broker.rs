@@ -67,6 +67,18 @@ keyed! {
     }
 }
 
+keyed! {
+    /// For a queue that pushes, and tries again later.
+    Busy {}
+    keys {
+        /// A message that finds every consumer busy is set aside, and is offered again after about
+        /// this long. Each wait is about twice the last. New messages go ahead meanwhile.
+        "backoff" backoff: Option<Span> = None, Kind::Span, Next("message that finds no consumer"), Positive;
+        /// The longest such wait.
+        "cap" cap: Span = Span::FOREVER, Kind::Span, Next("message that finds no consumer"), Positive;
+    }
+}
+
 /// When a consumer group's member commits.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Commit(pub Span);
@@ -91,6 +103,12 @@ keyed! {
         /// Kafka's `max.partition.fetch.bytes`: a batch stops reading a partition once it has this
         /// many bytes from it.
         "fetch" fetch: Bytes = Bytes::UNLIMITED, Kind::Bytes, Next("batch"), Positive;
+        /// Kafka's `fetch.max.bytes`: during a batch, a member keeps up to this much of its backlog in
+        /// memory, and at most `fetch` from each partition.
+        "buffer" buffer: Bytes = Bytes::ZERO, Kind::Bytes, Next("batch");
+        /// Kafka's `group.initial.rebalance.delay.ms`: how long an empty group waits for more members
+        /// once one joins. It waits again if any came.
+        "delay" delay: Span = Span::ZERO, Kind::Span, Next("wait");
         /// How often a member commits its offsets, between batches. A partition's next owner starts
         /// from the last commit.
         "commit" commit: Commit = Commit::EACH_BATCH, Kind::Commit, Next("commit")

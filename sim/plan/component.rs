@@ -4,7 +4,9 @@ use std::sync::Arc;
 
 use super::key::{keyed, words};
 use super::{Autoscale, Backoff, Balance, Cpu, HealthCheck, Kind, Lift, Part, ProbeKind, Program};
-use super::{Batch, Consume, Group, MAX_GROUP_PARTITIONS, Pollers, RateLimit, RollingUpdate, Sign};
+use super::{
+    Batch, Busy, Consume, Group, MAX_GROUP_PARTITIONS, Pollers, RateLimit, RollingUpdate, Sign,
+};
 use crate::metric::MomentKind::*;
 use crate::units::*;
 
@@ -63,6 +65,8 @@ keyed! {
         /// The queue delivers nothing more while this many messages are `in_flight`.
         "max_in_flight" max_in_flight: u64 = UNLIMITED, Kind::Limit, AtOnce("replicas keep what they hold"), Positive
             => Lift::limit("unlimited", Sign::Waiting);
+        /// Ignores a message that is sent again within this time, as when its sender reruns.
+        "dedupe" dedupe: Option<Span> = None, Kind::Span, Next("message that is sent"), Positive;
         /// Rejects a call unless a replica has room right now. Calls never wait, and are never
         /// redelivered.
         "direct_calls" direct_calls: bool = false, Kind::Flag, Next("call, or death");
@@ -77,6 +81,9 @@ keyed! {
         /// Whether the highest or the lowest `priority` goes first.
         "priority_first" priority_first: PriorityFirst = PriorityFirst::Highest, PriorityFirst::KIND,
             AtOnce("waiting items are sorted again");
+        /// How many priorities count as one. With `3`, 0 to 2 are equal, and so are 3 to 5.
+        "priority_step" priority_step: u64 = 1, Kind::Count,
+            AtOnce("waiting items are sorted again"), Positive;
         /// Where a message waits out its `delay`. In a `consumer`, as with Celery, its lease runs
         /// meanwhile.
         "delayed" delayed: Delayed = Delayed::Broker, Delayed::KIND, AtOnce("consumers keep what they hold");
@@ -172,6 +179,7 @@ keyed! {
     }
     group redeliver: Backoff = Backoff::default();
     group group: Group = Group::default();
+    group busy: Busy = Busy::default();
     group throttle: RateLimit = RateLimit::default();
 }
 

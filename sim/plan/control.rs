@@ -29,7 +29,7 @@ impl Origin {
 }
 
 /// One assignment made mid-run, to a key that [`changes`](super::Key::changes).
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Change {
     pub part: Part,
     pub field: Field,
@@ -38,7 +38,7 @@ pub struct Change {
     pub parameters: Option<Parameters>,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub enum Setting {
     Value(Value),
     /// Worked out on each firing, for a numeric key. A null result changes nothing.
@@ -211,7 +211,7 @@ pub struct Probe {
 }
 
 /// A metric from the `[metric]` table.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Custom {
     pub name: String,
     pub formula: Formula,

@@ -192,7 +192,7 @@ macro_rules! keyed {
         $(then $derive:ident;)?
     ) => {
         $(#[$doc])*
-        #[derive(Clone, Debug)]
+        #[derive(Clone, Debug, PartialEq)]
         pub struct $part {
             $($(#[$wire_doc])* pub $wire: $wire_type,)*
             $($(#[doc = $about])+ pub $field: $type,)*

@@ -9,6 +9,7 @@ mod key;
 mod lift;
 mod overrides;
 mod parameters;
+mod parting;
 mod route;
 mod service;
 mod source;

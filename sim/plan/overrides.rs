@@ -32,7 +32,7 @@ pub struct InForce {
     pub is_misfit: bool,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 struct Layer {
     firing: Firing,
     to: Override,
@@ -41,7 +41,7 @@ struct Layer {
 }
 
 /// For each parameter the latest override wins, and one that ends takes away only itself.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Overrides {
     base: Value,
     /// In order of firing.

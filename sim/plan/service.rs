@@ -7,7 +7,7 @@ use crate::metric::MomentKind::*;
 use crate::units::*;
 
 /// One of a worker's further lists of steps, which a sender chooses by its name.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Operation {
     pub worker: WorkerId,
     pub name: OperationName,

@@ -108,6 +108,13 @@ pub trait Replay: Debug + Send + Sync {
     fn totals(&self) -> ReplayTotals;
 }
 
+/// Two are equal only if they are the same one.
+impl PartialEq for dyn Replay {
+    fn eq(&self, other: &Self) -> bool {
+        std::ptr::addr_eq(self, other)
+    }
+}
+
 pub type Draws = Box<dyn FnMut() -> f64 + Send>;
 
 #[derive(Clone, Copy, Debug, Default)]

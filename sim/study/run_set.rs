@@ -12,13 +12,17 @@ use super::tally::summary::Partial;
 use super::verdict::cost;
 use super::watch::{Watch, windows};
 use super::{Error, Result, Shard, Study, observed};
-use crate::engine::{self, Run};
+use crate::engine::{Checkpoints, Options, Run};
 use crate::metric::{Metric, Shape};
 use crate::plan::Plan;
 use crate::scenario::{Expectation, GOAL_MET, Reading, Term, Variant, error_metric};
+use crate::units::{Bytes, Time};
 
 /// What a condition reads for the latency of nothing: the worst there is, short of an overflow.
 pub const WORST: f64 = 1e100;
+
+/// The memory that one question may spend on copies of runs.
+pub const CHECKPOINTS: Bytes = Bytes(250_000_000);
 
 /// A variant, with whatever runs it.
 #[derive(Clone)]
@@ -37,6 +41,8 @@ pub struct RunSet<'a> {
     pub shown: usize,
     /// The metric by which their bills are compared.
     pub cost: &'static str,
+    /// When each run that begins as the first does parts from it.
+    partings: Vec<Time>,
 }
 
 pub struct Round<'a> {
@@ -57,7 +63,12 @@ impl<'a> RunSet<'a> {
         others.retain(|other| read.contains(&other.variant.name));
         runners.append(&mut others);
 
-        let set = RunSet { study, runners, shown, cost: cost::metric(&study.scenario) };
+        let partings =
+            runners.iter().skip(1).map(|it| runners[0].variant.plan.parts_from(&it.variant.plan));
+        let partings = partings
+            .filter(|&it| Time::ZERO < it && it < Time::NEVER && runners[0].live.is_none())
+            .collect();
+        let set = RunSet { study, runners, shown, cost: cost::metric(&study.scenario), partings };
         study.check_seeds()?;
         check_runs(set.runs())?;
         for runner in &set.runners {
@@ -95,30 +106,54 @@ impl<'a> RunSet<'a> {
     }
 
     pub fn round(&self, seed: u64) -> Result<Round<'_>> {
-        let runs = (0..self.runners.len()).into_par_iter().map(|index| self.run_one(index, seed));
+        let is_recorded = seed == self.study.first_seed() && !self.study.checkpoints.is_empty();
+        let checkpoints = (!is_recorded).then(|| self.checkpoints(seed)).flatten();
+        let runs = (0..self.runners.len())
+            .into_par_iter()
+            .map(|index| self.run_from(checkpoints.as_ref(), index, seed));
         let mut round = Round { set: self, seed, runs: runs.collect::<Result<_>>()? };
         round.fill_in();
         Ok(round)
     }
 
+    /// The first run, up to where each other one parts from it.
+    pub fn checkpoints(&self, seed: u64) -> Option<Checkpoints> {
+        let (plan, times) = (&self.runners[0].variant.plan, self.partings.iter().copied());
+        (times.len() > 0)
+            .then(|| Checkpoints::record(plan, seed, &self.options(0, seed), times, CHECKPOINTS))
+    }
+
     pub fn run_one(&self, index: usize, seed: u64) -> Result<Run> {
-        let (study, runner) = (self.study, &self.runners[index]);
-        let (plan, mut options) = (&runner.variant.plan, study.options.clone());
-        options.times = self.shown > 1;
-        if seed == study.first_seed() && study.watch != Watch::Nothing {
-            options.series = study.watch.series(plan, index == 0);
-            options.buckets = windows(&study.scenario.variants()[0].plan);
-        }
-        let step = study.step.filter(|_| seed == study.first_seed());
-        options.tracks = observed::tracks(&runner.variant, step);
+        self.run_from(None, index, seed)
+    }
+
+    fn run_from(&self, checkpoints: Option<&Checkpoints>, index: usize, seed: u64) -> Result<Run> {
+        let (runner, options) = (&self.runners[index], self.options(index, seed));
+        let plan = &runner.variant.plan;
         let run = match &runner.live {
             Some(live) => live(plan, seed, &options),
-            None => engine::run(plan, seed, &options),
+            None => {
+                let resumed = checkpoints.and_then(|it| it.resume(plan, seed, &options));
+                resumed.unwrap_or_else(|| self.study.engine(plan, seed, &options)).finish()
+            }
         };
         match options.progress {
             Some(progress) if progress.cancelled.load(Ordering::Relaxed) => Err(Error::Cancelled),
             _ => Ok(run),
         }
+    }
+
+    pub fn options(&self, index: usize, seed: u64) -> Options {
+        let (study, variant) = (self.study, &self.runners[index].variant);
+        let mut options = study.options.clone();
+        options.times = self.shown > 1;
+        if seed == study.first_seed() && study.watch != Watch::Nothing {
+            options.series = study.watch.series(&variant.plan, index == 0);
+            options.buckets = windows(&study.scenario.variants()[0].plan);
+        }
+        let step = study.step.filter(|_| seed == study.first_seed());
+        options.tracks = observed::tracks(variant, step);
+        options
     }
 }
 

@@ -1,5 +1,7 @@
 //! What to run: a scenario, which of its variants, and on which seeds.
 
+use crate::engine::Checkpoints;
+use crate::engine::Engine;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -44,6 +46,8 @@ pub struct Study {
     pub(super) live_variants: Vec<LiveVariant>,
     /// The one seed of a live study that is being replayed.
     pub(super) replayed: Option<u64>,
+    /// Runs that its own may start from.
+    pub(super) checkpoints: Arc<[Checkpoints]>,
 }
 
 impl Study {
@@ -59,6 +63,7 @@ impl Study {
             step: None,
             live_variants: Vec::new(),
             replayed: None,
+            checkpoints: Arc::new([]),
         }
     }
 
@@ -158,6 +163,12 @@ impl Study {
     /// The same study of another scenario.
     pub(super) fn on(&self, scenario: Scenario) -> Study {
         Study { scenario, ..self.clone() }
+    }
+
+    /// A run of this plan, from the start or from a checkpoint.
+    pub(super) fn engine(&self, plan: &Arc<Plan>, seed: u64, options: &Options) -> Engine<'static> {
+        let resumed = self.checkpoints.iter().find_map(|it| it.resume(plan, seed, options));
+        resumed.unwrap_or_else(|| Engine::new(plan, seed, options, None))
     }
 
     pub(super) fn first_seed(&self) -> u64 {

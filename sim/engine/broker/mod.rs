@@ -6,6 +6,7 @@ mod topic;
 mod webhook;
 
 use std::collections::BTreeSet;
+use std::sync::{Arc, atomic::AtomicU64};
 
 pub use queue::{
     Departure, Fetch, Layout, Nack, Orphan, Presence, Queue, Refusal, Release, Resize, Return,
@@ -30,6 +31,20 @@ pub struct Broker {
 }
 
 index_by!(Broker: QueueId => queues: Queue, TopicId => topics: Topic, WebhookId => webhooks: Webhook);
+
+/// Each family of queues in the copy has a depth of its own.
+impl Clone for Broker {
+    fn clone(&self) -> Broker {
+        let Broker { queues, topics, webhooks, limited } = self;
+        let (topics, webhooks, limited) = (topics.clone(), webhooks.clone(), limited.clone());
+        let mut copy = Broker { queues: queues.clone(), topics, webhooks, limited };
+        for (front, _) in queues.entries().filter(|(_, it)| !it.members().is_empty()) {
+            let depth = Arc::new(AtomicU64::new(queues[front].family_depth()));
+            self.family_ids(front).into_iter().for_each(|id| copy.queues[id].share_depth(&depth));
+        }
+        copy
+    }
+}
 
 impl Broker {
     pub fn new(setup: &Setup) -> Broker {

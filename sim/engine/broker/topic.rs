@@ -6,6 +6,7 @@ use crate::engine::setup::Setup;
 use crate::plan::{self, Keyed};
 use crate::units::TopicId;
 
+#[derive(Clone)]
 pub struct Topic {
     spec: plan::Topic,
     /// Its keys when it was last reconfigured.

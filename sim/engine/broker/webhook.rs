@@ -15,6 +15,7 @@ use crate::model::subscriptions::{Serial, Subscription, Subscriptions};
 use crate::plan::{self, Keyed, Part};
 use crate::units::*;
 
+#[derive(Clone)]
 pub struct Webhook {
     id: WebhookId,
     spec: plan::Webhook,
@@ -35,7 +36,7 @@ pub struct Webhook {
     counts: Counts,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 struct Counts {
     events: u64,
     deliveries: u64,

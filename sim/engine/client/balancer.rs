@@ -12,6 +12,7 @@ use crate::units::*;
 /// A replica's place among a balancer's members, which it keeps for good.
 pub type Seat = usize;
 
+#[derive(Clone)]
 struct Member {
     /// Its own.
     queue: QueueId,
@@ -39,6 +40,7 @@ enum News {
     EjectionOver,
 }
 
+#[derive(Clone)]
 pub struct Balancer {
     /// The queue that it stands before.
     front: QueueId,

@@ -14,7 +14,7 @@ use crate::units::*;
 
 ids!(ExtrasId);
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(super) struct Extras {
     /// When the call's `deadline` passes.
     pub expires: Time,
@@ -38,7 +38,7 @@ pub struct Holds {
 }
 
 /// The attempts of one hedged try.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub(super) struct Race {
     /// Those under way beside the call's own, and how many have been begun.
     pub hedges: Vec<CallId>,
@@ -103,8 +103,11 @@ impl Clients {
         &mut self.extras_mut(id).holds
     }
 
-    pub fn note_run(&mut self, id: CallId, run: TaskId) {
-        self.extras_mut(id).run = Some(run);
+    /// One that cannot be cancelled may have the slot of an earlier one that could.
+    pub fn note_run(&mut self, id: CallId, run: TaskId, cancels: bool) {
+        if cancels || self.extras(id).is_some_and(|it| it.run == Some(run)) {
+            self.extras_mut(id).run = cancels.then_some(run);
+        }
     }
 
     /// The queue that its attempt was offered to: a replica's own, if a balancer picked one.

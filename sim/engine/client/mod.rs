@@ -31,6 +31,7 @@ use crate::units::*;
 
 type ExtrasSlab = Slab<ExtrasId, Extras>;
 
+#[derive(Clone)]
 pub struct Clients {
     sources: List<SourceId, Source>,
     routes: Watched<RouteId, Route>,

@@ -13,6 +13,7 @@ use crate::model::retry::{Throttle, Throttles};
 use crate::plan::{self, Keyed, Part};
 use crate::units::*;
 
+#[derive(Clone)]
 // The first fields are those that every item touches, laid out to share cache lines.
 #[repr(C, align(64))]
 pub struct Route {

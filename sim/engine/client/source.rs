@@ -4,6 +4,7 @@ use crate::engine::context::Context;
 use crate::engine::effect::{Effect, Effects};
 use crate::engine::event::Event;
 use crate::engine::limit::{Mover, Stop};
+use crate::engine::outside::Outside;
 use crate::engine::setup::Setup;
 use crate::kernel::{Lane, Lineage, Phase, Purpose, Site, Timer};
 use crate::model::keys::Keys;
@@ -12,6 +13,7 @@ use crate::model::pace::{Pace, Shape};
 use crate::plan::{self, Arrival, Arrivals, Keyed, Part};
 use crate::units::*;
 
+#[derive(Clone)]
 // The first fields are those that every item touches, laid out to share cache lines.
 #[repr(C, align(64))]
 pub struct Source {
@@ -34,7 +36,7 @@ pub struct Source {
     is_awaited: bool,
     shape: Shape,
     keys: Keys,
-    replay: Option<(Box<dyn Arrivals>, Option<Arrival>)>,
+    replay: Outside<Option<Replaying>>,
     /// Clients of a closed population that are waiting or thinking.
     clients: u64,
     /// Those that are waiting. Items from a `rate` that was set mid-run have no client.
@@ -42,6 +44,9 @@ pub struct Source {
     thinking: Lane<(), Event>,
     shape_timer: Timer<Event>,
 }
+
+/// With the arrival that it has read ahead.
+type Replaying = (Box<dyn Arrivals>, Option<Arrival>);
 
 #[derive(Clone, Copy, Debug)]
 pub struct NewItem {
@@ -72,10 +77,11 @@ impl Source {
             pace: Pace::new(&spec, site),
             shape: Shape::new(&spec, site),
             keys: Keys::default(),
-            replay: spec
-                .replay
-                .as_ref()
-                .map(|it| (it.arrivals(spec.even, Box::new(exponential)), None)),
+            replay: Outside(
+                spec.replay
+                    .as_ref()
+                    .map(|it| (it.arrivals(spec.even, Box::new(exponential)), None)),
+            ),
             clients: 0,
             waiting: 0,
             thinking: setup.lane(part, Phase::Arrival, Event::ClientReady(id)),
@@ -190,7 +196,7 @@ impl Source {
 
     /// Sets the timer for the next row. A source that is added late has missed those before that.
     pub fn read_ahead(&mut self, cx: &mut Context) {
-        let Some((arrivals, next)) = &mut self.replay else { return };
+        let Some((arrivals, next)) = &mut *self.replay else { return };
         let start = Time::ZERO + self.spec.start;
         let mut arrivals = std::iter::from_fn(|| arrivals.next(self.spec.scale));
         match arrivals.find(|it| !it.as_ref().is_ok_and(|it| start + it.after < cx.now)) {

@@ -38,7 +38,7 @@ pub struct Entry {
     has_had_turn: bool,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 struct Batch {
     entries: Vec<Entry>,
     is_partial: bool,
@@ -69,7 +69,7 @@ struct Turn {
 }
 
 /// Batches keep their lists when they are reused.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct Batches {
     all: List<BatchId, Batch>,
     free: Vec<BatchId>,

@@ -7,7 +7,7 @@ use crate::kernel::Fifo;
 use crate::plan::{self, Balance, Policy};
 use crate::units::*;
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct Consumers {
     /// Replicas that had room when last seen, in the order of their turns.
     ready: Fifo<ReplicaId>,

@@ -12,6 +12,7 @@ use crate::model::processor::{self, CORE, Processor, Speed};
 use crate::units::*;
 
 /// A replica's, from its first `cpu` step on.
+#[derive(Clone)]
 pub(super) struct Cpu {
     processor: Processor<TaskId>,
     timer: Timer<Event>,
@@ -23,7 +24,7 @@ pub(super) struct Cpu {
 }
 
 /// A worker's.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct CpuCounts {
     pub usage: Gauge,
     /// Of the replicas that are up and have a reference: what they use, and that reference.
@@ -34,7 +35,7 @@ pub(super) struct CpuCounts {
     pub sharings: Occurrences,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct HostCpu {
     cores: Option<Speed>,
     /// Its replicas that have steps under way.

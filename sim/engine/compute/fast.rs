@@ -125,15 +125,19 @@ impl FastSlot<'_> {
         self.task.delivery
     }
 
-    /// The delivery that is to start, given the one that has come in place of the finished one.
     #[inline(always)]
-    pub fn pass_through_prefetch(&mut self, new: Option<Delivery>) -> Option<Delivery> {
-        let Some(first) = self.replica.prefetched.pop_front() else { return new };
-        match new {
-            Some(new) => self.replica.prefetch(new),
-            None => self.let_go(),
-        }
-        Some(first)
+    pub fn has_prefetched(&self) -> bool {
+        self.replica.has_prefetched()
+    }
+
+    #[inline(always)]
+    pub fn prefetch(&mut self, delivery: Delivery) {
+        self.replica.prefetch(delivery);
+    }
+
+    #[inline(always)]
+    pub fn take_prefetched(&mut self) -> Delivery {
+        self.replica.prefetched.pop_front().expect("it has one")
     }
 
     #[inline(always)]
@@ -153,7 +157,7 @@ impl FastSlot<'_> {
 
     /// The replica holds one delivery fewer.
     #[inline(always)]
-    fn let_go(&mut self) {
+    pub fn let_go(&mut self) {
         self.replica.held -= 1;
         self.consumers[self.replica.queue].list(self.task.replica, self.replica);
     }

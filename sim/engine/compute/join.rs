@@ -7,7 +7,7 @@ use crate::engine::protocol::{Failure, JoinId, Reply, TaskId};
 use crate::plan::{OnError, Program};
 use crate::units::*;
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct Join {
     parent: TaskId,
     /// Those under way, in no order.
@@ -28,7 +28,7 @@ struct Requests {
 }
 
 /// Joins keep their lists of children when they are reused.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct Joins {
     all: List<JoinId, Join>,
     free: Vec<JoinId>,

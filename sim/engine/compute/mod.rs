@@ -43,6 +43,7 @@ use crate::kernel::Watched;
 use crate::plan::Part;
 use crate::units::*;
 
+#[derive(Clone)]
 pub struct Compute {
     workers: Watched<WorkerId, Worker>,
     steps: Watched<StepId, Step>,

@@ -7,7 +7,7 @@ use crate::engine::protocol::ReplicaId;
 use crate::plan::PollWhen;
 use crate::units::*;
 
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub(super) struct Polls {
     /// The empty polls before `since`.
     empty: u64,

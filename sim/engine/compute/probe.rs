@@ -4,6 +4,7 @@ use super::{Compute, Life, Replica, TaskKind};
 use crate::engine::TraceEvent;
 use crate::engine::context::Context;
 use crate::engine::protocol::{ReplicaId, TaskId};
+use crate::kernel::Epoch;
 use crate::plan::{Part, ProbeKind};
 use crate::units::*;
 
@@ -18,12 +19,14 @@ struct Probe {
     /// When the last was made, and the next is due.
     made: Time,
     due: Time,
+    /// That of the next.
+    epoch: Epoch,
     /// Whether the last still has no answer, and whether it has a slot.
     is_out: bool,
     is_running: bool,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(super) struct Health {
     probes: [Probe; 3],
     /// Slots that probes take up, those that have timed out included.
@@ -48,6 +51,7 @@ impl Health {
             failures_in_a_row: 0,
             made: now,
             due: Time::NEVER,
+            epoch: Epoch::default(),
             is_out: false,
             is_running: false,
         };
@@ -122,17 +126,20 @@ impl Compute {
             let earliest = (cx.now.max(probe.made + Span(1)) - started).max(spec.delay);
             let due = started + ((Time::ZERO + earliest).round_up(spec.every) - Time::ZERO);
             if std::mem::replace(&mut probe.due, due) != due {
-                worker.probes.push(&mut cx.calendar, due, (id, kind, due));
+                probe.epoch = cx.next_epoch();
+                worker.probes.push(&mut cx.calendar, due, (id, kind, probe.epoch));
             }
         }
     }
 
     /// Makes the probe that is due, unless it is held off or the last is still out.
     pub fn on_probe(&mut self, cx: &mut Context, worker: WorkerId) -> Option<ProbeAt> {
-        let stands =
-            |&(id, kind, due): &ProbeAt| self.replicas[id].probe_is(kind, |it| it.due == due);
-        let at @ (id, kind, _) =
+        let stands = |&(id, kind, epoch): &(ReplicaId, _, _)| {
+            self.replicas[id].probe_is(kind, |it| it.epoch == epoch && it.due != Time::NEVER)
+        };
+        let (id, kind, epoch) =
             self.workers[worker].probes.fire(&mut cx.calendar, cx.now, stands)?;
+        let at = (id, kind, cx.now);
         let health = self.replicas[id].health.as_mut()?;
         let is_held_off = kind != ProbeKind::Startup && !health.has_passed(ProbeKind::Startup);
         let probe = &mut health.probes[kind as usize];
@@ -140,7 +147,7 @@ impl Compute {
         let worker = &mut self.workers[worker];
         let spec = worker.spec.probe(kind);
         probe.due = cx.now + spec.every;
-        worker.probes.push(&mut cx.calendar, probe.due, (id, kind, probe.due));
+        worker.probes.push(&mut cx.calendar, probe.due, (id, kind, epoch));
         if is_made {
             (probe.made, probe.is_out, probe.is_running) = (cx.now, true, false);
             worker.probe_timeouts.push(&mut cx.calendar, cx.now + spec.timeout, at);

@@ -13,6 +13,7 @@ use crate::model::gauge::Occurrences;
 use crate::plan::Part;
 use crate::units::*;
 
+#[derive(Clone)]
 pub(super) struct Pulls {
     /// Replicas that had room when last seen, in the order of their turns.
     line: VecDeque<ReplicaId>,
@@ -136,6 +137,15 @@ impl Compute {
         if self.is_in_group(worker) || self.balance(self.workers[worker].spec.consume).is_some() {
             self.workers[worker].pulls.line.make_contiguous().sort_unstable();
         }
+    }
+
+    /// For a worker whose replicas are all about to line up anew.
+    pub fn clear_pullers(&mut self, worker: WorkerId) {
+        self.workers[worker]
+            .pulls
+            .line
+            .drain(..)
+            .for_each(|id| self.replicas[id].is_listed_to_pull = false);
     }
 
     pub fn first_puller(&mut self, worker: WorkerId) -> Option<ReplicaId> {

@@ -16,7 +16,7 @@ use crate::model::responses::Responses;
 use crate::plan::{Part, Program, Signal};
 use crate::units::*;
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 #[repr(C)] // The busiest fields come first.
 pub(super) struct Counts {
     runs: u64,
@@ -53,7 +53,7 @@ pub(super) struct Counts {
     pub activity: u64,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct OperationCounts {
     runs: u64,
     finished: u64,

@@ -25,6 +25,7 @@ pub enum Life {
     Retired,
 }
 
+#[derive(Clone)]
 // The first fields are those that every item touches, laid out to share cache lines.
 #[repr(C, align(64))]
 pub struct Replica {

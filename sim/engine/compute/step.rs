@@ -12,6 +12,7 @@ use crate::model::pipe::divide;
 use crate::plan::{self, Keyed, OnError, Outcome, Part, Per, Program, Test, Verb};
 use crate::units::*;
 
+#[derive(Clone)]
 pub struct Step {
     pub(super) spec: plan::Step,
     pub(super) site: Site,

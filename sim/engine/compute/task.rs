@@ -88,6 +88,7 @@ impl TaskKind {
     }
 }
 
+#[derive(Clone)]
 // The first fields are those that every run touches, laid out to share cache lines.
 #[repr(C, align(64))]
 pub struct Task {

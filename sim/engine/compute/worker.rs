@@ -12,12 +12,13 @@ use crate::engine::event::Event;
 use crate::engine::limit::Stop;
 use crate::engine::protocol::{Live, ReplicaId, TaskId};
 use crate::engine::setup::Setup;
-use crate::kernel::{Deadlines, Lane, Phase, Site, Timer};
+use crate::kernel::{Deadlines, Epoch, Lane, Phase, Site, Timer};
 use crate::model::processor;
 use crate::model::schedule::Booking;
 use crate::plan::{self, Keyed, MAX_SLOTS, OnAbandon, Part, ProbeKind, Program, Signal};
 use crate::units::*;
 
+#[derive(Clone)]
 pub struct Worker {
     pub(super) spec: plan::Worker,
     pub(super) effects: Effects,
@@ -61,7 +62,7 @@ pub struct Worker {
     pub(super) early: Lane<(ReplicaId, Booking), Event>,
     /// Each with how often its replica had started.
     pub(super) slot_restarts: Lane<(ReplicaId, u32), Event>,
-    pub(super) probes: Lane<ProbeAt, Event>,
+    pub(super) probes: Lane<(ReplicaId, ProbeKind, Epoch), Event>,
     pub(super) probe_timeouts: Lane<ProbeAt, Event>,
     pub(super) counts: Counts,
     /// In the order of the plan's.

@@ -19,7 +19,7 @@ pub enum Due {
 }
 
 /// At one instant, endings come first, and then the plan's order of triggers.
-#[derive(PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 struct Entry {
     at: Time,
     is_after_endings: bool,
@@ -28,7 +28,7 @@ struct Entry {
     what: Due,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Agenda {
     entries: BinaryHeap<Reverse<Entry>>,
     sequence: u64,
@@ -39,6 +39,10 @@ impl Agenda {
         self.sequence += 1;
         let (is_after_endings, sequence) = (!matches!(what, Due::End(_)), self.sequence);
         self.entries.push(Reverse(Entry { at, is_after_endings, trigger, sequence, what }));
+    }
+
+    pub fn forget(&mut self, trigger: TriggerId) {
+        self.entries.retain(|it| it.0.trigger != trigger);
     }
 
     pub fn next_time(&self) -> Time {

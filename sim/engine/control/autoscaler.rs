@@ -11,6 +11,7 @@ use crate::units::*;
 /// For this long after a replica starts, its use counts only while it is ready.
 const INITIALIZATION: Span = Span::seconds(300);
 
+#[derive(Clone)]
 pub struct Autoscaler {
     spec: Autoscale,
     looked: Time,

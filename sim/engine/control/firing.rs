@@ -10,6 +10,7 @@ use crate::kernel::{Map, Purpose};
 use crate::plan::{Firing, Part};
 use crate::units::*;
 
+#[derive(Clone)]
 pub(super) struct Active {
     pub trigger: TriggerId,
     /// Whether it has no end.

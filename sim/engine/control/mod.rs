@@ -23,6 +23,7 @@ use crate::kernel::Watched;
 use crate::plan::{Firing, History, Part};
 use crate::units::*;
 
+#[derive(Clone)]
 pub struct Control {
     triggers: Watched<TriggerId, Trigger>,
     agenda: Agenda,

@@ -8,6 +8,7 @@ use crate::units::*;
 
 const STEPS: u64 = 1000;
 
+#[derive(Clone)]
 pub(super) struct Ramp {
     began: Time,
     over: Span,

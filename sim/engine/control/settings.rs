@@ -7,6 +7,7 @@ use crate::plan::*;
 
 pub type KeyId = (Part, Field);
 
+#[derive(Clone)]
 pub(super) struct KeyState {
     pub key: Key,
     /// As its part has it.
@@ -14,7 +15,7 @@ pub(super) struct KeyState {
     pub overrides: Overrides,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct Settings {
     pub keys: Map<KeyId, KeyState>,
     pub history: History,

@@ -14,6 +14,7 @@ use crate::model::pace::rescale;
 use crate::plan::{self, Firing, Keyed, Part};
 use crate::units::*;
 
+#[derive(Clone)]
 pub struct Trigger {
     id: TriggerId,
     /// A firing holds on to these while it may be changing them.
@@ -141,6 +142,13 @@ impl Control {
             due = due + gap;
         }
         self.arm_tick(id, due.max(cx.now));
+    }
+
+    /// Takes a trigger from another plan in place of one that has yet to do anything.
+    pub fn replace(&mut self, cx: &mut Context, setup: &Setup, id: TriggerId) {
+        self.agenda.forget(id);
+        self.triggers[id] = Trigger::new(setup, id);
+        self.attach(cx, id);
     }
 
     /// Takes up a change to a trigger's own keys.

@@ -145,9 +145,16 @@ impl System<'_> {
 
     #[inline]
     pub(super) fn end_attempt(&mut self, id: AttemptId, reply: Reply) {
-        let Err(failure) = reply else { return self.succeed(id) };
+        match reply {
+            Ok(()) => self.succeed(id),
+            Err(failure) => self.fail_attempt(id, failure),
+        }
+    }
+
+    #[inline(always)]
+    fn fail_attempt(&mut self, id: AttemptId, failure: Failure) {
         if self.clients[id.call].has_extras() {
-            return self.end_attempt_with_extras(id, reply);
+            return self.end_attempt_with_extras(id, Err(failure));
         }
         self.note_outcome(&{ self.clients[id.call] }, Some(failure.code));
         self.retry_or_fail(id, failure);
@@ -232,7 +239,7 @@ impl System<'_> {
     pub(super) fn on_timeout(&mut self, route: RouteId) {
         if let Some(id) = self.clients.on_timeout(&mut self.cx, route) {
             self.cancel_work(id.call);
-            self.end_attempt(id, Err(Code::TIMEOUT.into()));
+            self.fail_attempt(id, Code::TIMEOUT.into());
         }
     }
 

@@ -198,10 +198,11 @@ impl System<'_> {
         if delivery.ack.is_none() {
             return self.return_uncounted(&delivery, message);
         }
-        // The queue had let go of it.
+        // The queue had let go of it, so this is a new message.
         self.end_flight(id, &message);
         self.charge_queue(id, &message);
-        self.requeue(id, Message { counted: message.counted.saturating_sub(1), ..message });
+        let (counted, salt) = (message.counted.saturating_sub(1), fresh_salt(&message));
+        self.requeue(id, Message { counted, salt, ..message });
     }
 
     /// An item of a batch goes back behind one that failed. In a group that is only a seek, which

@@ -55,7 +55,7 @@ impl System<'_> {
         }
         let runs =
             sizes.into_iter().filter(|&(id, size)| size > 0 && self.compute[id].kind().is_run());
-        runs.min_by_key(|&(_, size)| std::cmp::Reverse(size)).map(|(id, _)| id)
+        runs.min_by_key(|&(id, size)| (std::cmp::Reverse(size), id)).map(|(id, _)| id)
     }
 
     /// Kills a run's own process.

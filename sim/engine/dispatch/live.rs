@@ -170,7 +170,8 @@ impl System<'_> {
 
     /// The engine is ending a run before its handler has returned.
     pub(super) fn cancel_job(&mut self, id: JobId) {
-        self.live.notify(Notice::Cancelled(self.live[id].process(), id));
+        let notice = Notice::Cancelled(self.live[id].process(), id);
+        self.live.notify(notice);
         self.detach(id);
     }
 
@@ -282,7 +283,8 @@ impl System<'_> {
         }
         self.compute[id].wait_for(Wait::Start);
         self.resume(id);
-        self.live.note_hit(id, runs(self) > before);
+        let is_hit = runs(self) > before;
+        self.live.note_hit(id, is_hit);
     }
 
     /// A chunk fills memory as its bytes arrive. Only the first waits for the link's latency.

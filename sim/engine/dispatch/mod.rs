@@ -60,6 +60,8 @@ impl System<'_> {
             Event::Idle(queue) => self.on_idle(queue),
             Event::Lease(queue) => self.on_lease(queue),
             Event::Redeliver(queue) => self.on_redeliver(queue),
+            Event::SetAside(queue) => self.broker[queue].set_rest_aside(&mut self.cx),
+            Event::Reoffer(queue) => self.broker[queue].on_reoffer(&mut self.cx),
             Event::Due(queue) => self.on_due(queue),
             Event::EarlyDue(worker) => self.on_early_due(worker),
             Event::SlotRestart(worker) => self.on_slot_restart(worker),

@@ -77,9 +77,11 @@ impl System<'_> {
         others.chain([&replica.queue()]).any(|&it| self.broker[it].has_next_for(id))
     }
 
-    /// Replicas take turns, with an item or a batch each. One that is gathering keeps its place.
+    /// Replicas take turns, with an item or a batch each. One that is gathering keeps its place,
+    /// unless another of its queues has items for the others.
     pub(super) fn on_pull(&mut self, worker: WorkerId) {
         self.compute.sort_pullers(worker);
+        let mut first_passed = None;
         while !self.cx.is_stopped() && !self.cx.is_oom_kill_due() {
             let Some(id) = self.compute.first_puller(worker) else {
                 return self.throttle_pollers(worker);
@@ -95,11 +97,15 @@ impl System<'_> {
                 return;
             }
             let has_pulled = self.pull(id);
-            if !has_pulled && is_shared {
+            if has_pulled {
+                first_passed = None;
+            } else if is_shared && (!self.has_work_for(id) || first_passed == Some(id)) {
                 return;
+            } else if is_shared {
+                first_passed.get_or_insert(id);
             }
             self.compute.unlist_first_puller(worker);
-            if has_pulled {
+            if has_pulled || is_shared {
                 self.compute.list_puller(id);
             }
         }

@@ -36,6 +36,12 @@ impl System<'_> {
     /// Enters a copy that has been admitted in the ledger, and stores it.
     #[inline(never)]
     pub(super) fn accept(&mut self, id: QueueId, message: Message) {
+        let front = self.broker[id].front();
+        if self.broker[id].spec().dedupe.is_some()
+            && self.broker[front].is_repeat(&self.cx, &message)
+        {
+            return;
+        }
         self.broker[id].register(&mut self.cx, &message);
         self.store_when_due(id, message);
         if self.broker[id].has_faults() {
@@ -233,6 +239,7 @@ impl System<'_> {
                 return self.cx.defer(Action::Wake(id));
             }
         }
+        self.broker[id].note_given_out(&mut self.cx);
         if self.broker[id].has_early() {
             self.deliver_early(id);
         }
@@ -363,7 +370,11 @@ impl System<'_> {
             }
             queue.sort(cx);
             if layout == Layout::NewlyPartitioned {
-                self.compute.replica_ids().for_each(|replica| self.weigh_anew(replica));
+                for replica in self.compute.replica_ids() {
+                    if self.compute[replica].weighs_prefetch() {
+                        self.weigh_anew(replica);
+                    }
+                }
             }
             startable.into_iter().for_each(|(replica, delivery)| self.assign(replica, delivery));
         }
@@ -375,6 +386,7 @@ impl System<'_> {
             // Their other queues must hear that they now pull, or no longer do.
             for worker in self.compute.workers_on(id).to_vec() {
                 self.reconfigure_queues_of(worker);
+                self.compute.clear_pullers(worker);
             }
             self.compute.replicas_of(id).into_iter().for_each(|it| self.reconfigure_replica(it));
         }

@@ -90,6 +90,7 @@ impl System<'_> {
             self.leave_groups(replica, &left);
         }
         left.into_iter().for_each(|queue| self.reconfigure_queue(queue));
+        self.compute.clear_pullers(id);
     }
 
     /// Its queues and its mailbox, which is usually one of them.
@@ -111,7 +112,8 @@ impl System<'_> {
         self.review_member(id, queue);
         self.note_readiness(id);
         if self.compute[id].is_frozen() != was_frozen && self.compute[worker].live().is_some() {
-            self.live.notify(Notice::Frozen(self.live.process(id, worker), !was_frozen));
+            let notice = Notice::Frozen(self.live.process(id, worker), !was_frozen);
+            self.live.notify(notice);
         }
         self.answer_probes(id);
         self.start_prefetched(id);

@@ -25,8 +25,10 @@ impl System<'_> {
             delivery.ack = Some(self.acknowledge(&delivery));
         }
         let (task, start) = self.compute.start_run(&mut self.cx, id, delivery);
-        if cancels && let Some(call) = { delivery.message.caller }.get() {
-            self.clients.note_run(call, task);
+        if self.compute.may_cancel()
+            && let Some(call) = { delivery.message.caller }.get()
+        {
+            self.clients.note_run(call, task, cancels);
         }
         self.follow_start(task, start);
     }
@@ -297,11 +299,29 @@ impl System<'_> {
 
 #[inline(always)]
 fn take_next<const LIMITS: bool>(cx: &mut Context, queue: &mut Queue, mut slot: FastSlot) -> Begun {
-    let new = queue.turn_over::<LIMITS>(cx, slot.replica());
-    let Some(next) = (if LIMITS { slot.pass_through_prefetch(new) } else { new }) else {
+    // Two branches, so that a delivery goes straight to its place.
+    if LIMITS && slot.has_prefetched() {
+        match queue.turn_over::<LIMITS>(cx, slot.replica()) {
+            Some(new) => slot.prefetch(new),
+            None => slot.let_go(),
+        }
+        let first = slot.take_prefetched();
+        return begin::<LIMITS>(cx, queue, slot, first);
+    }
+    let Some(next) = queue.turn_over::<LIMITS>(cx, slot.replica()) else {
         slot.free(cx.now);
         return Begun::default();
     };
+    begin::<LIMITS>(cx, queue, slot, next)
+}
+
+#[inline(always)]
+fn begin<const LIMITS: bool>(
+    cx: &mut Context,
+    queue: &mut Queue,
+    slot: FastSlot,
+    next: Delivery,
+) -> Begun {
     let item = cx.lineage(next.message.stage);
     slot.begin(cx, queue.note_started::<LIMITS>(next), item)
 }

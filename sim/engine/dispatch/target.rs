@@ -124,22 +124,31 @@ impl System<'_> {
             return Offer::Refused(Code::DOWN);
         }
         let size = self.cx.ledger[hub].size;
-        // What a balancer chose for each queue that has one, in order.
+        let is_decisive = |refusal: &Refusal| is_atomic || matches!(refusal, Refusal::Wait(_));
+        // What a balancer chose for each queue that has one, in order. They choose last, so that a publisher
+        // that another queue holds up takes no turn.
         let mut choices = VecDeque::new();
         for position in bindings.clone() {
-            let Some(mut queue) = self.broker.bound_queue(id, position) else { continue };
-            if self.takes_at_once(queue, size) {
-                continue;
-            }
-            let mut choice = Ok(());
-            if self.broker[queue].is_balanced() {
-                choice = self.balance(queue, &envelope.message).map(|(own, _)| queue = own);
-                choices.push_back((queue, choice));
-            }
-            if let Err(refusal) = choice.and_then(|()| self.admit(queue, envelope))
-                && (is_atomic || matches!(refusal, Refusal::Wait(_)))
+            match self.broker.bound_queue(id, position).filter(|&it| !self.takes_at_once(it, size))
             {
-                return self.broker[queue].refuse(now, refusal);
+                Some(queue) if self.broker[queue].is_balanced() => {
+                    choices.push_back((queue, Ok(())))
+                }
+                Some(queue)
+                    if let Some(refusal) =
+                        self.admit(queue, envelope).err().filter(is_decisive) =>
+                {
+                    return self.broker[queue].refuse(now, refusal);
+                }
+                _ => {}
+            }
+        }
+        for (queue, choice) in &mut choices {
+            *choice = self.balance(*queue, &envelope.message).map(|(own, _)| *queue = own);
+            if let Some(refusal) =
+                choice.and_then(|()| self.admit(*queue, envelope)).err().filter(is_decisive)
+            {
+                return self.broker[*queue].refuse(now, refusal);
             }
         }
         self.broker[id].note_send();
@@ -247,6 +256,12 @@ impl System<'_> {
         let is_its = envelope.target == Some(Part::Queue(self.broker[queue].front()))
             && !self.broker[queue].is_forwarding();
         let target = if is_its { Some(Part::Queue(queue)) } else { envelope.target };
+        if let Some(call) =
+            { envelope.message.caller }.get().filter(|&it| !is_its && self.clients[it].has_extras())
+        {
+            let seat = self.clients.holds_mut(call).seat.take();
+            seat.inspect(|&(front, seat)| self.clients.balancer_mut(front).uncommit(seat));
+        }
         let offer = self.submit_with_checks(Envelope {
             target,
             first_at: is_first.then_some(queue),

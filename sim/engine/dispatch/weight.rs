@@ -9,19 +9,22 @@ use crate::plan::Part;
 impl System<'_> {
     /// Whether it can take so many `more` bytes, for this part. If not, it stops.
     pub(in crate::engine) fn has_memory_for(&mut self, more: usize, part: Option<Part>) -> bool {
+        let fits = (self.weight() + more) as u64 <= self.cx.guard.memory().0;
+        if !fits {
+            self.cx.stop(Stop::Memory(part));
+        }
+        fits
+    }
+
+    pub(in crate::engine) fn weight(&self) -> usize {
         let System { cx, clients, broker, compute, shared, .. } = self;
         let queues = || broker.queue_ids().map(|id| &broker[id]);
         let elsewhere = cx.ledger.copies() - queues().map(|it| it.depth()).sum::<u64>();
-        let weight = queues().map(|it| it.weight()).sum::<usize>()
+        queues().map(|it| it.weight()).sum::<usize>()
             + elsewhere as usize * size_of::<Delivery>()
             + cx.weight()
             + clients.weight()
             + compute.weight()
-            + shared.weight();
-        let fits = (weight + more) as u64 <= cx.guard.memory().0;
-        if !fits {
-            cx.stop(Stop::Memory(part));
-        }
-        fits
+            + shared.weight()
     }
 }

@@ -21,8 +21,13 @@ impl Observer {
         self.read_meters(system, Term::accrue);
         system.cx.plan.sources.ids().for_each(|id| system.cx.ledger.forget_combined(id));
         let census = self.take_census(system, options);
-        let series = std::mem::take(&mut self.windows.series);
-        let tracks = self.tracks.drain(..).map(|track| track.values).collect();
+        // A run that began as another's copy may have followed more metrics.
+        let mut series = std::mem::take(&mut self.windows.series);
+        if !series.iter().map(|it| &it.metric).eq(&options.series) {
+            let all: Map<_, _> = series.into_iter().map(|it| (it.metric, it)).collect();
+            series = options.series.iter().map(|it| all[it].clone()).collect();
+        }
+        let tracks = self.take_tracks();
         let (view, catalog) = (View::new(system, &self), Arc::clone(&system.cx.plan.catalog));
         let values =
             catalog.values().map(|&metric| view.read(ItemScope::Measured, metric)).collect();

@@ -9,7 +9,7 @@ use crate::kernel::{Calendar, Lookup, Phase, Timer};
 use crate::plan::Part;
 use crate::units::*;
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Lookout {
     rules: List<TriggerId, Rule>,
     readers: Lookup<Input, Vec<TriggerId>>,
@@ -21,6 +21,7 @@ pub struct Lookout {
     horizons: Calendar<TriggerId>,
 }
 
+#[derive(Clone)]
 struct Rule {
     is_suspect: bool,
     drifts: bool,

@@ -44,7 +44,7 @@ enum Reading {
     Relapse,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Observer {
     schedule: BinaryHeap<Reverse<(Time, Reading)>>,
     meters: List<MeterId, Meter>,
@@ -68,8 +68,7 @@ impl Observer {
         for id in plan.meters.ids().filter(|&id| plan.meters[id].enabled) {
             observer.add(observer.meters[id].next_tick(), Reading::Meter(id));
         }
-        observer.tracks = options.tracks.iter().map(Tracked::new).collect();
-        observer.schedule_tracks();
+        observer.add_tracks(system, &options.tracks);
         observer.schedule.extend(observer.windows.first_readings().map(Reverse));
         observer.add(Time::ZERO + plan.duration.scaled(0.5), Reading::Trend);
         observer.add(Time::ZERO + plan.duration.scaled(0.9), Reading::Trend);

@@ -9,7 +9,7 @@ use crate::units::*;
 /// The first look for a relapse. Each of the others comes twice as long after the fault.
 const FIRST_LOOK: Span = Span(1_000_000);
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct Recovery {
     first_fault: Option<Time>,
     pub time_to_detect: Option<Span>,

@@ -7,20 +7,26 @@ use crate::model::ledger::ItemScope;
 use crate::units::Time;
 
 /// A track, with the values of its windows so far.
+#[derive(Clone)]
 pub(super) struct Tracked {
     track: Track,
-    pub values: Vec<Option<f64>>,
-}
-
-impl Tracked {
-    pub fn new(track: &Track) -> Tracked {
-        Tracked { track: track.clone(), values: Vec::with_capacity(track.windows.len()) }
-    }
+    frame: usize,
+    values: Vec<Option<f64>>,
 }
 
 impl Observer {
-    pub(super) fn schedule_tracks(&mut self) {
-        (0..self.tracks.len()).for_each(|id| self.add(Time::ZERO, Reading::Track(id)));
+    /// None of their windows has begun.
+    pub fn add_tracks(&mut self, system: &System, tracks: &[Track]) {
+        for track in tracks {
+            self.add(system.cx.now, Reading::Track(self.tracks.len()));
+            let (values, frame) =
+                (Vec::with_capacity(track.windows.len()), self.windows.add_frame());
+            self.tracks.push(Tracked { track: track.clone(), frame, values });
+        }
+    }
+
+    pub fn take_tracks(&mut self) -> Vec<Vec<Option<f64>>> {
+        self.tracks.drain(..).map(|track| track.values).collect()
     }
 
     /// Closes the windows that end now and opens the one that begins. Returns when to turn again.
@@ -28,7 +34,7 @@ impl Observer {
         let Track { metric, every_item, windows } = self.tracks[id].track.clone();
         let scope = if every_item { ItemScope::All } else { ItemScope::Measured };
         let is_level = metric.stat().is_none_or(|stat| stat.shape == Shape::Level);
-        let (now, frame) = (system.cx.now, self.windows.track_frame(id));
+        let (now, frame) = (system.cx.now, self.tracks[id].frame);
         loop {
             let window = windows.get(self.tracks[id].values.len())?;
             if !is_level && !self.windows.is_open(frame) {

@@ -8,8 +8,8 @@ use crate::model::ledger::ItemScope;
 use crate::plan::{self, Formula, Plan, Setting, Window};
 use crate::units::*;
 
-/// A window that is open on a metric. Probes have the first ones, then series, then tracks.
-/// The last are those of sliding probes, which have several open.
+/// A window that is open on a metric. Probes have the first ones, and then series. Next are those of
+/// sliding probes, which have several open, and last those of tracks.
 #[derive(Clone, Copy, Debug)]
 struct Frame {
     scope: ItemScope,
@@ -34,7 +34,7 @@ struct Probe {
     original: ProbeId,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct Windows {
     /// The plan's, and then one over all items for each that a rule reads, if that is different.
     probes: List<ProbeId, Probe>,
@@ -70,8 +70,7 @@ impl Windows {
             }
             plan.signals.iter().for_each(|it| windows.add_for_rule(plan, it));
         }
-        windows.frames =
-            vec![None; windows.probes.len() + windows.series.len() + options.tracks.len()];
+        windows.frames = vec![None; windows.probes.len() + windows.series.len()];
         for probe in windows.probes.iter_mut() {
             if let Window::Sliding { span, step, .. } = probe.window {
                 probe.frames = windows.frames.len();
@@ -102,8 +101,9 @@ impl Windows {
         probes.chain(self.series.first().map(|_| (Time::ZERO, Reading::Series)))
     }
 
-    pub fn track_frame(&self, track: usize) -> usize {
-        self.probes.len() + self.series.len() + track
+    pub fn add_frame(&mut self) -> usize {
+        self.frames.push(None);
+        self.frames.len() - 1
     }
 
     pub fn is_open(&self, frame: usize) -> bool {

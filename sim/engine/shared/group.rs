@@ -16,6 +16,7 @@ use crate::model::gauge::Occurrences;
 use crate::plan::{self, Firing, Keyed, Part};
 use crate::units::*;
 
+#[derive(Clone)]
 pub(super) struct Group {
     /// Its workers, and then its queues.
     members: Arc<[Part]>,
@@ -47,6 +48,7 @@ impl Group {
     }
 }
 
+#[derive(Clone)]
 pub struct Supervisor {
     spec: plan::Supervisor,
     group: Group,

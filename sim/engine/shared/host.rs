@@ -17,6 +17,7 @@ use crate::model::pipe::{self, Volume};
 use crate::plan::{self, AtLimit, Keyed, Part};
 use crate::units::*;
 
+#[derive(Clone)]
 pub struct Host {
     pub(super) spec: plan::Host,
     effects: Effects,

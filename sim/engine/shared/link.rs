@@ -25,6 +25,7 @@ pub(super) enum Milestone {
     MemoryLimit(Account),
 }
 
+#[derive(Clone)]
 pub struct Link {
     spec: plan::Link,
     effects: Effects,

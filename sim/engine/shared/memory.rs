@@ -11,6 +11,7 @@ use crate::plan;
 use crate::units::*;
 
 /// What a worker's replicas have in common.
+#[derive(Clone)]
 pub(super) struct WorkerMemory {
     limit: Bytes,
     host: Option<HostId>,
@@ -23,6 +24,7 @@ impl WorkerMemory {
     }
 }
 
+#[derive(Clone)]
 pub(super) struct ReplicaMemory {
     worker: WorkerId,
     memory: Memory,

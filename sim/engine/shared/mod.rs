@@ -23,6 +23,7 @@ use crate::kernel::{Map, Slab};
 use crate::plan::Part;
 use crate::units::*;
 
+#[derive(Clone)]
 pub struct Shared {
     links: List<LinkId, Link>,
     transfers: Slab<TransferId, Transfer>,

@@ -12,6 +12,7 @@ use crate::model::resource::{self, Ticket};
 use crate::plan::{self, Keyed, Part, ResourceBy};
 use crate::units::*;
 
+#[derive(Clone)]
 pub struct Resource {
     id: ResourceId,
     spec: plan::Resource,

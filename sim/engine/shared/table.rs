@@ -10,6 +10,7 @@ use crate::model::table::{self, Row};
 use crate::plan::{self, Keyed, Outcome, Part, TableBy};
 use crate::units::*;
 
+#[derive(Clone)]
 pub struct Table {
     spec: plan::Table,
     rows: table::Table,

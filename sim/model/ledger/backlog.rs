@@ -8,7 +8,7 @@ use crate::metric::Census;
 use crate::model::gauge::Peak;
 use crate::units::{Id, List, SourceId};
 
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub(super) struct Backlogs {
     /// By [`ItemScope`]: of the totals, and of each source.
     total: [Peak; 2],

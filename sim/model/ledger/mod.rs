@@ -30,7 +30,7 @@ use crate::units::{Bytes, Id, Optional, SourceId, Span, Time};
 /// How many of a stage's children, newest first, are found by looking through them.
 const SCANNED: usize = 8;
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Ledger {
     stages: Stages,
     /// Beside `stages`, but only as long as the last stage that is part of a tree.
@@ -38,6 +38,8 @@ pub struct Ledger {
     /// The children beyond [`SCANNED`], by parent, so that a wide fan-out is not quadratic.
     elder_children: Lookup<(StageId, Branch), StageId>,
     sealing: Vec<StageId>,
+    /// Numbers the stages that are not roots.
+    children: u32,
     copies: u64,
     /// Items in the totals that have no fate yet: those that are not measured, and those that are.
     pending: [u64; 2],
@@ -111,6 +113,12 @@ impl Ledger {
         self.stages.insert(stage)
     }
 
+    /// Tells a stage from every other, whichever records they have had.
+    pub fn identity(&self, id: StageId) -> (Item, u32) {
+        let serial = if self.root(id) == id { 0 } else { self.links[id.index()].owed };
+        (self.stages[id].item(), serial)
+    }
+
     pub fn has_children(&self, stage: StageId) -> bool {
         self.stages[stage].is(Flag::Linked) && self.links[stage.index()].first_child.get().is_some()
     }
@@ -141,7 +149,11 @@ impl Ledger {
             }
         }
         let child = self.stages.insert(new);
-        self.set_links(child, Links { root, sibling, branch, ..Links::alone(child) });
+        self.children = self.children.wrapping_add(1);
+        self.set_links(
+            child,
+            Links { root, sibling, branch, owed: self.children, ..Links::alone(child) },
+        );
         self.links[parent.index()].first_child = Optional::some(child);
         self.links[root.index()].unsealed += 1;
         (child, false)
@@ -208,11 +220,15 @@ impl Ledger {
     #[inline(always)]
     pub fn pass(&mut self, id: StageId) -> bool {
         let stage = &mut self.stages[id];
-        if stage.is(Flag::Finished) || stage.is(Flag::Sparing) {
-            return self.note_repeat(id);
+        if stage.is(Flag::Sparing) || stage.is(Flag::Unworked) {
+            return self.pass_with_spared(id);
         }
+        let before = *stage;
         stage.set(Flag::Finished, true);
-        false
+        if before.is(Flag::Finished) {
+            self.tally(&before).duplicates += 1;
+        }
+        before.is(Flag::Finished)
     }
 
     /// Meets a stage as of the time when its copy `passed`. Its item may have met others since.
@@ -227,7 +243,7 @@ impl Ledger {
     /// Says whether the stage had finished before. Its work is repeated only by the second run that
     /// does it, whichever order those and the spared ones finish in.
     #[cold]
-    fn note_repeat(&mut self, id: StageId) -> bool {
+    fn pass_with_spared(&mut self, id: StageId) -> bool {
         let stage = &mut self.stages[id];
         let before = *stage;
         let [is_repeat, is_spared, is_unworked] =
@@ -272,6 +288,8 @@ impl Ledger {
         self.tell_watches(&stage, Timing::Response, response);
         if completes {
             self.complete(now, root);
+        } else if stage.is(Flag::Linked) {
+            self.links[root.index()].latency = response;
         }
     }
 
@@ -512,8 +530,14 @@ impl Ledger {
                 if stage.holds == 0 && stage.is_settled() && first_child == Optional::NONE {
                     self.stages.free(child);
                     sealed += 1;
-                } else if stage.holds == 0 {
-                    self.sealing.push(child);
+                } else {
+                    if stage.holds == 0 {
+                        self.sealing.push(child);
+                    }
+                    // A stage that was met after all has no need of its dead letter.
+                    if branch.is_required_letter() && self.stages[id].is_met() {
+                        self.links[child.index()].branch = branch.as_optional_letter();
+                    }
                 }
                 if position >= SCANNED {
                     self.forget_elder(id, branch);

@@ -91,6 +91,10 @@ impl Branch {
         Branch(queue.0 << 2 | 2 | u32::from(need == Need::Optional))
     }
 
+    pub(super) fn as_optional_letter(self) -> Branch {
+        Branch(self.0 | 3)
+    }
+
     pub(super) fn is_required_letter(self) -> bool {
         self.0 & 3 == 2
     }
@@ -204,6 +208,10 @@ impl Stage {
         self.state & (Flag::Owed as u16 | Flag::Awaited as u16 | 15 << ENDING_SHIFT) == 0
     }
 
+    pub(super) fn is_met(&self) -> bool {
+        self.is(Flag::Finished) && !self.is(Flag::Owed)
+    }
+
     pub(super) fn ending(&self) -> Fate {
         Fate::ALL[usize::from(self.state >> ENDING_SHIFT & 15)]
     }
@@ -214,7 +222,7 @@ impl Stage {
 }
 
 /// The records of stages. The free ones are chained through their keys, which takes no memory.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub(super) struct Stages {
     records: List<StageId, Stage>,
     free: Optional<StageId>,
@@ -270,10 +278,11 @@ pub(super) struct Links {
     pub first_child: Optional<StageId>,
     pub sibling: Optional<StageId>,
     pub branch: Branch,
-    /// In a root: how many of the item's stages are owed, and how many are unsealed.
+    /// In a root: how many of the item's stages are owed, and how many are unsealed. In any other, the
+    /// first is its serial number.
     pub owed: u32,
     pub unsealed: u32,
-    /// In a root: the item's age when a stage was last met. Once it has completed, that is the
+    /// In a root: the item's age when it was last answered, or a stage met. Once it has completed, that is the
     /// latency to take back if it is reopened.
     pub latency: Span,
 }

@@ -28,7 +28,7 @@ impl ItemScope {
 
 /// The outcomes of a source's items: either the measured ones, or the rest. What is in a cell is
 /// sorted or cached when it is read.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Tally {
     pub in_totals: bool,
     pub offered: u64,
@@ -45,7 +45,7 @@ pub struct Tally {
     /// `None` while each answer has completed its item, so that they are the latencies.
     pub(super) responses: Option<RefCell<Latencies>>,
     /// Items that were pending when last looked for, by ordinal, with the oldest last.
-    pub(super) lineup: Cell<Vec<(u32, StageId)>>,
+    pub(super) lineup: RefCell<Vec<(u32, StageId)>>,
 }
 
 impl Tally {
@@ -85,7 +85,7 @@ impl Tally {
 }
 
 /// The times of one source's items, or of the totals, during a window of time.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Watch {
     id: usize,
     scope: ItemScope,
@@ -263,7 +263,7 @@ impl Ledger {
             lineup.sort_unstable_by_key(|&(_, id)| Reverse(self.stages[id].born));
         }
         let born = lineup.last().map_or(Time::NEVER, |&(_, id)| self.stages[id].born);
-        self.tallies[source][place].lineup.set(lineup);
+        self.tallies[source][place].lineup.replace(lineup);
         born
     }
 }

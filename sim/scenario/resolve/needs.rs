@@ -49,6 +49,7 @@ pub fn lack(entry: &Entry, choice: &str, keys: &Keys) -> Option<&'static str> {
             "a number of `partitions`",
         ),
         ("group", _) => needs(has("group.protocol"), "`group.protocol`"),
+        ("busy", _) => needs(has("busy.backoff"), "`busy.backoff`"),
         ("throttle", _) => needs(has("throttle.count"), "`throttle.count`"),
         ("delay", _) if has("call") => Some("`send`"),
         ("replay", _) => needs(has("replay.file"), "`replay.file`"),

@@ -1,7 +1,7 @@
 //! Instants at which work is in flight. A fault at a random time would miss a job that takes
 //! milliseconds once an hour.
 //!
-//! Each instant is found by zooming: cut a window into parts, run the plan with a probe on each,
+//! Each instant is found by zooming: cut a window into parts, run the plan and read each,
 //! and go on in one part, chosen in proportion to its work, until there is work at that part's end.
 
 use std::collections::BTreeMap;
@@ -9,9 +9,10 @@ use std::ops::RangeInclusive;
 use std::sync::Arc;
 
 use super::rng::SearchRng;
-use crate::engine::{self, Limits, Options};
+use crate::engine::{Options, Track};
 use crate::metric::{Metric, QueueStat, WorkerStat};
-use crate::plan::{Part, Plan, Probe, Window};
+use crate::plan::{Part, Plan};
+use crate::study::Study;
 use crate::units::{Span, Time};
 
 /// Busy instants, by the path of a worker or queue.
@@ -33,9 +34,9 @@ struct Lens {
 
 /// One plan on one seed, to look at as often as it takes.
 pub struct Scope<'a> {
-    pub plan: &'a Plan,
+    pub study: &'a Study,
+    pub plan: &'a Arc<Plan>,
     pub seed: u64,
-    pub limits: Limits,
     pub within: RangeInclusive<Span>,
 }
 
@@ -110,22 +111,30 @@ impl Lens {
 
 /// The amount and the level in each part of each lens, from one run.
 fn measure(scope: &Scope, lenses: &[Lens]) -> Vec<[f64; 2]> {
-    let mut plan = scope.plan.clone();
-    plan.duration = plan.duration.min(*scope.within.end());
-    plan.measured = Time::ZERO..Time::ZERO + plan.duration;
-    let mut names = Vec::new();
-    for lens in lenses {
-        for ends in lens.cuts.windows(2) {
-            let window = Window::Between(Time(ends[0]), Time(ends[1]));
-            names.push([lens.amount, lens.level].map(|metric| {
-                let name = format!("aim {}", plan.probes.len());
-                plan.probes.push(Probe { name: name.clone(), metric, window });
-                name
-            }));
-        }
-    }
-    plan.index_metrics();
-    let options = Options { limits: scope.limits, ..Options::default() };
-    let metrics = engine::run(&Arc::new(plan), scope.seed, &options).metrics;
-    names.into_iter().map(|pair| pair.map(|name| metrics.get(&name).unwrap_or(0.0))).collect()
+    let tracks = lenses.iter().flat_map(|lens| {
+        let windows: Arc<[_]> =
+            lens.cuts.windows(2).map(|ends| Time(ends[0])..Time(ends[1])).collect();
+        [lens.amount, lens.level].map(|metric| Track {
+            metric,
+            every_item: true,
+            windows: windows.clone(),
+        })
+    });
+    let options = Options {
+        limits: scope.study.options.limits,
+        tracks: tracks.collect(),
+        ..Options::default()
+    };
+    let end =
+        lenses.iter().filter_map(|it| it.cuts.last()).max().map_or(Time::ZERO, |&it| Time(it));
+    let values = scope.study.engine(scope.plan, scope.seed, &options).read_tracks(end);
+    // A run that has stopped has no values for the rest.
+    let at =
+        |values: &Vec<Option<f64>>, part: usize| values.get(part).copied().flatten().unwrap_or(0.0);
+    let pairs = lenses.iter().zip(values.chunks(2));
+    pairs
+        .flat_map(|(lens, pair)| {
+            (0..lens.cuts.len() - 1).map(move |part| [at(&pair[0], part), at(&pair[1], part)])
+        })
+        .collect()
 }

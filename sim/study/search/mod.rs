@@ -3,6 +3,7 @@
 mod aim;
 mod draft;
 mod file;
+mod rerun;
 mod result;
 mod rng;
 mod space;
@@ -30,6 +31,7 @@ use space::Space;
 use trial::Trial;
 
 /// A search that is ready to run. See [`Study::search`].
+#[derive(Clone)]
 pub struct FaultSearch {
     study: Study,
     schedules: u64,
@@ -101,12 +103,16 @@ impl FaultSearch {
 
     /// Tries schedules until one breaks something, and shrinks that one.
     pub fn run(&self) -> Result<SearchReport> {
-        Ok(self.explore(Shard::WHOLE)?.concluded())
+        Ok(self.with_checkpoints()?.explore(Shard::WHOLE)?.concluded())
     }
 
     /// Tries one share of the schedules, for [`merge`](super::merge).
     pub fn run_shard(&self, shard: Shard) -> Result<Piece> {
-        Piece::new(shard, std::slice::from_ref(&self.study), Work::Search(self.explore(shard)?))
+        Piece::new(
+            shard,
+            std::slice::from_ref(&self.study),
+            Work::Search(self.with_checkpoints()?.explore(shard)?),
+        )
     }
 
     fn explore(&self, shard: Shard) -> Result<SearchReport> {
@@ -116,8 +122,9 @@ impl FaultSearch {
         if let Some(seed) = seeds.par_iter().find_map_first(breaks_alone) {
             return Ok(self.report(0, Some(self.finding(seed?, Vec::new())?), None));
         }
+        let usual = self.scenario_with(&[])?;
         let moments: Vec<Moments> =
-            seeds.par_iter().map(|&seed| self.usual_moments(seed)).collect();
+            seeds.par_iter().map(|&seed| self.usual_moments(&usual, seed)).collect();
         let draft =
             |number: u64| self.draft(number, &moments[(number % self.study.seeds) as usize]);
 
@@ -154,17 +161,21 @@ impl FaultSearch {
     ) -> Moments {
         let mut all = Moments::new();
         for variant in scenario.variants().iter().filter(|it| self.searched.contains(&it.name)) {
-            let limits = self.study.options.limits;
-            let found = look(&Scope { plan: &variant.plan, seed, limits, within: within.clone() });
+            let found = look(&Scope {
+                study: &self.study,
+                plan: &variant.plan,
+                seed,
+                within: within.clone(),
+            });
             found.into_iter().for_each(|(path, times)| all.entry(path).or_default().extend(times));
         }
         all
     }
 
-    fn usual_moments(&self, seed: u64) -> Moments {
+    fn usual_moments(&self, usual: &Scenario, seed: u64) -> Moments {
         let mut rng = SearchRng::new(seed, u64::MAX);
         let look = |scope: &Scope| aim::moments(scope, |_| true, FaultSearch::INSTANTS, &mut rng);
-        self.moments(&self.study.scenario, seed, &self.space.bounds.at, look)
+        self.moments(usual, seed, &self.space.bounds.at, look)
     }
 
     /// Each action is tried alone first, so that a pair is not blamed where one fault would do.
@@ -183,7 +194,7 @@ impl FaultSearch {
 
         // A fault moves the work about, so the usual moments would miss a rerun after a restart.
         if let Some((first, target, within)) = draft.aftermath().filter(|_| rng.roll(0..2) == 0) {
-            let scenario = self.study.scenario.with_text(&self.template.text(&[first]))?;
+            let scenario = self.scenario_with(&[first])?;
             let look = |scope: &Scope| aim::moments(scope, |path| path == target, 1, &mut rng);
             if let Some(times) =
                 self.moments(&scenario, self.seed(number), &within, look).get(target)

@@ -28,6 +28,7 @@ pub struct Action {
     seeks_idle: bool,
 }
 
+#[derive(Clone)]
 pub struct Space {
     /// Purges come last.
     pub actions: Vec<Action>,
@@ -54,6 +55,13 @@ impl Space {
         lengths.retain(|&length| length > Span::ZERO || length == longest);
         let bounds = Search { lasts: lengths[0]..=longest, ..bounds.clone() };
         Space { actions, bounds, lengths, gaps: ladder(Span::ZERO, longest) }
+    }
+
+    /// A fault that begins at the end of the run.
+    pub fn idle(&self, end: Span) -> Fault {
+        let action = &self.actions[0];
+        let lasts = (action.kind != "purge").then_some(1.0);
+        action.fault(end.as_seconds(), lasts, 0)
     }
 
     /// Schedules one step simpler: a fault fewer, or a milder, shorter or rounder one.

@@ -1,5 +1,6 @@
 //! Runs one schedule, and shrinks one that breaks something.
 
+use crate::study::Study;
 use rayon::prelude::*;
 
 use super::draft::Draft;
@@ -26,16 +27,14 @@ impl Trial {
 
 impl FaultSearch {
     pub(super) fn trial(&self, seed: u64, faults: &[Fault]) -> Result<Trial> {
-        let scenario = self.study.scenario.with_text(&self.template.text(faults))?;
+        let scenario = self.scenario_with(faults)?;
         // Many faults set off a retry with no wait. A small system is seen to spin long before the
         // usual limit, which would otherwise take most of the search's time.
         let items = scenario.variants().iter().map(Variant::estimated_items).fold(0.0, f64::max);
         let mut limits = self.study.options.limits;
         limits.max_hops = limits.max_hops.min((20_000.0 + 10.0 * items) as _);
         let study = self.study.on(scenario).seed(seed).seeds(1).limits(limits);
-        let is_searched = |runner: &VariantRunner| self.searched.contains(&runner.variant.name);
-        let (searched, others) = study.runners()?.into_iter().partition(is_searched);
-        let partial = RunSet::new(&study, searched, others)?.run(Shard::WHOLE)?;
+        let partial = self.run_set(&study)?.run(Shard::WHOLE)?;
         let stopped = partial.stop().cloned();
         let report = partial.report();
         let misses = report
@@ -50,6 +49,12 @@ impl FaultSearch {
             bit: (0..faults.len()).map(bit).collect(),
             stopped,
         })
+    }
+
+    pub(super) fn run_set<'a>(&self, study: &'a Study) -> Result<RunSet<'a>> {
+        let is_searched = |runner: &VariantRunner| self.searched.contains(&runner.variant.name);
+        let (searched, others) = study.runners()?.into_iter().partition(is_searched);
+        RunSet::new(study, searched, others)
     }
 
     /// For searches that end at the first schedule to break something, or at the first error.

@@ -1,7 +1,7 @@
 //! Runs that handle several items.
 
 use super::line;
-use crate::support::Case;
+use crate::support::{Case, case};
 
 /// Ten items wait, for batches of four in which each takes 1 s.
 fn batches() -> Case {
@@ -174,4 +174,32 @@ fn a_poller_with_no_slot_wastes_a_delivery() {
         .set("source.s.count=40; source.s.batch=40; worker.w.steps.job.work=1m; worker.w.pollers=2")
         .set("queue.q={ lease = '25s', renew = '5s', max_deliveries = 1 }")
         .gives("dead_lettered == 12; worker.w.runs == 1; worker.w.errors == 0");
+}
+
+#[test]
+fn an_item_completes_no_sooner_than_its_caller_is_answered() {
+    // Its send is handled by 1 s, in a batch that ends at 6 s. Its own call is answered at 3 s.
+    let text = "duration = '1m'
+        source.s = { every = '1h', call = 'front' }
+        source.t = { every = '1h', send = 'back/slow' }
+        worker.front.steps = [{ send = 'back' }, { work = '3s' }]
+        [worker.back]
+        batch = { count = 2, mode = 'partial' }
+        steps = [{ work = '1s' }]
+        operation.slow.steps = [{ work = '5s' }]";
+    case(text).gives("source.s.latency.max == 3s");
+}
+
+#[test]
+fn a_replica_that_waits_for_one_queues_batch_holds_up_no_other_queue() {
+    let text = "duration = '1m'
+        source.first = { every = '1h', send = 'a' }
+        source.second = { every = '1h', start = '1s', batch = 2, send = 'b' }
+        queue = { a = {}, b = {} }
+        [worker.w]
+        consume = ['a', 'b']
+        replicas = 2
+        batch = { count = 2, wait = '30s', mode = 'partial' }
+        steps = [{ work = '1s' }]";
+    case(text).gives("source.second.latency.max == 2s; source.first.latency.max == 31s");
 }

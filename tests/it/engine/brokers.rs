@@ -100,3 +100,51 @@ fn a_provider_caps_its_events_and_gives_up_on_an_endpoint() {
     watched.set("webhook.p.disable.min_events=15").gives("webhook.p.disabled == 1");
     watched.set("webhook.p.disable.min_events=25").gives("webhook.p.disabled == 0");
 }
+
+#[test]
+fn priorities_within_one_step_go_by_age() {
+    let steps = case(
+        "duration = '1m'
+        source.first = { every = '1h', send = 'q' }
+        source.two = { every = '1h', start = '100ms', send = 'q', priority = 2 }
+        source.three = { every = '1h', start = '100ms', send = 'q', priority = 3 }
+        source.zero = { every = '1h', start = '200ms', send = 'q' }
+        queue.q = { order = 'priority', priority_first = 'lowest', priority_step = 3 }
+        worker.w = { consume = 'q', steps = [{ work = '1s' }] }",
+    );
+    steps.gives("source.two.latency.max == 1.9s; source.zero.latency.max == 2.8s; source.three.latency.max == 3.9s");
+    steps.set("queue.q.priority_step=1").gives("source.zero.latency.max == 1.8s");
+}
+
+#[test]
+fn a_queue_ignores_a_rerun_s_send_for_as_long_as_it_dedupes() {
+    // The sender sends at 0, 2, 4, 6 and 8 s.
+    let reruns = case(
+        "duration = '1m'
+        queue.jobs = { backlog = 1, redeliver = '2s', max_deliveries = 5 }
+        worker.sender = { consume = 'jobs', steps = [{ send = 'q' }, { fail = 'error' }] }
+        queue.q.dedupe = '5s'
+        worker.w = { consume = 'q', steps = [{ work = '1s' }] }",
+    );
+    reruns.gives("worker.w.runs == 2; worker.w.runs[6s..7s] == 1; duplicates == 1");
+    reruns.set("queue.q.dedupe=none").gives("worker.w.runs == 5");
+}
+
+#[test]
+fn a_message_that_finds_every_consumer_busy_backs_off_and_is_passed() {
+    // Its waits end by 1, 3 and 7 s, and no sooner than 0.5, 1.25, 2.4 and 4.1 s.
+    let busy = case(
+        "duration = '1m'
+        source.burst = { every = '1h', batch = 2, send = 'q' }
+        queue.q.busy = { backoff = '1s', cap = '1m' }
+        worker.w = { consume = 'q', steps = [{ work = '400ms' }] }",
+    );
+    busy.gives("latency.max > 900ms; latency.max <= 1.4s; queue.q.depth[..450ms] == 1");
+    busy.and("source.later = { every = '1h', start = '450ms', send = 'q' }")
+        .gives("source.later.latency.max == 400ms");
+    busy.set("queue.q.ttl=450ms").gives("lost.expiry == 1");
+    busy.and("fault.f = { at = '450ms', purge = 'queue.q' }").gives("lost.purge == 1");
+    // With waits of 0.5 to 1 s, one slot that is busy for 30 s is found free within a second.
+    let capped = busy.set("queue.q.busy.cap=1s; worker.w.steps=[{work='20s'}]");
+    capped.gives("latency.max > 40s; latency.max <= 41s");
+}

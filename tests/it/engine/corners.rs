@@ -98,3 +98,17 @@ fn a_delayed_item_keeps_its_time_when_a_balancer_moves_it() {
         expect.late = ['source.s.latency.max == 30s']";
     case(text).run().assert_held();
 }
+
+#[test]
+fn a_dead_letter_whose_work_was_done_after_all_is_no_loss() {
+    // `slow` is dead-lettered at 1 s and finishes at 3 s, and its letter expires at 6 s. `other` parks the item.
+    let text = "duration = '1m'
+        source.s = { every = '1h', send = 't' }
+        topic.t.queues = ['slow', 'other']
+        queue.slow = { lease = '1s', max_deliveries = 1, dead_letter = 'dead' }
+        queue.dead.ttl = '5s'
+        queue.other.max_deliveries = 1
+        worker.slow.steps = [{ work = '3s' }]
+        worker.other.steps = [{ fail = 'error' }]";
+    case(text).gives("queue.dead.expired == 1; dead_lettered == 1; lost == 0");
+}

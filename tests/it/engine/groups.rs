@@ -151,3 +151,45 @@ fn a_batch_empties_one_partition_before_the_next() {
         .set("source.s.count=10; source.s.batch=1; queue.t.partitions=2; worker.w.batch.count=5")
         .gives("latency.max == 20s");
 }
+
+#[test]
+fn an_empty_group_waits_for_more_members_and_again_if_any_come() {
+    let late = case(
+        "duration = '1m'
+        queue.q = { backlog = 2, partitions = 2, group = { protocol = 'eager', delay = '3s' } }
+        worker.w = { consume = 'q', replicas = 0, steps = [{ work = '1s' }] }
+        fault.first = { at = '10s', set.worker.w.replicas = 1 }",
+    );
+    late.gives("latency.max == 15s");
+    let second = "fault.second = { at = '12s', set.worker.w.replicas = 2 }";
+    late.and(second).gives("latency.mean == 17s; queue.q.rebalances == 0");
+    late.set("worker.w.replicas=1").gives("latency.max == 2s");
+}
+
+#[test]
+fn a_member_keeps_in_memory_what_it_has_fetched_ahead() {
+    let fetching = case(
+        "duration = '1s'
+        worker.w = { consume = 'q', steps = [{ work = '1m' }] }
+        [queue.q]
+        backlog = { count = 101, size = '1MB' }
+        partitions = 10
+        group = { protocol = 'eager', buffer = '50MB' }",
+    );
+    fetching.gives("worker.w.memory.max == 50MB");
+    fetching.set("queue.q.group.fetch=2MB").gives("worker.w.memory.max == 20MB");
+    fetching.set("queue.q.backlog.count=8").gives("worker.w.memory.max == 7MB");
+}
+
+#[test]
+fn a_queue_that_has_died_replays_nothing_unless_it_is_durable() {
+    let dying = case(
+        "duration = '1m'
+        queue.q = { backlog = 3, partitions = 1, durable = false, group = { protocol = 'eager', commit = '30s' } }
+        worker.w = { consume = 'q', restart = '1s', steps = [{ work = '1s' }] }
+        fault.broker = { at = '5s', kill = 'queue.q' }
+        fault.consumer = { at = '10s', kill = 'worker.w' }",
+    );
+    dying.gives("completed == 3; duplicates == 0");
+    dying.set("queue.q.durable=true").gives("completed == 3; duplicates == 3");
+}

@@ -3,6 +3,10 @@
 pub const RULES: &[&str] = &[
     "an item is too large",
     "a queue throttles",
+    "a queue ignores a repeated send",
+    "a message finds every consumer busy",
+    "an empty group waits for more members",
+    "a member fetches ahead",
     "a call that would wait is refused",
     "a sender waits its turn though there is room",
     "a blocked sender goes on",

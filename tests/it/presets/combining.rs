@@ -117,10 +117,11 @@ fn an_own_poll_or_unlimited_partitions_displace_a_presets_batch_and_group() {
 
 #[test]
 fn sim_check_lists_what_the_presets_in_use_assume_and_leave_out() {
-    let ran = crate::folder::Folder::with(&[&job("kafka", "kubernetes", SLOW)]).sim("check s.toml");
+    let ran =
+        crate::folder::Folder::with(&[&job("rabbitmq", "kubernetes", SLOW)]).sim("check s.toml");
     let (assumed, left_out) = ran.out.split_once("Not modelled").unwrap();
-    assert!(assumed.contains("kafka: One partition") && assumed.contains("kubernetes: A pod"));
-    assert!(left_out.contains("kafka: ") && !ran.out.contains("sidekiq"));
+    assert!(assumed.contains("rabbitmq: Manual") && assumed.contains("kubernetes: A pod"));
+    assert!(left_out.contains("rabbitmq: ") && !ran.out.contains("sidekiq"));
 }
 
 #[test]

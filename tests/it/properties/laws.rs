@@ -3,14 +3,15 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use incident_sim::engine::{self, Options, Run};
+use incident_sim::engine::{self, Checkpoints, Engine, Options, Run};
 use incident_sim::metric::{ItemStat, Metric, Shape};
 use incident_sim::plan::{Part, Plan, Setting, Source, Value, Worker};
-use incident_sim::units::Bytes;
+use incident_sim::units::{Bytes, Time};
+use proptest::strategy::Strategy;
 
 use super::sample::{Trial, sample};
 use super::sketch::{Case, ChangedCases, Sketch, Table};
-use super::{SEED, compare, options, run};
+use super::{SEED, compare, compare_all, options, run};
 
 /// Each metric's name, with its values over equal parts of the run.
 type Readings = BTreeMap<String, (Metric, Vec<Option<f64>>)>;
@@ -122,6 +123,30 @@ fn a_key_set_at_time_zero_gives_the_figures_of_the_same_key_in_the_file() {
         match plans.filter(|(_, by_rule)| !acts_at_the_start(&case.key, by_rule)) {
             Some((in_file, by_rule)) => compare(&run(&in_file), &run(&by_rule), &[]),
             None => Trial::Skipped,
+        }
+    });
+}
+
+#[test]
+fn a_run_that_starts_from_a_copy_ends_as_one_from_the_start() {
+    // A run that replays a file is never copied.
+    let cases = ChangedCases
+        .prop_filter("a replay", |it| it.plan.sources.iter().all(|it| it.replay.is_none()));
+    sample(cases, |case| {
+        let (_, at) = case.tenth();
+        let with = |more| case.with_rule(&format!("at = '{}ns'\n{more}", at.0)).plan();
+        let Some((first, second)) = with("enabled = false").zip(with("for = '700ms'")) else {
+            return Trial::Skipped;
+        };
+        let checkpoints =
+            Checkpoints::record(&first, SEED, &options(), [Time::ZERO + at], Bytes::UNLIMITED);
+        // The first must not change what the second starts from.
+        let [_, resumed] = [&first, &second]
+            .map(|it| checkpoints.resume(it, SEED, &options()).map(Engine::finish));
+        match (resumed, run(&second)) {
+            (Some(resumed), whole) => compare_all(&whole, &resumed),
+            (None, whole) if whole.stopped.is_some() => Trial::Stopped,
+            (None, _) => Trial::Skipped,
         }
     });
 }

@@ -160,7 +160,7 @@ fn each_parallel_step_is_a_slice_on_a_thread_of_its_own() {
 
 /// Three records of 1 s each, in one batch that is too slow for its group.
 const BATCH: &str = "duration = '3500ms'
-    queue.q = { preset = 'kafka', backlog = 3, group.max_poll = '2500ms' }
+    queue.q = { preset = 'kafka', backlog = 3, group = { max_poll = '2500ms', delay = '0s' } }
     worker.w = { consume = 'q', steps = [{ name = 'job', work = '1s' }] }";
 
 #[test]

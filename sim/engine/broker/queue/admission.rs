@@ -131,15 +131,17 @@ impl Queue {
             Some(partitions) => {
                 !self.backlog.has_next() && !partitions.is_busy(PartitionKey::Key(stage.key))
             }
-            None => self.depth.level() == 0,
+            None => self.depth.level() == self.backlog.aside(),
         };
         is_first && self.is_giving()
     }
 
-    /// Whether a new copy may be left waiting though it could be taken.
+    /// Whether a new copy may be left waiting though it could be taken, or should be set aside.
     #[inline(always)]
     pub fn needs_waking(&self) -> bool {
-        self.is_forwarding || self.spreads_from != Time::NEVER && !self.is_grouped()
+        self.is_forwarding
+            || self.spreads_from != Time::NEVER && !self.is_grouped()
+            || self.busy_backoff().is_some()
     }
 
     pub fn refuse(&mut self, now: Time, refusal: Refusal) -> Offer {

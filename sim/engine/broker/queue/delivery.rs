@@ -364,10 +364,15 @@ impl Queue {
             || u64::from(message.crashes) >= self.spec.max_crashes
     }
 
+    /// Whether it has died, and lost its items, since the copy went out.
+    pub(super) fn has_forgotten(&self, cx: &Context, message: &Message) -> bool {
+        self.is_wiped
+            || !self.forgotten.is_empty() && self.forgotten.contains_key(&identity(cx, message))
+    }
+
     /// Why the queue no longer has a copy that was out with a replica.
     fn loss(&self, cx: &Context, message: &Message) -> Option<Fate> {
-        let is_forgotten = || self.forgotten.contains_key(&identity(cx, message));
-        if self.is_wiped || !self.forgotten.is_empty() && is_forgotten() {
+        if self.has_forgotten(cx, message) {
             return Some(Fate::LostCrash);
         }
         // One that has no deliveries left would not wait again, so its TTL does not matter.
@@ -377,6 +382,6 @@ impl Queue {
 }
 
 /// Tells a copy from any that its queue accepts later.
-pub(super) fn identity(cx: &Context, message: &Message) -> (StageId, Item, Time) {
-    (message.stage, cx.ledger[message.stage].item(), message.since)
+pub(super) fn identity(cx: &Context, message: &Message) -> (StageId, Item, u32, Time) {
+    (message.stage, cx.ledger[message.stage].item(), message.salt, message.since)
 }

@@ -6,7 +6,7 @@ use crate::model::ledger::StageId;
 use crate::units::*;
 
 /// The copies that a queue with a limit on `resident` bodies keeps.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct Kept {
     count: u64,
     bytes: u128,
@@ -23,7 +23,7 @@ pub struct Resize {
 
 /// The difference between the requests that are billed and one for each send, delivery and
 /// acknowledgement.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct Requests {
     pub more: u64,
     pub fewer: u64,

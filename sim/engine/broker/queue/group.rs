@@ -16,6 +16,7 @@ use crate::model::backlog::Message;
 use crate::plan::{Commit, Part, Protocol};
 use crate::units::*;
 
+#[derive(Clone)]
 pub(super) struct Group {
     protocol: Protocol,
     /// In the order in which they joined, dead ones included.
@@ -28,12 +29,15 @@ pub(super) struct Group {
     /// Its members or partitions have changed at this instant.
     has_changed: bool,
     has_formed: bool,
+    /// While it waits for more members: until when, and whether any has come.
+    gathering: Option<(Time, bool)>,
     /// Those of one instant go in the order in which their members joined.
     alarms: BTreeSet<(Time, MemberId)>,
     alarm_timer: Timer<Event>,
     rebalance_timer: Timer<Event>,
 }
 
+#[derive(Clone)]
 struct Member {
     replica: ReplicaId,
     is_dead: bool,
@@ -73,6 +77,17 @@ pub struct Departure {
 }
 
 impl Group {
+    /// Whether it is to wait for more before it rebalances.
+    fn awaits_members(&mut self, cx: &mut Context, delay: Span) -> bool {
+        if self.gathering == Some((cx.now, true)) {
+            self.gathering = Some((cx.now + delay, false));
+        }
+        self.gathering.take_if(|(until, _)| *until <= cx.now);
+        self.gathering
+            .inspect(|&(until, _)| cx.calendar.set(&mut self.rebalance_timer, until))
+            .is_some()
+    }
+
     fn note_change(&mut self, cx: &mut Context) {
         self.has_changed = true;
         cx.calendar.set(&mut self.rebalance_timer, cx.now);
@@ -105,6 +120,7 @@ impl Queue {
                 targets: None,
                 has_changed: false,
                 has_formed: false,
+                gathering: None,
                 alarms: BTreeSet::new(),
                 alarm_timer: timer(Phase::Expiry, Event::Member(self.id)),
                 rebalance_timer: timer(Phase::Poll, Event::Rebalance(self.id)),
@@ -161,6 +177,16 @@ impl Queue {
         (!is_paused).then_some(id)
     }
 
+    /// The memory that a member takes for what it has fetched ahead. The backlog is taken to be spread
+    /// evenly over the members.
+    pub fn fetched_ahead(&self) -> Bytes {
+        let Some(group) = &self.group else { return Bytes::ZERO };
+        let (keys, partitions) = (&self.spec.group, group.owners.len() as u64);
+        let readers = partitions.min(group.members.len() as u64).max(1);
+        let most = keys.buffer.0.min(keys.fetch.0.saturating_mul(partitions.div_ceil(readers)));
+        Bytes((self.bytes / u128::from(readers)).min(most.into()) as u64)
+    }
+
     /// It gives copies out again, which any member may have been waiting for.
     pub(super) fn wake_members(&mut self) {
         self.backlog.wake(self.group.iter().flat_map(|it| it.members.keys().copied()));
@@ -196,7 +222,14 @@ impl Queue {
     }
 
     fn join_group(&mut self, cx: &mut Context, replica: ReplicaId) {
-        let (now, Commit(interval), group) = (cx.now, self.spec.group.commit, self.group());
+        let (now, Commit(interval), delay) =
+            (cx.now, self.spec.group.commit, self.spec.group.delay);
+        let group = self.group();
+        group.gathering = match group.gathering {
+            Some((until, _)) => Some((until, true)),
+            // Those that the run begins with joined before it.
+            None => (group.members.is_empty() && now > Time::ZERO).then_some((now + delay, false)),
+        };
         let id = group.next_id;
         group.next_id.0 += 1;
         let member = Member {
@@ -271,10 +304,18 @@ impl Queue {
 
     /// Keeps a copy that a member has finished, until that commits.
     pub fn await_commit(&mut self, cx: &mut Context, replica: ReplicaId, message: Message) {
-        let commits_later = self.spec.group.commit != Commit::EACH_BATCH && !message.is_call();
+        let commits_later = self.spec.group.commit != Commit::EACH_BATCH
+            && !message.is_call()
+            && !self.has_forgotten(cx, &message);
         if let Some(id) = self.member_id(replica).filter(|_| commits_later) {
             cx.ledger.hold(message.stage);
             self.member(id).uncommitted.push(Message { counted: 0, ..message });
+        }
+    }
+
+    pub(super) fn forget_uncommitted(&mut self, cx: &mut Context) {
+        for member in self.group.iter_mut().flat_map(|it| it.members.values_mut()) {
+            member.uncommitted.drain(..).for_each(|message| cx.release(message.stage));
         }
     }
 
@@ -356,6 +397,9 @@ impl Queue {
     /// Takes a rebalance as far as the members' batches allow. All the changes of one instant make
     /// one rebalance.
     pub fn on_rebalance(&mut self, cx: &mut Context) {
+        if self.group.as_mut().is_some_and(|it| it.awaits_members(cx, self.spec.group.delay)) {
+            return;
+        }
         if self.group.as_mut().is_some_and(|it| std::mem::take(&mut it.has_changed)) {
             self.begin_rebalance(cx);
         }

@@ -124,7 +124,9 @@ impl Queue {
 
     #[inline(always)]
     pub fn end_lease(&mut self, delivery: &Delivery) {
-        delivery.lease.get().inspect(|&id| self.free_lease(id));
+        if let Some(id) = delivery.lease.get() {
+            self.free_lease(id);
+        }
     }
 
     #[inline(always)]

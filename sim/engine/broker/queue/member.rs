@@ -27,6 +27,10 @@ impl Queue {
         }
     }
 
+    pub(in crate::engine::broker) fn share_depth(&mut self, depth: &Arc<AtomicU64>) {
+        self.family_depth = Some(Arc::clone(depth));
+    }
+
     /// The keys and the faults that its members are to have.
     pub(in crate::engine::broker) fn inheritance(&self) -> (plan::Queue, Effects) {
         // Only the front can be idle, and it takes its members with it.

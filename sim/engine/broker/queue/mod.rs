@@ -1,6 +1,8 @@
 //! A queue, with its leases, partitions and dead letters.
 
 mod admission;
+mod busy;
+mod dedupe;
 mod delay;
 mod delivery;
 mod fast;
@@ -34,7 +36,7 @@ use crate::engine::event::{Action, Event};
 use crate::engine::protocol::{AttemptId, Blocker, Delivery, Demand, LeaseId, ReplicaId};
 use crate::engine::setup::Setup;
 use crate::kernel::{Deadlines, Lane, Lookup, Phase, Site, Slab, Timer};
-use crate::model::backlog::{Backlog, Message};
+use crate::model::backlog::{Backlog, Message, Place};
 use crate::model::gauge::{Gauge, Peak};
 
 use crate::model::ledger::{Fate, Item, StageId};
@@ -44,6 +46,7 @@ use crate::model::schedule::Schedule;
 use crate::plan::{self, Keyed, Order, Overflow, Part, PriorityFirst};
 use crate::units::*;
 
+#[derive(Clone)]
 // The first fields are those that every item touches, laid out to share cache lines.
 #[repr(C, align(64))]
 pub struct Queue {
@@ -92,7 +95,7 @@ pub struct Queue {
     is_giving: bool,
     is_polled: bool,
     is_pulled: bool,
-    /// Whether it limits or bills the size or the rate of what it accepts.
+    /// Whether it limits, bills or remembers what it accepts.
     is_metered: bool,
     /// Whether a copy that was sent anew has joined its line since that was last empty.
     has_resent: bool,
@@ -104,12 +107,12 @@ pub struct Queue {
     is_deleted: bool,
     /// The copies that were out when it last died and lost its items, and whether its present death
     /// is such a one.
-    forgotten: Lookup<(StageId, Item, Time), ()>,
+    forgotten: Lookup<(StageId, Item, u32, Time), ()>,
     is_wiped: bool,
     /// Whether it gives out only items whose partition is free, in place of a strict order.
     by_partition: bool,
     /// The order that its backlog is arranged for, and whether that is for a group.
-    order: (Order, PriorityFirst, bool),
+    order: (Order, PriorityFirst, u64, bool),
     partitions: Option<Partitions<(ReplicaId, Delivery)>>,
     leases: Slab<LeaseId, Lease>,
     lease_deadlines: Deadlines<LeaseId, Event>,
@@ -132,6 +135,10 @@ pub struct Queue {
     /// Whether a step upstream gives items keys of its own.
     is_rekeyed: bool,
     quota: Quota,
+    recent: dedupe::Recent,
+    /// When the copies that found every consumer busy are offered again.
+    reoffers: Lane<Place, Event>,
+    busy_timer: Timer<Event>,
     kept: Kept,
     requests: Requests,
 }
@@ -192,7 +199,7 @@ impl Queue {
             forgotten: Lookup::default(),
             is_wiped: false,
             by_partition: false,
-            order: (Order::Fifo, PriorityFirst::Highest, false),
+            order: (Order::Fifo, PriorityFirst::Highest, 1, false),
             turns_over: false,
             is_pulled: false,
             is_metered: false,
@@ -207,6 +214,9 @@ impl Queue {
             spreads_from: Time::NEVER,
             is_rekeyed: false,
             quota: Quota::default(),
+            recent: Default::default(),
+            busy_timer: timer(Phase::Poll, Event::SetAside(id)),
+            reoffers: Lane::new(timer(Phase::Arrival, Event::Reoffer(id))),
             kept: Kept::default(),
             requests: Requests::default(),
             partitions: None,
@@ -249,10 +259,12 @@ impl Queue {
         self.is_forwarding = demand.is_forwarding;
         self.is_pulled = demand.is_pulled;
         self.is_metered = spec.throttle.count != UNLIMITED
+            || spec.dedupe.is_some()
             || (spec.max_size, spec.request_size) != (Bytes::UNLIMITED, Bytes::UNLIMITED);
         self.is_simple_within_limits = !demand.is_polled
             && !self.is_metered
             && !spec.direct_calls
+            && spec.busy.backoff.is_none()
             && spec.max_in_flight == UNLIMITED
             && !demand.is_forwarding
             && self.family_depth.is_none()
@@ -273,8 +285,11 @@ impl Queue {
 
         let by_partition =
             spec.partitions.is_some() && (self.is_grouped() || !demand.is_prefetched);
-        let wanted =
-            (spec.partitions, by_partition, (spec.order, spec.priority_first, self.is_grouped()));
+        let wanted = (
+            spec.partitions,
+            by_partition,
+            (spec.order, spec.priority_first, spec.priority_step, self.is_grouped()),
+        );
         let before =
             (self.partitions.as_ref().map(Partitions::count), self.by_partition, self.order);
         (_, self.by_partition, self.order) = wanted;
@@ -296,7 +311,8 @@ impl Queue {
 
     /// A lease that is still out keeps it from being simple, whatever its keys now say.
     fn choose_path(&mut self) {
-        let is_clear = self.stale.is_empty() && self.due_times.is_empty();
+        let is_clear =
+            self.stale.is_empty() && self.due_times.is_empty() && self.backlog.aside() == 0;
         self.is_simple = self.may_be_simple && is_clear && self.leases.is_empty();
         self.is_fast = self.is_simple && self.is_giving;
         let is_fast_within_limits = self.is_simple_within_limits && is_clear && self.is_giving;

@@ -152,6 +152,7 @@ impl Queue {
             false => Backlog::new(self.spec.order, self.by_partition),
         };
         let mut before = std::mem::replace(&mut self.backlog, empty);
+        self.reoffers.drain();
         let partitions = self.partitions.iter().filter(|_| self.by_partition);
         partitions.flat_map(Partitions::busy).for_each(|partition| self.backlog.block(partition));
         while let Some(message) = before.pop_oldest() {

@@ -11,6 +11,7 @@ use crate::units::*;
 
 #[derive(Default)]
 #[repr(C)] // The busiest fields come first.
+#[derive(Clone)]
 pub(super) struct Counts {
     pub sends: u64,
     pub rejected: u64,
@@ -43,7 +44,10 @@ impl Queue {
 
     /// The bytes of memory that it takes, apart from the copies that are not in its line.
     pub fn weight(&self) -> usize {
-        size_of::<Queue>() + self.backlog.weight(self.depth() as usize) + self.leases.weight()
+        size_of::<Queue>()
+            + self.backlog.weight(self.depth() as usize)
+            + self.leases.weight()
+            + self.recent.weight()
     }
 
     pub fn sends(&self) -> u64 {
@@ -154,8 +158,18 @@ impl Queue {
                 "a lease is kept in {}",
                 path()
             );
-            assert_eq!(self.is_simple, self.may_be_simple, "{} keeps to the slow path", path());
-            assert_eq!(self.backlog.has_next(), self.depth() > 0, "{} is shut", path());
+            let is_settled = self.reoffers.iter().next().is_none();
+            assert!(
+                self.is_simple == self.may_be_simple || !is_settled,
+                "{} keeps to the slow path",
+                path()
+            );
+            assert_eq!(
+                self.backlog.has_next(),
+                self.depth() > self.backlog.aside(),
+                "{} is shut",
+                path()
+            );
         }
     }
 }

@@ -104,7 +104,7 @@ fn a_key_that_is_taken_back_leaves_the_queue_fast_once_its_leases_have_ended() {
     let delivery = deliver(&mut cx, &mut queue);
     queue.spec.lease = Span::FOREVER;
     assert_eq!(queue.reconfigure(&mut cx, Demand::default()), Layout::Same);
-    assert!(!queue.is_fast());
+    assert!(!queue.is_fast);
     assert_eq!(queue.acknowledge(&mut cx, &delivery), (Acked::Accepted, Release::default()));
-    assert!(queue.is_fast());
+    assert!(queue.is_fast);
 }

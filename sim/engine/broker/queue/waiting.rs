@@ -12,6 +12,7 @@ use crate::model::ledger::Fate;
 use crate::model::ledger::StageId;
 use crate::plan::{DeadLetter, OnDrop, Order, Overflow, Part, PriorityFirst};
 use crate::units::*;
+use std::hint::black_box;
 
 impl Queue {
     #[inline(always)]
@@ -25,7 +26,7 @@ impl Queue {
         self.note_send();
         if self.is_metered {
             self.bill_send(cx.ledger[stage].size);
-            if cx.now > Time::ZERO {
+            if cx.now > Time::ZERO && self.spec.throttle.count != UNLIMITED {
                 self.quota.spend(cx.now, &self.spec.throttle);
             }
         }
@@ -122,7 +123,9 @@ impl Queue {
     #[inline(always)]
     pub fn note_waiting(&mut self, cx: &mut Context, since: Time) {
         self.note_family_peak();
-        self.note_age(cx, since);
+        if self.depth() > 0 {
+            self.note_age(cx, since);
+        }
     }
 
     #[inline(always)]
@@ -142,8 +145,12 @@ impl Queue {
     pub(super) fn label(&self, cx: &Context, message: &Message) -> Label {
         let item = cx.ledger[message.stage].item();
         let is_ranked = self.spec.order == Order::Priority && !self.is_grouped();
-        let given =
-            cx.plan.sources.get(item.source.index()).filter(|_| is_ranked).map(|it| it.priority);
+        let given = cx
+            .plan
+            .sources
+            .get(item.source.index())
+            .filter(|_| is_ranked)
+            .map(|it| it.priority / self.spec.priority_step);
         let priority = match self.spec.priority_first {
             PriorityFirst::Lowest if is_ranked => !given.unwrap_or(0),
             _ => given.unwrap_or(0),
@@ -172,6 +179,8 @@ impl Queue {
             return self.pop(cx);
         }
         let message = self.backlog.pop_for(self.taker(replica)?)?;
+        // A partition's records lie all over the ledger, and many reach the cache as quickly as one.
+        black_box(self.backlog.upcoming().fold(0, |sum, it| sum ^ cx.ledger[it.stage].key));
         self.note_gone(cx, message.stage);
         Some(message)
     }
@@ -305,8 +314,8 @@ impl Queue {
             self.is_wiped = self.is_dead;
             let held = held.iter().chain(self.parked().map(|(_, delivery)| delivery));
             let out = held.filter(|it| it.queue == self.id).map(|it| &it.message);
-            let out = out.chain(self.abandoned()).chain(self.uncommitted());
-            self.forgotten = out.map(|it| (identity(cx, it), ())).collect();
+            self.forgotten = out.chain(self.abandoned()).map(|it| (identity(cx, it), ())).collect();
+            self.forget_uncommitted(cx);
         }
         if self.is_member() {
             return;

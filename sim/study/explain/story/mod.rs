@@ -62,14 +62,19 @@ impl Study {
         let subject = self.one_run()?;
         let without = faults(subject.plan()).map(|id| without(&subject.variant, id));
         let variants = [subject.variant.clone()].into_iter().chain(without);
-        let runners = variants.map(|variant| VariantRunner { variant, live: None }).collect();
-        let study = self.clone().watching(Watch::Charts);
+        let runners: Vec<_> =
+            variants.map(|variant| VariantRunner { variant, live: None }).collect();
+        let mut study = self.clone().watching(Watch::Charts);
+        // Each rerun without a fault starts from where that fault would begin.
+        let checkpoints =
+            RunSet::new(&study, runners.clone(), Vec::new())?.checkpoints(self.first_seed());
+        study.checkpoints = checkpoints.into_iter().collect();
         let set = RunSet::new(&study, runners, study.runners()?)?;
         let mut partial = set.run(Shard::WHOLE)?;
         set.confirm(&mut partial)?;
         let mut report = partial.report();
         report.replay = self.arguments("explain");
-        let diagnosis = self.diagnose(&report, Reruns::All)?;
+        let diagnosis = study.diagnose(&report, Reruns::All)?;
         report.inquiry = diagnosis.clone().into();
 
         let outcome = &report.variants[0];

@@ -12,6 +12,11 @@ pub const QUEUE: &[Key] = &[
     key("limits", "max_in_flight", 30, FEW),
     key("limits", "direct_calls", 25, SWITCH),
     key("limits", "priority_first", 50, OneOf(&["'lowest'"])).needs(&["order"]),
+    key("limits", "priority_step", 40, OneOf(&["2"])).needs(&["order"]),
+    key("repeats", "dedupe", 80, Time(8)),
+    key("failures", "dedupe", 50, Time(8)),
+    key("busy consumers", "busy.backoff", 60, Time(1)),
+    key("busy consumers", "busy.cap", 50, Time(2)).needs(&["busy.backoff"]),
     key("delays", "delayed", 60, OneOf(&["'consumer'", "'consumer'", "'broker'"])),
     key("checks", "due_check", 50, Time(2)),
     key("checks", "lease_check", 50, Time(2)).needs(&["lease"]),
@@ -27,6 +32,8 @@ pub const GROUP: &[Key] = &[
     key("", "partitions", 100, OneOf(&["1", "2", "3", "5"])),
     key("", "group.protocol", 100, OneOf(&["'eager'", "'cooperative'"])),
     key("consumer groups", "group.max_poll", 50, Time(3)),
+    key("consumer groups", "group.delay", 40, Time(2)),
+    key("consumer groups", "group.buffer", 30, OneOf(&["'1KB'", "'3KB'"])),
     key("consumer groups", "group.commit", 60, Time(4)),
 ];
 

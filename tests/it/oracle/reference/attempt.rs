@@ -151,6 +151,9 @@ impl Sim {
             _ if copy.accepted > self.now => Some(front),
             _ => None,
         };
+        if committed.is_none() {
+            self.attempts[id].member = None;
+        }
         let Some(queue) = committed.or_else(|| self.balance(copy)) else {
             return Some(self.enqueue(copy, Admission::down()));
         };

@@ -124,6 +124,10 @@ impl Sim {
         if fails_singly || !self.inject_error(task) {
             self.tasks[task].end = 0;
         }
+        if let bytes @ 1.. = self.fetched_ahead(queue) {
+            self.mark("a member fetches ahead");
+            self.take_memory(task, bytes, false);
+        }
     }
 
     /// Its deliveries, whether it is a batch or not.

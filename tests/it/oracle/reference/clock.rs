@@ -40,6 +40,7 @@ pub enum Event {
     Arrival(Name),
     Thought(Name),
     Redeliver(usize),
+    Reoffer(usize),
     Notify(usize),
     Retry(usize),
     Hedge(usize),
@@ -48,6 +49,7 @@ pub enum Event {
     EarlyDue(usize),
     SessionAlarm(usize),
     Rebalance(Name),
+    SetAside(QueueId),
     Poll(Name),
     Pull(Name),
     BatchWindow(usize),
@@ -74,8 +76,10 @@ pub enum Owner {
     Idleness,
     Deliveries(QueueId),
     Delayed(QueueId),
+    Aside,
     Group,
     Balancer,
+    Source,
     Runs,
     DeadSlots,
     Early,
@@ -90,13 +94,13 @@ pub enum Owner {
 }
 
 impl Owner {
-    /// A mailbox comes before its worker, and a component's own timers before those of its cores,
+    /// A queue comes before its worker or its backlog, and a component's own timers before those of its cores,
     /// its pulls, its sends and its calls.
     fn rank(self) -> u8 {
         use Owner::*;
         match self {
-            Itself | Ttl(_) | Idleness | Deliveries(_) | Delayed(_) | Group | Balancer => 0,
-            Runs | DeadSlots | Early | Probes | Replica(_) | Slot(_) => 1,
+            Itself | Ttl(_) | Idleness | Deliveries(_) | Delayed(_) | Aside | Group | Balancer => 0,
+            Source | Runs | DeadSlots | Early | Probes | Replica(_) | Slot(_) => 1,
             Cpu(_) | Pulls | Windows | Route(..) | Hedges(..) => 2,
         }
     }
@@ -172,7 +176,7 @@ impl Sim {
             Event::Reconfigure | Event::Look(_) => {
                 (Phase::Reconfigure, Name::default(), Owner::Itself)
             }
-            Event::SourceOpens(source) => (Phase::Expiry, source, Owner::Itself),
+            Event::SourceOpens(source) => (Phase::Expiry, source, Owner::Source),
             Event::Ttl(queue) => (Phase::Expiry, queue.name, Owner::Ttl(queue)),
             Event::Idle(queue) => (Phase::Expiry, queue.name, Owner::Idleness),
             Event::LeaseEnds(it) => {
@@ -205,12 +209,13 @@ impl Sim {
             ),
             Event::Cpu(it) => (Phase::Completion, worker(it), Owner::Cpu(it)),
             Event::Arrival(source) | Event::Thought(source) => {
-                (Phase::Arrival, source, Owner::Itself)
+                (Phase::Arrival, source, Owner::Source)
             }
             Event::Redeliver(message) => {
                 let queue = self.messages[message].queue;
                 (Phase::Arrival, queue.name, Owner::Deliveries(queue))
             }
+            Event::Reoffer(it) => (Phase::Arrival, self.messages[it].queue.name, Owner::Aside),
             Event::Notify(it) => (Phase::Arrival, self.fanouts[it].webhook, Owner::Itself),
             Event::Retry(request) => sender(Phase::Arrival, request, Owner::Route),
             Event::Hedge(request) => sender(Phase::Arrival, request, Owner::Hedges),
@@ -224,6 +229,7 @@ impl Sim {
                 (Phase::Arrival, worker(self.deliveries[it].replica), Owner::Early)
             }
             Event::SessionAlarm(it) => (Phase::Expiry, self.sessions[it].queue, Owner::Group),
+            Event::SetAside(queue) => (Phase::Poll, queue.name, Owner::Aside),
             Event::Rebalance(queue) => (Phase::Poll, queue, Owner::Group),
             Event::Pull(worker) => (Phase::Poll, worker, Owner::Pulls),
             Event::BatchWindow(it) => (Phase::Poll, worker(it), Owner::Windows),
@@ -262,6 +268,8 @@ impl Sim {
             Event::Arrival(source) => self.arrive(source),
             Event::Thought(source) => self.finish_thinking(source),
             Event::Redeliver(message) => self.redeliver(message),
+            Event::SetAside(queue) => self.set_rest_aside(queue),
+            Event::Reoffer(message) => self.reoffer(message),
             Event::Notify(fanout) => self.notify(fanout),
             Event::Retry(request) => self.retry(request),
             Event::Hedge(request) => self.hedge(request),

@@ -182,7 +182,9 @@ impl Sim {
     /// It is in flight no longer.
     pub fn open_partition(&mut self, id: usize) {
         let queue = self.deliveries[id].queue;
-        if self.spec.queues[&queue.name].max_in_flight != UNLIMITED {
+        let is_its = |it: &&Message| matches!(it.place, Place::Delivered(delivery) | Place::BackingOff { delivery, .. } if delivery == id);
+        let others = self.in_flight(queue) - self.messages.iter().filter(is_its).count();
+        if others as u64 + 1 == self.spec.queues[&queue.name].max_in_flight {
             self.later(Action::GiveOut(queue));
             self.offer_room(queue);
         }
@@ -279,6 +281,18 @@ impl Sim {
             {
                 self.remove(message);
             }
+            // It may have been moved away, and back again.
+            let Message { stage, salt, .. } = self.messages[message];
+            let moved = self.waiting(queue).into_iter().find(|&it| {
+                let other = &self.messages[it];
+                (other.stage, other.salt, other.accepted)
+                    == (stage, salt, self.deliveries[id].accepted)
+            });
+            moved
+                .filter(|_| {
+                    is_stale && queue.member.is_some() && !matches!(place, Place::Waiting(_))
+                })
+                .inspect(|&it| self.remove(it));
         }
         counts
     }

@@ -42,6 +42,7 @@ impl Sim {
     /// The copies that it may give out, oldest first.
     pub fn on_offer(&self, queue: QueueId) -> Vec<usize> {
         let (mut waiting, mut seen) = (self.waiting(queue), BTreeSet::new());
+        waiting.retain(|&it| !self.messages[it].is_aside);
         if !waiting.is_empty() && self.gives_by_partition(queue) {
             let is_open = |partition| {
                 self.holders(queue, partition).iter().all(|&it| self.deliveries[it].invites_more)
@@ -59,8 +60,9 @@ impl Sim {
             |id: usize| matches!(self.messages[id].place, Place::Waiting(Turn::Returned(..)));
         let returned =
             candidates.iter().find(|&&id| is_back(id) && !self.gives_by_partition(queue));
-        let priority =
-            |id: &&usize| self.items[self.stages[self.messages[**id].stage].item].priority;
+        let priority = |id: &&usize| {
+            self.items[self.stages[self.messages[**id].stage].item].priority / spec.priority_step
+        };
         match spec.order {
             Order::Fifo => returned.or(candidates.first()).copied(),
             Order::Lifo => returned.or(candidates.last()).copied(),
@@ -169,6 +171,9 @@ impl Sim {
             if self.keys_of(replica).prefetch_memory && self.is_kill_due() {
                 return self.later(Action::GiveOut(queue));
             }
+        }
+        if self.busy_backoff(queue).is_some() && self.next_message(queue).is_some() {
+            self.by(self.now, Event::SetAside(queue));
         }
         self.deliver_early(queue);
         self.call_pullers(queue);

@@ -46,8 +46,10 @@ impl Backoff {
                 let mut last = None;
                 for mut draw in (0..=earlier as u32).rev().map(draws) {
                     let least = draw.amount(&self.first);
-                    let most = 3 * last.unwrap_or(least);
-                    last = Some(self.cap.min(least + draw.below(most.saturating_sub(least))));
+                    let most = last.unwrap_or(least).saturating_mul(3);
+                    last = Some(
+                        self.cap.min(least.saturating_add(draw.below(most.saturating_sub(least)))),
+                    );
                 }
                 last.unwrap()
             }

@@ -247,21 +247,31 @@ impl Sim {
 }
 
 /// A change also takes away the keys that mean nothing beside it.
-fn with_displaced(mut set: Table) -> Table {
-    for (_, keys) in set.iter_mut().flat_map(|(_, section)| section.as_table_mut()).flatten() {
-        let keys = keys.as_table_mut().unwrap();
-        if keys.get("partitions").is_some_and(|it| it.is_str()) {
-            merge(keys, &toml::toml!(group.protocol = "none"));
-        }
-        if keys.get("poll").is_some_and(|it| it.as_str() != Some("none")) {
-            merge(
-                keys,
-                &toml::toml! {
-                    batch.wait = "none"
-                    pollers.start = "none"
-                },
-            );
-        }
+fn with_displaced(mut keys: Table) -> Table {
+    for table in keys.iter_mut().filter_map(|(_, it)| it.as_table_mut()) {
+        *table = with_displaced(table.clone());
     }
-    set
+    if keys.get("partitions").is_some_and(|it| it.is_str()) {
+        merge(&mut keys, &toml::toml!(group.protocol = "none"));
+    }
+    if keys.get("poll").is_some_and(|it| it.as_str() != Some("none")) {
+        merge(
+            &mut keys,
+            &toml::toml! {
+                batch.wait = "none"
+                pollers.start = "none"
+                balance.policy = "none"
+            },
+        );
+    }
+    if keys.get("after").is_some_and(|it| it.as_str() == Some("none")) {
+        merge(
+            &mut keys,
+            &toml::toml! {
+                call = "none"
+                attempts = "none"
+            },
+        );
+    }
+    keys
 }

@@ -75,7 +75,8 @@ impl Sim {
         (worker.wanted, worker.is_dead) = (wanted, worker.is_dead && wanted > 0);
         worker.old_to_add = old_to_add;
         let mut left = std::mem::replace(&mut worker.queues, queues.clone());
-        if left != queues {
+        let has_moved = left != queues;
+        if has_moved {
             worker.joined = joined;
         }
         left.retain(|it| !queues.contains(it));
@@ -83,6 +84,9 @@ impl Sim {
         for queue in left {
             self.mark("a worker moves to another queue");
             self.wake_queue(queue.into());
+        }
+        if has_moved {
+            self.clear_pullers(name);
         }
         self.note_peak(format!("worker.{name}.replicas.max"), wanted as usize);
         self.schedule_poll(name);

@@ -17,6 +17,8 @@ pub struct Group {
     /// Its members or its keys have changed at this instant.
     has_changed: bool,
     has_formed: bool,
+    /// While it waits for more members: until when, and whether any has come.
+    gathering: Option<(u64, bool)>,
 }
 
 /// One membership of one replica.
@@ -41,7 +43,7 @@ impl Sim {
     }
 
     /// In the order that they joined, dead ones included.
-    fn sessions_in(&self, queue: Name) -> Vec<usize> {
+    pub fn sessions_in(&self, queue: Name) -> Vec<usize> {
         select(&self.sessions, |it| it.queue == queue && !it.is_over)
     }
 
@@ -105,6 +107,13 @@ impl Sim {
         for &queue in &self.keys_of(replica).queues {
             let Some(id) = self.session_of(queue.into(), replica) else {
                 if polls && self.is_grouped(queue.into()) {
+                    let (is_first, until) = (
+                        self.sessions_in(queue).is_empty() && now > 0,
+                        now + self.join_delay(queue),
+                    );
+                    let gathering = &mut self.groups.get_mut(&queue).unwrap().gathering;
+                    *gathering =
+                        gathering.map(|it| (it.0, true)).or(is_first.then_some((until, false)));
                     let next_commit = now + self.commit_interval(queue);
                     self.sessions.push(Session {
                         queue,
@@ -158,6 +167,20 @@ impl Sim {
         select(&self.deliveries, |it| it.session == Some(id) && it.lease.is_some())
     }
 
+    fn join_delay(&self, queue: Name) -> u64 {
+        self.spec.queues[&queue].group.map_or(0, |it| it.delay)
+    }
+
+    /// What a member keeps in memory of its share of the backlog.
+    pub fn fetched_ahead(&self, queue: QueueId) -> u64 {
+        let Some(keys) = self.spec.queues[&queue.name].group.filter(|_| self.is_grouped(queue))
+        else {
+            return 0;
+        };
+        let readers = self.sessions_in(queue.name).len().min(self.groups[&queue.name].owners.len());
+        keys.buffer.min(self.waiting_bytes(queue) / readers.max(1) as u64)
+    }
+
     fn commit_interval(&self, queue: Name) -> u64 {
         self.spec.queues[&queue].group.map_or(0, |it| it.commit)
     }
@@ -181,6 +204,8 @@ impl Sim {
         let (queue, replica) = (self.deliveries[delivery].queue, self.deliveries[delivery].replica);
         if let Some(id) = self.session_of(queue, replica)
             && self.commit_interval(queue.name) > 0
+            && !self.deliveries[delivery].is_forgotten
+            && !self.is_wiped(queue)
             && self.messages[self.deliveries[delivery].message].caller.is_none()
         {
             let record = self.take_back(delivery);
@@ -192,6 +217,10 @@ impl Sim {
 
     fn commit(&mut self, id: usize) {
         self.sessions[id].next_commit = self.now + self.commit_interval(self.sessions[id].queue);
+        self.forget_uncommitted(id);
+    }
+
+    pub fn forget_uncommitted(&mut self, id: usize) {
         for record in std::mem::take(&mut self.sessions[id].uncommitted) {
             self.remove(record);
             self.note_loss(self.stages[self.messages[record].stage].item);
@@ -250,6 +279,19 @@ impl Sim {
         else {
             return;
         };
+        group.gathering = match group.gathering {
+            Some((until, true)) if until == self.now => {
+                Some((until + self.join_delay(queue), false))
+            }
+            other => other,
+        }
+        .filter(|it| it.0 > self.now);
+        if let Some((until, _)) = group.gathering {
+            self.mark("an empty group waits for more members");
+            self.at(until, Event::Rebalance(queue));
+            self.groups.insert(queue, group);
+            return;
+        }
         if std::mem::take(&mut group.has_changed) {
             if group.has_formed && group.targets.is_none() && !members.is_empty() {
                 self.mark(if group.is_eager {

@@ -228,12 +228,13 @@ impl Sim {
     fn judge_letter(&mut self, id: usize) {
         if let Stage {
             item,
-            parent: Some((_, Branch::DeadLetter { is_optional: false, .. })),
+            parent: Some((parent, Branch::DeadLetter { is_optional: false, .. })),
             end: Some(End::Lost(cause)),
             has_passed: false,
             is_judged: false,
             ..
         } = self.stages[id]
+            && self.stages[parent].met.is_none()
             && !self.can_be_met(id)
         {
             self.stages[id].is_judged = true;

@@ -9,6 +9,7 @@ mod autoscaler;
 mod balancer;
 mod batch;
 mod breaker;
+mod busy;
 mod clock;
 mod cpu;
 mod delay;

@@ -16,6 +16,7 @@ pub struct Pulls {
     /// How many `pollers` it has come to have, and when it may add the next.
     pollers: u64,
     next_poller: Option<u64>,
+
     /// When each poller that was throttled is back.
     throttled: Vec<u64>,
 }
@@ -84,6 +85,10 @@ impl Sim {
 
     fn pulls_of(&mut self, worker: Name) -> &mut Pulls {
         self.pulls.entry(worker).or_default()
+    }
+
+    pub fn clear_pullers(&mut self, worker: Name) {
+        self.pulls_of(worker).line.clear();
     }
 
     fn list_puller(&mut self, id: usize) {
@@ -181,18 +186,24 @@ impl Sim {
         {
             self.pulls_of(worker).line.sort();
         }
+        let mut passed = Vec::new();
         while !self.is_kill_due() && !self.is_runaway() {
             let Some(id) = self.first_puller(worker) else { return self.throttle_pollers(worker) };
             if !self.is_gathering(id) && self.has_work_for(id) && !self.has_free_poller(worker) {
                 return;
             }
             let has_pulled = self.pull(id);
-            if !has_pulled && !self.is_in_group(worker) && self.replicas[id].queue.member.is_none()
-            {
+            let is_shared = !self.is_in_group(worker) && self.replicas[id].queue.member.is_none();
+            if !has_pulled && is_shared && (!self.has_work_for(id) || passed.contains(&id)) {
                 return;
             }
-            self.pulls_of(worker).line.retain(|&it| it != id);
             if has_pulled {
+                passed.clear()
+            } else {
+                passed.push(id)
+            }
+            self.pulls_of(worker).line.retain(|&it| it != id);
+            if has_pulled || is_shared {
                 self.list_puller(id);
             }
         }

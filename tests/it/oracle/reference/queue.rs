@@ -1,6 +1,6 @@
 //! Queues: what they let in, and what they drop.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
 use super::admission::{Admission, Quota};
@@ -38,6 +38,8 @@ pub struct Queue {
     is_deleted: bool,
     layout: Layout,
     pub quota: Quota,
+    /// Until when it ignores another send for each stage.
+    recent: BTreeMap<usize, u64>,
     /// From when it has had a consumer group, it spreads the items that have no key.
     pub spreads_from: Option<u64>,
     /// Which of its consumers' replicas is next to keep a delayed item.
@@ -57,7 +59,7 @@ struct Layout {
     partitions: Option<u64>,
     is_by_partition: bool,
     is_grouped: bool,
-    order: Option<(Order, bool)>,
+    order: Option<(Order, bool, u64)>,
 }
 
 /// A copy that a queue accepted. It is one record however often it is delivered.
@@ -82,6 +84,8 @@ pub struct Message {
     pub is_acknowledged: bool,
     /// Its holder died when the queue would not deliver it again.
     pub is_given_up: bool,
+    /// It waits, but is not on offer.
+    pub is_aside: bool,
     pub place: Place,
 }
 
@@ -101,6 +105,7 @@ impl Message {
             interruptions: 0,
             is_acknowledged: false,
             is_given_up: false,
+            is_aside: false,
             place: Place::Gone(None),
         }
     }
@@ -190,6 +195,12 @@ impl Sim {
     /// Takes a copy that has been admitted, and any duplicates that faults make of it.
     pub fn accept(&mut self, message: Message) {
         let Message { queue, stage, salt, caller, .. } = message;
+        if caller.is_none()
+            && self.taking_letter != Some(queue.name.into())
+            && self.is_repeat(queue.name, stage)
+        {
+            return self.mark("a queue ignores a repeated send");
+        }
         if self.spec.queues[&queue.name].optional {
             self.set_need(stage, Need::Optional);
         } else if caller.is_none() {
@@ -214,12 +225,23 @@ impl Sim {
         }
     }
 
+    fn is_repeat(&mut self, queue: Name, stage: usize) -> bool {
+        let Some(window) = self.spec.queues[&queue].dedupe else { return false };
+
+        let until = self.queues.get_mut(&queue.into()).unwrap().recent.entry(stage).or_default();
+        let is_repeat = self.now < *until;
+        if !is_repeat {
+            *until = self.now + window;
+        }
+        is_repeat
+    }
+
     fn store(&mut self, message: Message) {
         let (queue, id, now) = (message.queue, self.messages.len(), self.now);
         let spec = self.spec.queues[&queue.name].clone();
         self.count(format!("queue.{queue}.sends"));
         // What is there at time zero came at no rate that is known.
-        if now > 0 && spec.throttle.count.min(spec.max_size) != UNLIMITED {
+        if now > 0 && spec.throttle.count != UNLIMITED {
             self.queues.get_mut(&queue).unwrap().quota.spend(now, spec.throttle);
         }
         self.messages.push(message);
@@ -261,6 +283,7 @@ impl Sim {
         self.note_depth(queue);
         if self.is_forwarding(queue)
             || self.queues[&queue].spreads_from.is_some() && !self.is_grouped(queue)
+            || self.busy_backoff(queue).is_some()
         {
             self.later(Action::GiveOut(queue));
         }
@@ -268,6 +291,7 @@ impl Sim {
     }
 
     pub fn remove(&mut self, id: usize) {
+        self.bring_back(id);
         let place = std::mem::replace(&mut self.messages[id].place, Place::Gone(None));
         match place {
             Place::Waiting(_) => {
@@ -405,7 +429,10 @@ impl Sim {
             replicas.iter().for_each(|&id| self.resume_replica(id));
         }
         if self.is_grouped(queue) != was_grouped {
-            workers.into_iter().for_each(|it| self.wake_queues_of(it));
+            for worker in workers {
+                self.wake_queues_of(worker);
+                self.clear_pullers(worker);
+            }
             replicas.iter().for_each(|&id| self.resume_replica(id));
         }
     }
@@ -419,7 +446,7 @@ impl Sim {
             partitions: spec.partitions,
             is_by_partition,
             is_grouped,
-            order: Some((spec.order, spec.lowest_first)),
+            order: Some((spec.order, spec.lowest_first, spec.priority_step)),
         };
         let before = std::mem::replace(&mut self.queues.get_mut(&queue).unwrap().layout, layout);
         if before == layout {
@@ -432,6 +459,7 @@ impl Sim {
             .filter(|it| it.queue == queue)
             .for_each(|it| it.invites_more = false);
         for id in self.waiting(queue) {
+            self.bring_back(id);
             let is_new = self.messages[id].deliveries == 0;
             self.messages[id].place = Place::Waiting(if is_new {
                 Turn::New(self.next_serial())

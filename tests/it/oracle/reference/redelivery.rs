@@ -69,10 +69,12 @@ impl Sim {
             crashes,
             interruptions,
             is_acknowledged: false,
+            is_aside: false,
             place,
             ..old
         });
-        self.deliveries[id].message = self.messages.len() - 1;
+        (self.deliveries[id].message, self.deliveries[id].is_forgotten) =
+            (self.messages.len() - 1, false);
         self.messages.len() - 1
     }
 
@@ -230,6 +232,7 @@ impl Sim {
         self.open_partition(id);
         let copy = self.take_back(id);
         self.messages[copy].interruptions += 1;
+        self.messages[copy].salt = fresh_salt(self.messages[copy]);
         self.requeue(copy);
     }
 
@@ -413,6 +416,7 @@ impl Sim {
                 .filter(|it| it.queue == queue)
                 .for_each(|it| it.is_forgotten = true);
         }
+        self.sessions_in(queue.name).into_iter().for_each(|it| self.forget_uncommitted(it));
         self.empty(queue, "crash");
     }
 }

@@ -19,8 +19,11 @@ impl Sim {
         if !spec.enabled {
             return Admission::down();
         }
-        let mut queues = Vec::new();
-        for name in self.bound_queues(topic) {
+        // Balancers pick last, so that a publisher that another queue holds up takes no turn.
+        let (bound, mut queues) = (self.bound_queues(topic), Vec::new());
+        let (balanced, plain): (Vec<Name>, Vec<Name>) =
+            bound.iter().partition(|&&it| self.is_forwarding(it.into()));
+        for name in [plain, balanced].concat() {
             let copy = self.copy_of(id, name.into());
             let queue = self.balance(copy);
             queues.push((copy, queue));
@@ -34,6 +37,7 @@ impl Sim {
             }
             return self.enqueue(copy, admission);
         }
+        queues.sort_by_key(|(copy, _)| bound.iter().position(|&it| it == copy.queue.name));
         self.mark("a publish");
         self.count(format!("topic.{topic}.sends"));
         let (mut answer, mut has_reached) = (Admission::Accepted, false);

@@ -43,6 +43,10 @@ pub struct Queue {
     pub max_in_flight: u64,
     pub direct_calls: bool,
     pub lowest_first: bool,
+    pub priority_step: u64,
+    pub dedupe: Option<u64>,
+    /// The first wait, and the longest.
+    pub busy: Option<(u64, u64)>,
     pub delays_in_consumer: bool,
     pub on_lease: Option<OnLease>,
     pub on_error: Option<OnFailure>,
@@ -101,6 +105,8 @@ pub struct Group {
     pub max_poll: u64,
     /// Zero for each batch.
     pub commit: u64,
+    pub delay: u64,
+    pub buffer: u64,
 }
 
 impl Group {
@@ -110,7 +116,14 @@ impl Group {
             .filter(|it| it.as_str() != Some("batch"))
             .map_or(0, |it| amount(&it));
         let max_poll = keys.limit("max_poll");
-        Some(Group { is_eager: keys.name("protocol")? == Name::new("eager"), max_poll, commit })
+        let [delay, buffer] = ["delay", "buffer"].map(|it| keys.amount(it).unwrap_or(0));
+        Some(Group {
+            is_eager: keys.name("protocol")? == Name::new("eager"),
+            max_poll,
+            commit,
+            delay,
+            buffer,
+        })
     }
 }
 
@@ -162,6 +175,13 @@ impl Queue {
             throttle: Throttle::read(keys.group("throttle")),
             max_in_flight: keys.limit("max_in_flight"),
             direct_calls: keys.get("direct_calls").unwrap_or(false),
+            priority_step: keys.amount("priority_step").unwrap_or(1),
+            dedupe: keys.amount("dedupe"),
+            busy: {
+                let mut keys = keys.group("busy");
+                let cap = keys.limit("cap");
+                keys.amount("backoff").map(|first| (first, cap))
+            },
             lowest_first: keys.is("priority_first", "lowest"),
             delays_in_consumer: keys.is("delayed", "consumer"),
             on_lease: keys.get("on_lease"),
