@@ -21,7 +21,7 @@ keyed! {
         "enabled" enabled: bool = true, Kind::Flag, AtOnce("arrivals stop, or resume");
         /// Multiplies the traffic: `scale = 2` doubles a `rate`, `every`, `clients` or `replay`.
         "scale" scale: f64 = 1.0, Kind::Number,
-            AtOnce("it acts as a change to `rate`, `every` or `clients`, or on a replay's next row");
+            AtOnce("it acts as a change to `rate`, `every` or `clients`, or on the rest of a replay");
         /// The average arrival rate, such as `"20/s"`. Arrivals are random (Poisson).
         "rate" rate: Option<Rate> = None, Kind::Rate,
             AtOnce("the current wait is rescaled");
@@ -129,9 +129,14 @@ pub struct ReplayTotals {
 }
 
 pub trait Arrivals: Send {
-    /// The next in order of time. Any row that it reads on the way has `scale` times its items. An
-    /// error, such as a file that has changed, stops the run.
-    fn next(&mut self, scale: f64) -> Option<Result<Arrival, String>>;
+    /// The next in order of time. An error, such as a file that has changed, stops the run.
+    fn peek(&mut self) -> Option<Result<Arrival, String>>;
+
+    /// Moves past the one that `peek` gave.
+    fn advance(&mut self);
+
+    /// From `after` on, there are `scale` times the recorded items.
+    fn rescale(&mut self, after: Span, scale: f64);
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]

@@ -128,13 +128,14 @@ impl Source {
             return cx.stop(Stop::MaxLive(Some(Part::Source(self.id))));
         }
         self.clients += joining;
-        self.constant = match *spec {
+        self.constant = match self.spec {
             plan::Source {
                 size: Dist::Fixed(size), keys: 1, key_life: None, first_key, ..
             } => Some((Bytes(size), first_key as u32)),
             _ => None,
         };
         self.choose_path(cx);
+        self.read_ahead(cx);
         (0..joining).for_each(|_| self.thinking.push(&mut cx.calendar, now, ()));
     }
 
@@ -185,7 +186,9 @@ impl Source {
 
     /// The item of the row that is due, unless the source is off.
     pub fn replayed_item(&mut self, now: Time) -> Option<NewItem> {
-        let row = self.replay.as_mut()?.1.take().filter(|_| self.is_on && self.has_more(now))?;
+        let (arrivals, next) = self.replay.as_mut()?;
+        let row = next.take().inspect(|_| arrivals.advance());
+        let row = row.filter(|_| self.is_on && self.has_more(now))?;
         let drawn = self.next_item(now, self.id);
         Some(NewItem {
             size: row.size.unwrap_or(drawn.size),
@@ -198,15 +201,16 @@ impl Source {
     pub fn read_ahead(&mut self, cx: &mut Context) {
         let Some((arrivals, next)) = &mut *self.replay else { return };
         let start = Time::ZERO + self.spec.start;
-        let mut arrivals = std::iter::from_fn(|| arrivals.next(self.spec.scale));
-        match arrivals.find(|it| !it.as_ref().is_ok_and(|it| start + it.after < cx.now)) {
-            Some(Ok(arrival)) => {
-                *next = Some(arrival);
-                cx.calendar.set(&mut self.timer, start + arrival.after);
+        arrivals.rescale(cx.now.max(start) - start, self.spec.scale);
+        *next = loop {
+            match arrivals.peek() {
+                Some(Ok(arrival)) if start + arrival.after < cx.now => arrivals.advance(),
+                Some(Ok(arrival)) => break Some(arrival),
+                Some(Err(reason)) => return cx.stop(Stop::Other(reason)),
+                None => break None,
             }
-            Some(Err(reason)) => cx.stop(Stop::Other(reason)),
-            None => {}
-        }
+        };
+        cx.calendar.set(&mut self.timer, next.map_or(Time::NEVER, |it| start + it.after));
     }
 
     /// An item has its outcome. If it had a client, that now thinks about the next.

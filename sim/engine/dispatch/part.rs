@@ -29,11 +29,11 @@ impl System<'_> {
         let cx = &mut self.cx;
         cx.attach(part);
         match part {
-            Part::Source(id) => self.clients[id].read_ahead(cx),
             Part::Webhook(id) => self.broker[id].attach(cx),
             Part::Table(id) => self.shared[id].attach(cx.now),
             Part::Trigger(id) => self.control.attach(cx, id),
-            Part::Queue(_)
+            Part::Source(_)
+            | Part::Queue(_)
             | Part::Topic(_)
             | Part::Worker(_)
             | Part::Supervisor(_)

@@ -209,7 +209,7 @@ impl Stage {
     }
 
     pub(super) fn is_met(&self) -> bool {
-        self.is(Flag::Finished) && !self.is(Flag::Owed)
+        self.is(Flag::Finished) && !self.is(Flag::Owed) && !self.is(Flag::Awaited)
     }
 
     pub(super) fn ending(&self) -> Fate {

@@ -107,6 +107,7 @@ const NEIGHBOURS: usize = 50;
 pub struct Spread<I: Iterator> {
     buckets: Peekable<I>,
     is_even: bool,
+    scale: f64,
     exponential: Draws,
     /// The time of each open bucket's next item, the bucket, and that item's position in it.
     open: BinaryHeap<Reverse<(Span, Bucket, u64)>>,
@@ -117,14 +118,18 @@ pub struct Spread<I: Iterator> {
 impl<I: Iterator> Spread<I> {
     pub fn new(buckets: I, is_even: bool, exponential: Draws) -> Self {
         let (open, recent) = Default::default();
-        Spread { buckets: buckets.peekable(), is_even, exponential, open, recent }
+        Spread { buckets: buckets.peekable(), is_even, scale: 1.0, exponential, open, recent }
     }
 
     /// A part of an item becomes a whole one with that chance, which favours no key.
+    fn scaled(&mut self, items: u64, scale: f64) -> u64 {
+        let wanted = items as f64 * scale;
+        (wanted + libm::exp(-(self.exponential)())).floor().min(wanted.ceil()) as u64
+    }
+
     #[cold]
-    fn schedule_scaled(&mut self, bucket: Bucket, scale: f64) {
-        let wanted = bucket.items as f64 * scale;
-        let items = (wanted + libm::exp(-(self.exponential)())).floor().min(wanted.ceil()) as u64;
+    fn schedule_scaled(&mut self, bucket: Bucket) {
+        let items = self.scaled(bucket.items, self.scale);
         if bucket.length > Span::ZERO {
             return self.schedule(Bucket { items, ..bucket }, 0, bucket.start);
         }
@@ -161,22 +166,40 @@ impl<I: Iterator> Spread<I> {
 }
 
 impl<I: Iterator<Item = Result<Bucket, String>> + Send> Arrivals for Spread<I> {
-    fn next(&mut self, scale: f64) -> Option<Result<Arrival, String>> {
+    fn peek(&mut self) -> Option<Result<Arrival, String>> {
         loop {
             let next = self.open.peek().map_or(Span::FOREVER, |Reverse((after, ..))| *after);
             match self.buckets.next_if(|bucket| bucket.as_ref().map_or(true, |it| it.start < next))
             {
-                // A source with no traffic passes over its rows as their times come.
-                Some(Ok(bucket)) if scale == 1.0 || scale == 0.0 => {
-                    self.schedule(bucket, 0, bucket.start)
-                }
-                Some(Ok(bucket)) => self.schedule_scaled(bucket, scale),
+                Some(Ok(bucket)) if self.scale == 1.0 => self.schedule(bucket, 0, bucket.start),
+                Some(Ok(bucket)) => self.schedule_scaled(bucket),
                 Some(Err(reason)) => return Some(Err(reason)),
                 None => break,
             }
         }
-        let Reverse((after, bucket, position)) = self.open.pop()?;
-        self.schedule(bucket, position + 1, after);
+        let &Reverse((after, bucket, _)) = self.open.peek()?;
         Some(Ok(Arrival { after, size: bucket.size, key: bucket.key }))
+    }
+
+    fn advance(&mut self) {
+        if let Some(Reverse((after, bucket, position))) = self.open.pop() {
+            self.schedule(bucket, position + 1, after);
+        }
+    }
+
+    fn rescale(&mut self, after: Span, scale: f64) {
+        // A source with no traffic passes over its rows as their times come.
+        let scale = if scale == 0.0 { 1.0 } else { scale };
+        let ratio = scale / std::mem::replace(&mut self.scale, scale);
+        if ratio == 1.0 {
+            return;
+        }
+        // A row may cover hours, so what is left of each open one is spread anew.
+        for Reverse((_, bucket, position)) in std::mem::take(&mut self.open).into_sorted_vec() {
+            let start = bucket.start.max(after);
+            let length = Span(bucket.length.0.saturating_sub(start.0 - bucket.start.0));
+            let items = self.scaled(bucket.items - position, ratio);
+            self.schedule(Bucket { start, length, items, ..bucket }, 0, start);
+        }
     }
 }

@@ -84,6 +84,8 @@ fn acts_at_the_start(key: &str, plan: &Plan) -> bool {
                 || joins_others(plan)
                 || plan.workers.iter().any(|it| it.queues.len() > 1 && is_sharing(it))
         }
+        // A replay's first row has been spread, and is spread again with other draws.
+        "source.scale" => plan.sources.iter().any(|it| it.replay.is_some()),
         // The first subscriptions have been made.
         "webhook.expiry" => true,
         // A fault has been set to begin, with or without a first gap.

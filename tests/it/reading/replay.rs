@@ -2,6 +2,7 @@ use std::path::Path;
 
 use incident_sim::plan::Arrival;
 use incident_sim::scenario::{Result, Scenario};
+use incident_sim::study::Study;
 use incident_sim::units::*;
 
 use super::{BASE, assert_has, step};
@@ -19,7 +20,7 @@ pub fn source(keys: &str) -> String {
 pub fn stream(scenario: &Scenario) -> impl Iterator<Item = Result<Arrival, String>> + use<> {
     let replay = scenario.variants()[0].plan.sources[SourceId(0)].replay.as_ref().unwrap();
     let mut arrivals = replay.arrivals(true, Box::new(|| 1.0));
-    std::iter::from_fn(move || arrivals.next(1.0))
+    std::iter::from_fn(move || arrivals.peek().inspect(|_| arrivals.advance()))
 }
 
 fn arrivals(csv: impl AsRef<[u8]>, keys: &str) -> Result<Vec<Arrival>> {
@@ -190,4 +191,18 @@ fn a_sources_own_size_and_keys_come_before_columns_that_it_did_not_name() {
     };
     assert_eq!(first("rows = 'events'"), (None, false));
     assert_eq!(first("rows = 'events', size = 'size', key = 'key'"), (Some(Bytes(5)), true));
+}
+
+#[test]
+fn a_change_of_scale_acts_within_a_row() {
+    let folder = tempfile::tempdir().unwrap();
+    let source = source("rows = 'counts', bucket = '1h'");
+    let spike = "fault.spike = { at = '10m', for = '5m', set.source.a.scale = 5 }";
+    let text = format!("duration = '1h'\nqueue.jobs = {{}}\n{spike}\n{source}\neven = true");
+    std::fs::write(folder.path().join("t.csv"), "time,count\n0,3600").unwrap();
+    std::fs::write(folder.path().join("s.toml"), text).unwrap();
+    let scenario = Scenario::load(folder.path().join("s.toml")).unwrap();
+    let report = Study::new(scenario).run().unwrap();
+    // One a second, and four more a second for five minutes.
+    assert_eq!(report.metric("baseline", "offered"), Some(3600.0 + 4.0 * 300.0));
 }
