@@ -110,9 +110,9 @@ fn acts_at_the_start(key: &str, plan: &Plan) -> bool {
 /// Whether a worker moves to a queue that another consumes.
 fn joins_others(plan: &Plan) -> bool {
     plan.triggers.iter().flat_map(|it| &it.changes).any(|change| {
-        let Setting::Value(Value::Part(queue)) = change.to else { return false };
+        let Setting::Value(Value::Consume(new)) = &change.to else { return false };
         let mut others = plan.workers.entries().filter(|&(id, _)| Part::Worker(id) != change.part);
-        others.any(|(_, it)| it.queues.iter().any(|&own| Part::Queue(own) == queue))
+        others.any(|(_, it)| it.queues.iter().any(|own| new.queues.iter().any(|it| it == own)))
     })
 }
 

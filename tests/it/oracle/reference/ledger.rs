@@ -234,7 +234,7 @@ impl Sim {
             is_judged: false,
             ..
         } = self.stages[id]
-            && self.stages[parent].met.is_none()
+            && (self.stages[parent].met.is_none() || self.is_awaited(parent))
             && !self.can_be_met(id)
         {
             self.stages[id].is_judged = true;
@@ -243,6 +243,11 @@ impl Sim {
                 self.items[item].loss = Some(cause);
             }
         }
+    }
+
+    /// Whether it is the first of an item whose source has had no answer.
+    fn is_awaited(&self, id: usize) -> bool {
+        self.stages[id].parent.is_none() && self.items[self.stages[id].item].answered.is_none()
     }
 
     /// Of stages that end together, the one that was made first gives the cause.
