@@ -1,5 +1,8 @@
 #!/usr/bin/env python3
-"""Prints the tables of docs/performance.md: measure.py [peer] [wide] [features] [commands].
+"""Prints the tables of docs/performance.md: measure.py [TABLE...].
+
+The tables are peer, base, limits, rules, reruns, wide, features and commands. For base, set
+SIM_BASE to the binary of another release.
 
 It builds and times the shipped `sim` binary. Each figure is the best of several rounds, and the
 peer runs in the same rounds, so that a noisy machine slows both alike. It needs Linux and GNU time.
@@ -79,6 +82,10 @@ def megabytes(timing: Timing) -> str:
     return f"{timing.memory / 1e6:.0f} MB"
 
 
+def seconds(time: float) -> str:
+    return f"{time * 1e3:.0f} ms" if time < 1 else f"{time:.1f} s"
+
+
 def check_answers(name: str, ours: Timing, peer: Timing) -> None:
     """The two draw different numbers, so they agree only as two samples of one model do."""
     theirs = {key: float(value) for key, value in (it.split("=") for it in peer.output.split())}
@@ -113,13 +120,75 @@ def peer_table() -> None:
     row("mm1, ten times the jobs", speed, "", "", megabytes(ours))
 
 
-def write_stations(count: int) -> Path:
+def base_table() -> None:
+    if not (base := os.environ.get("SIM_BASE")):
+        return
+    header("Workload", "CPU time", "The other release", "Speed against it")
+    for name in ("mm1", "calls", "storm", "mesh", "jobs"):
+        command = sim_json(ROOT / f"benches/workloads/{name}.toml")
+        ours, theirs = best([command, [base, *command[1:]]], 5)
+        row(name, seconds(ours.cpu), seconds(theirs.cpu), f"{theirs.cpu / ours.cpu:.2f}x")
+
+
+# What each row adds to benches/workloads/mm1.toml. No limit is ever reached.
+LIMITS = {
+    "Nothing": "",
+    "A worker's timeout": "worker.server.timeout=1d",
+    "`prefetch = 2`": "worker.server.prefetch=2",
+    "`max_bytes`": "queue.work.max_bytes=1GB",
+    "A lease": "queue.work.lease=1h",
+    "A TTL, for the first millisecond only": "fault.ttl={for='1ms',set.queue.work.ttl='1h'}",
+}
+
+
+def limits_table() -> None:
+    path = ROOT / "benches/workloads/mm1.toml"
+    commands = [sim_json(path, *(f"--set={it}" for it in keys.split())) for keys in LIMITS.values()]
+    timings = best(commands, 7)
+    header("M/M/1 with", "Jobs/s", "Of the plain speed")
+    for name, timing in zip(LIMITS, timings):
+        speed = f"{timing.baseline('offered') / timing.cpu / 1e6:.1f}M"
+        row(name, speed, f"{timings[0].cpu / timing.cpu:.0%}")
+
+
+# A rule for each station, which never fires.
+RULES = {
+    "None": "",
+    "On its queue's depth": "queue.q{0}.depth > 1000",
+    "On its source's recent failures": "recent(source.s{0}.failed, 1m) > 10",
+    "On the age of its oldest item": "queue.q{0}.age > 1h",
+}
+
+
+def rules_table() -> None:
+    paths = [write_stations(1000, when, f"-rule{nth}") for nth, when in enumerate(RULES.values())]
+    timings = best([sim_json(path) for path in paths], 3)
+    header("A rule for each of 1,000 services", "CPU time", "Against none")
+    for name, timing in zip(RULES, timings):
+        row(name, seconds(timing.cpu), f"{timing.cpu / timings[0].cpu:.1f}x")
+
+
+def reruns_table() -> None:
+    """A fault at the very start leaves nothing to share, so those are full reruns."""
+    search = "search src/starter.toml --runs 200 --mitigation more-replicas --set duration=2h"
+    search += " --set search.faults=['pause'] --set search.for=['1s','2s'] --set search.at={}"
+    explain = "explain src/starter.toml --set duration=20h --set fault.slow-provider.at={}"
+    header("Command", "Faults at the start", "In the second half", "Ratio")
+    for command, *times in ((search, "['0s','1s']", "['1h','2h']"), (explain, "1s", "15h")):
+        early, late = best([[SIM, *command.format(it).split()] for it in times], 3)
+        name = f"`sim {command.split()[0]}`"
+        row(name, seconds(early.cpu), seconds(late.cpu), f"{late.cpu / early.cpu:.2f}")
+
+
+def write_stations(count: int, when: str = "", suffix: str = "") -> Path:
     """Three components each, which is too long a file to keep. Any count has as many events."""
-    path = ROOT / f"target/stations-{count}.toml"
+    path = ROOT / f"target/stations-{count}{suffix}.toml"
     station = (
         '[source.s{0}]\nrate = "0.9/s"\nsend = "q{0}"\n[queue.q{0}]\n'
         '[worker.w{0}]\nconsume = "q{0}"\nsteps = [{{ work = {{ exponential = "1s" }} }}]\n'
     )
+    if when:
+        station += f'[rule.r{{0}}]\nwhen = "{when}"\n'
     top = f'title = "{3 * count:,} components"\nduration = "{6_000_000 // count}s"\n'
     path.write_text(top + "".join(station.format(nth) for nth in range(count)))
     return path
@@ -173,6 +242,7 @@ SERVICES = {
         f"Balancing: {policy}": f"worker.api.balance={policy}"
         for policy in ("round-robin", "random", "two-choices", "key", "least-busy")
     },
+    "A host's cores": f"{CPU} worker.api.host=node host.node.cores=10000",
     "Shared cores": f"{CPU} worker.api.cpu.cores=3",
     "A CPU limit": f"{CPU} worker.api.cpu.limit=3",
     "Probes": "worker.api.liveness.every=1s worker.api.readiness.every=1s",
@@ -227,6 +297,9 @@ def commands_table() -> None:
     large = write_stations(3334).relative_to(ROOT)
     saved = "target/saved.json"
     run([SIM, "run", "oom-retry-loop", "--format", "json", "--out", saved])
+    shop, spans, measured = "examples/shop.toml", "target/spans.jsonl", "target/measured.toml"
+    observed = '[observed.failed]\nmetric = "failed"\nvalue = 5000\n'
+    (ROOT / measured).write_text((ROOT / tiny).read_text() + observed)
     vary = "worker.uploader.replicas=2,4,8"
     tip = "--mitigation alert-1d --vary rule.page.delay=1h..3d --until cost>$0"
     commands = [
@@ -249,6 +322,12 @@ def commands_table() -> None:
         f"sweep oom-retry-loop --vary {vary}",
         f"bisect oom-retry-loop {tip}",
         f"search {tiny} --runs 100",
+        f"trace {shop} --format otlp --out {spans}",
+        "import examples/traces/shop.otlp.jsonl.gz",
+        f"import {spans}",
+        f"fit {measured} --vary worker.mailer.replicas=1..20",
+        f"fit {measured} --vary worker.mailer.replicas=1..20 --vary source.orders.rate=1/s..50/s",
+        f"optimize {shop} --vary worker.front.concurrency=1..64",
         f"diff {saved} {saved}",
         "test scenarios",
         f"check {large}",
@@ -265,14 +344,16 @@ def commands_table() -> None:
         if timings[0].wall < 3:
             timings += [run([SIM, *command.split()]) for _ in range(2)]
         timing = min(timings, key=lambda it: it.wall)
-        times = (
-            f"{it * 1e3:.0f} ms" if it < 1 else f"{it:.1f} s" for it in (timing.wall, timing.cpu)
-        )
+        times = seconds(timing.wall), seconds(timing.cpu)
         row(f"`sim {shlex.join(command.split())}`", *times, megabytes(timing))
 
 
 TABLES: dict[str, Callable[[], None]] = {
     "peer": peer_table,
+    "base": base_table,
+    "limits": limits_table,
+    "rules": rules_table,
+    "reruns": reruns_table,
     "wide": wide_table,
     "features": features_table,
     "commands": commands_table,
