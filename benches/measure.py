@@ -133,17 +133,20 @@ def base_table() -> None:
 # What each row adds to benches/workloads/mm1.toml. No limit is ever reached.
 LIMITS = {
     "Nothing": "",
-    "A worker's timeout": "worker.server.timeout=1d",
-    "`prefetch = 2`": "worker.server.prefetch=2",
-    "`max_bytes`": "queue.work.max_bytes=1GB",
-    "A lease": "queue.work.lease=1h",
-    "A TTL, for the first millisecond only": "fault.ttl={for='1ms',set.queue.work.ttl='1h'}",
+    "A worker's timeout": "set = ['worker.server.timeout=1d']",
+    "`prefetch = 2`": "set = ['worker.server.prefetch=2']",
+    "`max_bytes`": "set = ['queue.work.max_bytes=1GB']",
+    "A lease": "set = ['queue.work.lease=1h']",
+    "A TTL, for the first millisecond only": "fault.f = { for = '1ms', set.queue.work.ttl = '1h' }",
 }
 
 
 def limits_table() -> None:
-    path = ROOT / "benches/workloads/mm1.toml"
-    commands = [sim_json(path, *(f"--set={it}" for it in keys.split())) for keys in LIMITS.values()]
+    plain, commands = (ROOT / "benches/workloads/mm1.toml").read_text(), []
+    for nth, line in enumerate(LIMITS.values()):
+        path = ROOT / f"target/limit-{nth}.toml"
+        path.write_text(f"{line}\n{plain}")
+        commands.append(sim_json(path))
     timings = best(commands, 7)
     header("M/M/1 with", "Jobs/s", "Of the plain speed")
     for name, timing in zip(LIMITS, timings):
@@ -242,7 +245,7 @@ SERVICES = {
         f"Balancing: {policy}": f"worker.api.balance={policy}"
         for policy in ("round-robin", "random", "two-choices", "key", "least-busy")
     },
-    "A host's cores": f"{CPU} worker.api.host=node host.node.cores=10000",
+    "A host's cores": f"{CPU} worker.api.host=node",
     "Shared cores": f"{CPU} worker.api.cpu.cores=3",
     "A CPU limit": f"{CPU} worker.api.cpu.limit=3",
     "Probes": "worker.api.liveness.every=1s worker.api.readiness.every=1s",
