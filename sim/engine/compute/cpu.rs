@@ -38,8 +38,9 @@ pub(super) struct CpuCounts {
 #[derive(Clone, Default)]
 pub(super) struct HostCpu {
     cores: Option<Speed>,
-    /// Its replicas that have steps under way.
-    busy: Map<ReplicaId, ()>,
+    /// Its replicas that have steps under way, with how many, and the sum of those.
+    busy: Map<ReplicaId, u64>,
+    steps: u64,
     demands: Vec<(Speed, u64)>,
     is_shared: bool,
     sharings: Occurrences,
@@ -143,14 +144,17 @@ impl Compute {
         let Some(on) = self.workers[replica.worker].spec.host else {
             return self.set_speed(cx, id, CORE);
         };
-        let (host, is_busy) =
-            (&mut self.hosts[on], replica.cpu.as_ref().is_some_and(|it| it.processor.steps() > 0));
-        let is_limited = host.cores.is_some();
-        _ = if is_busy { host.busy.insert(id, ()) } else { host.busy.swap_remove(&id) };
-        if !is_busy || !is_limited {
+        let host = &mut self.hosts[on];
+        let steps = replica.cpu.as_ref().map_or(0, |it| it.processor.steps());
+        let before =
+            if steps > 0 { host.busy.insert(id, steps) } else { host.busy.swap_remove(&id) };
+        host.steps = host.steps - before.unwrap_or(0) + steps;
+        // With a core for every step, no replica affects another.
+        let is_tight = host.is_shared || host.cores.is_some_and(|it| it / CORE < host.steps);
+        if steps == 0 || !is_tight {
             self.set_speed(cx, id, CORE);
         }
-        if is_limited {
+        if is_tight {
             self.share_host(cx, on);
         }
     }
