@@ -49,12 +49,12 @@ def run(command: Sequence[Word]) -> Timing:
     with tempfile.NamedTemporaryFile("r") as peak, tempfile.TemporaryFile("w+") as output:
         start = time.perf_counter()
         measured = ["/usr/bin/time", "-q", "-f", "%M", "-o", peak.name, *command]
-        child = subprocess.Popen(measured, stdout=output, cwd=ROOT)
+        child = subprocess.Popen(measured, stdout=output, stderr=subprocess.DEVNULL, cwd=ROOT)
         _, status, usage = os.wait4(child.pid, 0)
         wall = time.perf_counter() - start
         # Exit 1 only says that something was found.
         if os.waitstatus_to_exitcode(status) not in (0, 1):
-            sys.exit(f"{command} failed")
+            sys.exit(f"{shlex.join(map(str, command))} failed")
         output.seek(0)
         return Timing(usage.ru_utime + usage.ru_stime, wall, int(peak.read()) * 1024, output.read())
 
